@@ -1,0 +1,1 @@
+"""Typed Kubernetes objects, the snapshot and the policy. No I/O."""

@@ -1,0 +1,71 @@
+"""What every typed Kubernetes object shares."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+import msgspec
+
+from kube_rebalancer.model.names import KEPT_ANNOTATIONS
+
+Labels = dict[str, str]
+Instant = Annotated[datetime, msgspec.Meta(tz=True)]
+Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]
+Count = Annotated[int, msgspec.Meta(ge=0, lt=2**31)]
+
+
+class Part(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    """A piece of an API object. It declares only what planning reads, and is not changed once read."""
+
+
+class OwnerReference(Part):
+    kind: str
+    name: str
+    uid: str = ""
+    api_version: str = ""
+    controller: bool = False
+
+    def __post_init__(self) -> None:
+        # Files written by hand have no UIDs.
+        self.uid = self.uid or f"{self.kind}/{self.name}"
+
+
+class Metadata(Part):
+    name: str
+    namespace: str = ""
+    uid: str = ""
+    generation: int = 0
+    labels: Labels = {}
+    annotations: Labels = {}
+    owner_references: tuple[OwnerReference, ...] = ()
+    creation_timestamp: Instant | None = None
+    deletion_timestamp: Instant | None = None
+
+    def __post_init__(self) -> None:
+        if self.annotations:
+            self.annotations = {k: v for k, v in self.annotations.items() if k in KEPT_ANNOTATIONS}
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        for owner in self.owner_references:
+            if owner.controller:
+                return owner
+        return None
+
+
+class Condition(Part):
+    type: str
+    status: str = ""
+    reason: str = ""
+
+
+class ApiObject(Part):
+    metadata: Metadata
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.metadata.namespace, self.metadata.name
+
+
+def fingerprint(*parts: Any) -> bytes:
+    """Equal for equal content, so that objects holding dicts can key a cache."""
+    return msgspec.msgpack.encode(parts)

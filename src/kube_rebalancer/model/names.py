@@ -1,0 +1,56 @@
+"""Names that are stored in clusters. Changing one breaks what users have already stored."""
+
+PRODUCT = "kube-rebalancer"
+GROUP = "kube-rebalancer.io"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+DRY_RUN = f"{GROUP}/dry-run"
+RUN = f"{GROUP}/run"
+PAUSE = f"{GROUP}/pause"
+SKIP = f"{GROUP}/skip"
+ALLOW = f"{GROUP}/allow"
+
+MOVE_LABEL = f"{GROUP}/move"
+MOVE_RECORD = f"{GROUP}/move-record"
+RESTORE_LABEL = f"{GROUP}/restore"
+STEERING_GATE = f"{GROUP}/steering"
+LEADER_LABEL = f"{GROUP}/leader"
+
+STATE_NAMESPACE = "kube-system"
+LEASE_NAME = PRODUCT
+COOLDOWNS_NAME = f"{PRODUCT}-cooldowns"
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
+MIRROR = "kubernetes.io/config.mirror"
+CONFIG_SOURCE = "kubernetes.io/config.source"
+
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
+ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
+KURED_REBOOTING = ("weave.works/kured-reboot-in-progress", "kured.dev/kured-reboot-in-progress")
+
+# Every other annotation is dropped as an object is read: they are large, and may hold secrets.
+KEPT_ANNOTATIONS = frozenset(
+    {
+        SKIP,
+        ALLOW,
+        MIRROR,
+        CONFIG_SOURCE,
+        SAFE_TO_EVICT,
+        SAFE_VOLUMES,
+        DO_NOT_DISRUPT,
+        PREFER_NO_EVICTION,
+        ARGO_TRACKING,
+        *KURED_REBOOTING,
+    }
+)
+
+
+def is_on(value: str | None) -> bool:
+    """Reads a switch that stops moves. Only `false` turns one off, so that a typo moves nothing."""
+    return value is not None and value.lower() != "false"

@@ -1,0 +1,181 @@
+"""Pods, kept small: replicas share one spec, one set of labels and one owner."""
+
+import sys
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from kube_rebalancer.model.base import (
+    ApiObject,
+    Instant,
+    Labels,
+    Metadata,
+    OwnerReference,
+    Part,
+    fingerprint,
+)
+from kube_rebalancer.model.podspec import PodSpec, Resources
+from kube_rebalancer.model.quantity import ResourceList, check_resources
+
+T = TypeVar("T")
+
+
+class PodCondition(Part):
+    type: str
+    status: str = ""
+    reason: str = ""
+    last_transition_time: Instant | None = None
+
+
+class ContainerStatus(Part):
+    name: str
+    resources: Resources | None = None
+    allocated_resources: ResourceList = {}
+
+
+class PodStatus(Part):
+    phase: str = "Pending"
+    conditions: tuple[PodCondition, ...] = ()
+    nominated_node_name: str = ""
+    start_time: Instant | None = None
+    container_statuses: tuple[ContainerStatus, ...] = ()
+    init_container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class ApiPod(ApiObject):
+    spec: PodSpec
+    status: PodStatus = msgspec.field(default_factory=PodStatus)
+
+
+class Resize(Part, eq=False):
+    """What the kubelet holds for a pod, kept only while it differs from the spec."""
+
+    statuses: tuple[ContainerStatus, ...]
+    infeasible: bool
+
+
+class Pod(msgspec.Struct, kw_only=True, eq=False, gc=False):
+    namespace: str
+    name: str
+    uid: str
+    node: str
+    labels: Labels
+    annotations: Labels
+    owner: OwnerReference | None
+    spec: PodSpec
+    generation: int = 0
+    phase: str = "Running"
+    created: datetime | None = None
+    started: datetime | None = None
+    deleted: datetime | None = None
+    ready: bool = True
+    unschedulable: bool = False
+    nominated: str = ""
+    resize: Resize | None = None
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.namespace, self.name
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def active(self) -> bool:
+        """Whether its controller counts it as a replica."""
+        return self.deleted is None and not self.finished
+
+    @property
+    def serving(self) -> bool:
+        return self.ready and self.active
+
+    def to_api(self) -> ApiPod:
+        """The object that reads back as this pod."""
+        conditions = [PodCondition("Ready", str(self.ready))]
+        if self.unschedulable:
+            conditions.append(PodCondition("PodScheduled", "False", "Unschedulable"))
+        if self.resize and self.resize.infeasible:
+            conditions.append(PodCondition("PodResizePending", "True", "Infeasible"))
+        metadata = Metadata(
+            name=self.name,
+            namespace=self.namespace,
+            uid=self.uid,
+            generation=self.generation,
+            labels=self.labels,
+            annotations=self.annotations,
+            owner_references=(self.owner,) if self.owner else (),
+            creation_timestamp=self.created,
+            deletion_timestamp=self.deleted,
+        )
+        statuses = self.resize.statuses if self.resize else ()
+        status = PodStatus(self.phase, tuple(conditions), self.nominated, self.started, statuses)
+        return ApiPod(metadata, msgspec.structs.replace(self.spec, node_name=self.node), status)
+
+
+class Interner:
+    """Makes equal parts of different objects the same object."""
+
+    def __init__(self) -> None:
+        self._parts: dict[bytes, Any] = {}
+        self._specs: dict[bytes, PodSpec] = {}
+
+    def part(self, value: T) -> T:
+        shared: T = self._parts.setdefault(msgspec.msgpack.encode(value), value)
+        return shared
+
+    def spec(self, spec: PodSpec) -> PodSpec:
+        key = fingerprint(spec)
+        shared = self._specs.get(key)
+        if shared is None:
+            spec.check_quantities()
+            spec.tolerations = self.part(spec.tolerations)
+            shared = self._specs[key] = spec
+        return shared
+
+    def pod(self, raw: ApiPod) -> Pod:
+        """Takes `raw` apart; it must not be used afterwards."""
+        metadata, status = raw.metadata, raw.status
+        node, raw.spec.node_name = raw.spec.node_name, ""
+        ready = unschedulable = infeasible = False
+        for condition in status.conditions:
+            if condition.type == "Ready":
+                ready = condition.status == "True"
+            elif condition.reason == "Unschedulable":
+                unschedulable = True
+            elif condition.type == "PodResizePending":
+                infeasible = condition.reason == "Infeasible"
+        namespace = sys.intern(metadata.namespace or "default")
+        return Pod(
+            namespace=namespace,
+            name=metadata.name,
+            uid=metadata.uid or f"{namespace}/{metadata.name}",
+            node=sys.intern(node),
+            labels=self.part(metadata.labels),
+            annotations=self.part(metadata.annotations),
+            owner=self.part(metadata.controller),
+            spec=self.spec(raw.spec),
+            generation=metadata.generation,
+            phase=sys.intern(status.phase),
+            created=metadata.creation_timestamp,
+            started=status.start_time,
+            deleted=metadata.deletion_timestamp,
+            ready=ready,
+            unschedulable=unschedulable,
+            nominated=status.nominated_node_name,
+            resize=_resize(raw, infeasible),
+        )
+
+
+def _resize(raw: ApiPod, infeasible: bool) -> Resize | None:
+    statuses = raw.status.container_statuses + raw.status.init_container_statuses
+    for status in statuses:
+        if status.resources is None:
+            continue
+        asked = next((c.resources.requests for c in raw.spec.all_containers if c.name == status.name), {})
+        if status.resources.requests != asked or (status.allocated_resources or asked) != asked:
+            for each in statuses:
+                check_resources(each.resources.requests if each.resources else {}, each.allocated_resources)
+            return Resize(statuses, infeasible)
+    return None

@@ -1,0 +1,182 @@
+"""The parts of a pod's spec that decide where it can run. Env, commands and probes are never read."""
+
+from typing import Any
+
+from msgspec import field
+
+from kube_rebalancer.model.base import Count, Int32, Labels, Part
+from kube_rebalancer.model.quantity import ResourceList, check_resources
+from kube_rebalancer.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+DEFAULT_SCHEDULER = "default-scheduler"
+
+
+class Resources(Part):
+    requests: ResourceList = {}
+    limits: ResourceList = {}
+
+
+class Port(Part):
+    container_port: int = 0
+    host_port: int = 0
+    host_ip: str = field(name="hostIP", default="")
+    protocol: str = "TCP"
+
+
+class Container(Part):
+    name: str
+    image: str = ""
+    resources: Resources = field(default_factory=Resources)
+    ports: tuple[Port, ...] = ()
+    restart_policy: str = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        return self.restart_policy == "Always"
+
+
+class Toleration(Part):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+
+class PreferredNodes(Part):
+    weight: Count
+    preference: NodeSelectorTerm
+
+
+class NodeAffinity(Part):
+    required: NodeSelector | None = field(name=_REQUIRED, default=None)
+    preferred: tuple[PreferredNodes, ...] = field(name=_PREFERRED, default=())
+
+
+class PodTerm(Part):
+    topology_key: str
+    label_selector: LabelSelector | None = None
+    namespaces: tuple[str, ...] = ()
+    namespace_selector: LabelSelector | None = None
+    match_label_keys: tuple[str, ...] = ()
+    mismatch_label_keys: tuple[str, ...] = ()
+
+
+class WeightedPodTerm(Part):
+    weight: Count
+    pod_affinity_term: PodTerm
+
+
+class PodAffinity(Part):
+    required: tuple[PodTerm, ...] = field(name=_REQUIRED, default=())
+    preferred: tuple[WeightedPodTerm, ...] = field(name=_PREFERRED, default=())
+
+
+class Affinity(Part):
+    node_affinity: NodeAffinity | None = None
+    pod_affinity: PodAffinity | None = None
+    pod_anti_affinity: PodAffinity | None = None
+
+
+class SpreadConstraint(Part):
+    max_skew: Count
+    topology_key: str
+    when_unsatisfiable: str = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
+    min_domains: Count = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+    match_label_keys: tuple[str, ...] = ()
+
+
+class Present(Part):
+    """A field that matters only by being there."""
+
+
+class EmptyDir(Part):
+    medium: str = ""
+
+
+class ClaimReference(Part):
+    claim_name: str
+
+
+class Volume(Part):
+    name: str
+    empty_dir: EmptyDir | None = None
+    host_path: Present | None = None
+    persistent_volume_claim: ClaimReference | None = None
+    ephemeral: Present | None = None
+    aws_elastic_block_store: Present | None = None
+    azure_disk: Present | None = None
+    cinder: Present | None = None
+    gce_persistent_disk: Present | None = None
+    iscsi: Present | None = None
+    portworx_volume: Present | None = None
+    rbd: Present | None = None
+    vsphere_volume: Present | None = None
+
+    @property
+    def is_inline_disk(self) -> bool:
+        return bool(
+            self.aws_elastic_block_store
+            or self.azure_disk
+            or self.cinder
+            or self.gce_persistent_disk
+            or self.iscsi
+            or self.portworx_volume
+            or self.rbd
+            or self.vsphere_volume
+        )
+
+    @property
+    def matters(self) -> bool:
+        """Projected tokens, Secrets and ConfigMaps follow a pod anywhere."""
+        local = self.empty_dir or self.host_path or self.ephemeral
+        return bool(local or self.persistent_volume_claim or self.is_inline_disk)
+
+
+class Named(Part):
+    name: str = ""
+
+
+class PodSpec(Part, eq=False):
+    """Compared by identity: equal specs are interned as they are read, and then key caches."""
+
+    containers: tuple[Container, ...]
+    init_containers: tuple[Container, ...] = ()
+    resources: Resources | None = None
+    overhead: ResourceList = {}
+    node_name: str = ""
+    node_selector: Labels = {}
+    affinity: Affinity | None = None
+    tolerations: tuple[Toleration, ...] = ()
+    topology_spread_constraints: tuple[SpreadConstraint, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    host_network: bool = False
+    priority: Int32 = 0
+    priority_class_name: str = ""
+    scheduler_name: str = DEFAULT_SCHEDULER
+    scheduling_gates: tuple[Named, ...] = ()
+    resource_claims: tuple[Named, ...] = ()
+    active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int = 30
+
+    def __post_init__(self) -> None:
+        if self.volumes:
+            self.volumes = tuple(volume for volume in self.volumes if volume.matters)
+
+    @property
+    def node_affinity(self) -> NodeAffinity | None:
+        return self.affinity.node_affinity if self.affinity else None
+
+    @property
+    def all_containers(self) -> tuple[Container, ...]:
+        return self.containers + self.init_containers
+
+    def check_quantities(self) -> None:
+        sized: list[Any] = [self, *self.all_containers]
+        for resources in (part.resources for part in sized if part.resources):
+            check_resources(resources.requests, resources.limits)
+        check_resources(self.overhead)

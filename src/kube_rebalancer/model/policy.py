@@ -1,0 +1,169 @@
+"""The RebalancePolicy. Its limits are the CRD's, so a file is judged as the API server would judge it."""
+
+import difflib
+import re
+from datetime import datetime, timedelta
+from enum import StrEnum
+from typing import Annotated, Any, Literal
+
+import msgspec
+from msgspec import Meta, field
+
+from kube_rebalancer.model import names
+from kube_rebalancer.model.base import Instant, Labels, Part
+from kube_rebalancer.model.duration import parse_duration
+from kube_rebalancer.model.errors import InputError, quoted
+from kube_rebalancer.model.selectors import Expression, LabelSelector
+from kube_rebalancer.model.window import Window
+
+Name = Annotated[str, Meta(min_length=1, max_length=317)]
+
+
+class Strategy(StrEnum):
+    AUTO = "Auto"
+    SURGE = "Surge"
+    EVICT = "Evict"
+    SCALE_CYCLE = "ScaleCycle"
+
+
+class Allow(StrEnum):
+    DOWNTIME = "Downtime"
+    LOCAL_STORAGE = "LocalStorage"
+    STATEFUL_SETS = "StatefulSets"
+    DEVICES = "Devices"
+    SYSTEM_CRITICAL = "SystemCritical"
+    CONSOLIDATED_NODES = "ConsolidatedNodes"
+
+
+NodeEvent = Literal["NodeReturned", "NodeAdded"]
+
+
+class Duration(timedelta):
+    """A type of its own, so that msgspec hands it to our parser."""
+
+
+class Section(Part, forbid_unknown_fields=True):
+    pass
+
+
+class Balance(Section):
+    resources: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=16)] = ("cpu", "memory")
+    tolerance_points: Annotated[int, Meta(ge=1, le=100)] = 10
+    pool_by: Annotated[tuple[Name, ...], Meta(max_length=16)] = ()
+    spread_replicas: bool = True
+    repair_rules: bool = True
+
+
+class Trigger(Section):
+    events: tuple[NodeEvent, ...] = ("NodeReturned", "NodeAdded")
+    settle: Duration = Duration(minutes=5)
+    max_wait: Duration = Duration(hours=2)
+    interval: Duration | None = None
+    windows: Annotated[tuple[Window, ...], Meta(max_length=32)] = ()
+
+    def __post_init__(self) -> None:
+        if self.interval is not None and self.interval < timedelta(seconds=1):
+            raise InputError("interval must be at least 1s")
+
+    def is_open(self, instant: datetime) -> bool:
+        return not self.windows or any(window.contains(instant) for window in self.windows)
+
+
+class Limits(Section):
+    max_moves: Annotated[int, Meta(ge=1, le=100_000)] = 500
+    max_concurrent: Annotated[int, Meta(ge=1, le=100)] = 10
+    ready_timeout: Duration = Duration(minutes=10)
+    min_overlap: Duration = Duration(seconds=10)
+    cooldown: Duration = Duration(minutes=30)
+
+    def __post_init__(self) -> None:
+        if self.ready_timeout < timedelta(seconds=1):
+            raise InputError("readyTimeout must be at least 1s")
+
+
+class Protect(Section):
+    min_pod_age: Duration = Duration(minutes=1)
+    disposable_volumes: Annotated[tuple[Name, ...], Meta(max_length=256)] = ()
+
+
+class PolicySpec(Section):
+    suspend: bool = False
+    node_selector: LabelSelector = field(default_factory=LabelSelector)
+    namespace_selector: LabelSelector = field(default_factory=LabelSelector)
+    pod_selector: LabelSelector = field(default_factory=LabelSelector)
+    strategy: Strategy = Strategy.AUTO
+    balance: Balance = field(default_factory=Balance)
+    trigger: Trigger = field(default_factory=Trigger)
+    limits: Limits = field(default_factory=Limits)
+    protect: Protect = field(default_factory=Protect)
+    allow: tuple[Allow, ...] = ()
+
+
+class PolicyMetadata(Part):
+    name: str = ""
+    uid: str = ""
+    generation: int = 0
+    annotations: Labels = {}
+    creation_timestamp: Instant | None = None
+    deletion_timestamp: Instant | None = None
+
+
+class Policy(Section):
+    api_version: str = names.API_VERSION
+    kind: str = "RebalancePolicy"
+    metadata: PolicyMetadata = field(default_factory=PolicyMetadata)
+    spec: PolicySpec = field(default_factory=PolicySpec)
+    status: dict[str, Any] = {}
+
+    @property
+    def name(self) -> str:
+        return self.metadata.name
+
+    @property
+    def dry_run(self) -> bool:
+        return names.is_on(self.metadata.annotations.get(names.DRY_RUN))
+
+    @property
+    def suspended(self) -> bool:
+        return self.spec.suspend or names.is_on(self.metadata.annotations.get(names.PAUSE))
+
+
+def parse_policy(document: Any) -> Policy:
+    try:
+        policy = msgspec.convert(_without_nulls(document), Policy, dec_hook=_decode_duration)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{error}{_suggestion(str(error))}".replace("$.", "")) from None
+    if policy.api_version != names.API_VERSION:
+        raise InputError(
+            f"apiVersion is {quoted(policy.api_version)}; this release reads {names.API_VERSION}"
+        )
+    return policy
+
+
+def _without_nulls(value: Any) -> Any:
+    """The API server treats `limits:` with nothing under it as unset."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+    return value
+
+
+def _decode_duration(_: type, value: Any) -> Duration:
+    if not isinstance(value, str):
+        raise InputError(f"{quoted(value)} needs a unit, as in 90s, 5m or 1h30m")
+    return Duration(seconds=parse_duration(value).total_seconds())
+
+
+def _suggestion(message: str) -> str:
+    unknown = re.search(r"unknown field `([^`]*)`", message)
+    if not unknown:
+        return ""
+    sections: tuple[type[Part], ...] = (*Section.__subclasses__(), Window, LabelSelector, Expression)
+    known = {name for section in sections for name in section.__struct_encode_fields__}
+    close = difflib.get_close_matches(unknown[1], sorted(known), n=1)
+    if not close:
+        return ""
+    return (
+        "; it belongs elsewhere: check the indentation"
+        if close[0] == unknown[1]
+        else f"; did you mean `{close[0]}`?"
+    )

@@ -1,0 +1,64 @@
+"""Everything that planning knows about a cluster at one moment."""
+
+import re
+from collections import defaultdict
+from typing import Any, TypeVar
+
+from kube_rebalancer.model.base import ApiObject, Labels
+from kube_rebalancer.model.kinds import NAMESPACE, NODE, Kind
+from kube_rebalancer.model.pod import ApiPod, Interner, Pod
+from kube_rebalancer.model.workloads import ReplicaSet, TemplatedController
+
+T = TypeVar("T", bound=ApiObject)
+Key = tuple[str, str]
+
+_ASSUMED_MINOR = 34
+
+
+class Snapshot:
+    def __init__(self, server_version: str = "") -> None:
+        self.server_version = server_version
+        self.pods: dict[Key, Pod] = {}
+        self.interner = Interner()
+        self._objects: dict[str, dict[Key, Any]] = defaultdict(dict)
+
+    def add(self, kind: Kind[ApiObject], item: ApiObject) -> None:
+        if isinstance(item, ApiPod):
+            pod = self.interner.pod(item)
+            self.pods[pod.key] = pod
+            return
+        if isinstance(item, ReplicaSet) and not (item.spec.replicas or item.status.replicas):
+            return  # Old revisions outnumber live ones ten to one, and own nothing.
+        if isinstance(item, TemplatedController) and item.spec.template:
+            item.spec.template.spec = self.interner.spec(item.spec.template.spec)
+        item.metadata.namespace = (item.metadata.namespace or "default") if kind.namespaced else ""
+        self._objects[kind.name][item.key] = item
+
+    def remove(self, kind: Kind[ApiObject], key: Key) -> None:
+        self._objects[kind.name].pop(key, None)
+
+    def get(self, kind: Kind[T], namespace: str, name: str) -> T | None:
+        return self._objects[kind.name].get((namespace, name))
+
+    def all(self, kind: Kind[T]) -> list[T]:
+        """In name order, so that no result depends on the order of the input."""
+        objects = self._objects[kind.name]
+        return [objects[key] for key in sorted(objects)]
+
+    def by_namespace(self, kind: Kind[T]) -> dict[str, list[T]]:
+        grouped: dict[str, list[T]] = {}
+        for item in self.all(kind):
+            grouped.setdefault(item.metadata.namespace, []).append(item)
+        return grouped
+
+    def namespace_labels(self, name: str) -> Labels:
+        namespace = self.get(NAMESPACE, "", name)
+        return {"kubernetes.io/metadata.name": name, **(namespace.metadata.labels if namespace else {})}
+
+    def minor_version(self) -> int:
+        """The 34 of 1.34. kubectl's output has no server version, so the newest kubelet stands in."""
+        infos = (node.status.node_info for node in self.all(NODE))
+        kubelets = [info.kubelet_version for info in infos if info]
+        found = (re.match(r"v?1\.([0-9]{1,3})", text) for text in [self.server_version, *kubelets])
+        minors = [int(match[1]) for match in found if match]
+        return max(minors, default=_ASSUMED_MINOR)

@@ -1,0 +1,40 @@
+"""Maintenance windows: a pure test of an instant."""
+
+from datetime import datetime, timedelta
+from typing import Annotated, Literal, get_args
+from zoneinfo import ZoneInfo
+
+import msgspec
+
+from kube_rebalancer.model.base import Part
+from kube_rebalancer.model.errors import InputError, quoted
+
+Day = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
+ClockTime = Annotated[str, msgspec.Meta(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]\Z")]
+_DAYS: tuple[Day, ...] = get_args(Day)
+
+
+class Window(Part, forbid_unknown_fields=True):
+    start: ClockTime
+    end: ClockTime
+    days: tuple[Day, ...] = ()
+    time_zone: str = "UTC"
+
+    def __post_init__(self) -> None:
+        try:
+            ZoneInfo(self.time_zone)
+        except (KeyError, ValueError, OSError):
+            raise InputError(f"{quoted(self.time_zone)} is not a time zone such as Europe/Paris") from None
+
+    def contains(self, instant: datetime) -> bool:
+        """Goes by the wall clock, so a night that changes to summer time is an hour shorter."""
+        local = instant.astimezone(ZoneInfo(self.time_zone))
+        clock = local.strftime("%H:%M")
+        if self.start < self.end:
+            return self.start <= clock < self.end and self._opens_on(local)
+        if clock >= self.start:
+            return self._opens_on(local)
+        return clock < self.end and self._opens_on(local - timedelta(days=1))
+
+    def _opens_on(self, day: datetime) -> bool:
+        return not self.days or _DAYS[day.weekday()] in self.days
