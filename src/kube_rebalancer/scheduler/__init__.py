@@ -1,0 +1,1 @@
+"""A model of kube-scheduler's default profile. No I/O."""

@@ -1,0 +1,138 @@
+"""Which pod is where, in two sets of books.
+
+The scheduler still sees a terminating pod: it holds its room, its ports and its affinity. Balance is
+judged on the pods that stay. Both sets are kept here, so that they cannot drift apart.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.scheduler.arrays import Ints
+from kube_rebalancer.scheduler.census import Census, Cohort, MatcherIndex, Tally, adjust
+from kube_rebalancer.scheduler.nodes import NodeTable
+from kube_rebalancer.scheduler.requests import HostPort
+from kube_rebalancer.scheduler.rules import Rule, RuleCompiler, Term
+from kube_rebalancer.scheduler.shape import Shape
+from kube_rebalancer.scheduler.volumes import VolumeBook
+
+
+class Ledger:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self.snapshot = snapshot
+        self.minor_version = snapshot.minor_version()
+        self.table = table = NodeTable(snapshot.all(kinds.NODE))
+        self.compiler = RuleCompiler(snapshot, table)
+        self.census = Census()
+        self.volumes = VolumeBook(snapshot, table, self.minor_version)
+        self.requested: dict[str, Ints] = defaultdict(table.zeros)
+        self.staying: dict[str, Ints] = defaultdict(table.zeros)
+        self.scored = table.zeros(), table.zeros()
+        self.ports: dict[HostPort, dict[int, int]] = defaultdict(dict)
+        self.pods: dict[str, Pod] = {}
+        self.pods_on: list[dict[str, Pod]] = [{} for _ in range(table.size)]
+        self.replicas: dict[str, dict[int, int]] = defaultdict(dict)
+        """For each controller's UID, its staying pods by node."""
+        self.nominees: dict[str, Pod] = {}
+        self._shapes: dict[tuple[object, ...], Shape] = {}
+        self._holders: dict[Rule, Tally] = {}
+        self._rule_index: MatcherIndex[tuple[Rule, Tally]] = MatcherIndex()
+        self._rules_about: dict[Cohort, list[tuple[Rule, Tally]]] = {}
+        self._tallies: dict[Shape, list[Tally]] = {}
+        for pod in snapshot.pods.values():
+            self.put(pod)
+
+    def shape(self, pod: Pod) -> Shape:
+        # The shape keeps its sample alive, so the id of the sample's labels is never reused.
+        key = pod.spec, id(pod.labels), pod.namespace, pod.resize, pod.owner and pod.owner.name
+        shape = self._shapes.get(key)
+        if shape is None:
+            cohort = self.census.cohort(pod.namespace, pod.labels)
+            shape = self._shapes[key] = Shape(
+                pod, cohort, table=self.table, compiler=self.compiler, minor_version=self.minor_version
+            )
+        return shape
+
+    def put(self, pod: Pod) -> None:
+        """Records a pod's current state, in place of any earlier one."""
+        self.drop(pod.uid)
+        if pod.finished:
+            return
+        if pod.node in self.table.index:
+            self.pods[pod.uid] = pod
+            self._count(pod, 1)
+        elif not pod.node and pod.active and pod.nominated in self.table.index:
+            self.nominees[pod.uid] = pod
+
+    def drop(self, uid: str) -> None:
+        if pod := self.pods.pop(uid, None):
+            self._count(pod, -1)
+        elif self.nominees:
+            self.nominees.pop(uid, None)
+
+    @contextmanager
+    def supposing(self, *, present: Iterable[Pod] = (), absent: Iterable[Pod] = ()) -> Iterator[None]:
+        """Changes the books for the length of a block."""
+        changes = [*((pod.uid, pod) for pod in present), *((pod.uid, None) for pod in absent)]
+        before = [(uid, self.pods.get(uid) or self.nominees.get(uid)) for uid, _ in changes]
+        self._apply(changes)
+        try:
+            yield
+        finally:
+            self._apply(before)
+
+    def rules_about(self, cohort: Cohort) -> list[tuple[Rule, Tally]]:
+        """The rules of any pod that select this cohort, each with the pods that hold it."""
+        rules = self._rules_about.get(cohort)
+        if rules is None:
+            rules = self._rules_about[cohort] = self._rule_index.matching(cohort.namespace, cohort.labels)
+        return rules
+
+    def _apply(self, changes: list[tuple[str, Pod | None]]) -> None:
+        for uid, pod in changes:
+            if pod:
+                self.put(pod)
+            else:
+                self.drop(uid)
+
+    def _count(self, pod: Pod, sign: int) -> None:
+        shape, node, stays = self.shape(pod), self.table.index[pod.node], pod.deleted is None
+        for resource, size in shape.requests.items():
+            self.requested[resource][node] += sign * size
+            if stays:
+                self.staying[resource][node] += sign * size
+        self.scored[0][node] += sign * shape.scored[0]
+        self.scored[1][node] += sign * shape.scored[1]
+        for tally in shape.cohort.tallies:
+            tally.count(node, sign, stays)
+        if shape.terms or shape.spreads:
+            for tally in self._held_by(shape):
+                tally.count(node, sign, stays)
+        for port in shape.ports:
+            adjust(self.ports[port], node, sign)
+        if pod.spec.volumes:
+            self.volumes.count(pod, node, sign)
+        if stays:
+            if pod.owner:
+                adjust(self.replicas[pod.owner.uid], node, sign)
+            if sign > 0:
+                self.pods_on[node][pod.uid] = pod
+            else:
+                del self.pods_on[node][pod.uid]
+
+    def _held_by(self, shape: Shape) -> list[Tally]:
+        if shape not in self._tallies:
+            rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads)
+            for rule in rules:
+                if rule not in self._holders:
+                    self._holders[rule] = Tally()
+                    self._rule_index.add(rule.matcher, (rule, self._holders[rule]))
+                    self._rules_about.clear()
+            self._tallies[shape] = [self._holders[rule] for rule in rules]
+        return self._tallies[shape]
+
+    def terms_about(self, cohort: Cohort) -> Iterator[tuple[Term, Tally]]:
+        return ((rule, holders) for rule, holders in self.rules_about(cohort) if isinstance(rule, Term))

@@ -1,0 +1,100 @@
+"""The pod that a controller will create in place of a running one, as admission will leave it.
+
+The running pod shows what admission adds: sidecars, volumes, tolerations, overhead. Sizes come from
+the template, because a resize is lost with the pod, and a LimitRange or a VPA applies afresh.
+"""
+
+from msgspec.structs import replace
+
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.podspec import Container, Resources
+from kube_rebalancer.model.quantity import Amounts, ResourceList, millis
+from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.model.workloads import ContainerPolicy, Limit, Template, VerticalPodAutoscaler
+
+
+class Admission:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._interner = snapshot.interner
+        self._limits = {
+            namespace: [limit for each in ranges for limit in each.spec.limits if limit.type == "Container"]
+            for namespace, ranges in snapshot.by_namespace(kinds.LIMIT_RANGE).items()
+        }
+        self._autoscalers: dict[tuple[str, str, str], VerticalPodAutoscaler] = {}
+        # The oldest applies; `all` has put equally old ones in name order.
+        for vpa in sorted(snapshot.all(kinds.VPA), key=lambda each: str(each.metadata.creation_timestamp)):
+            if (target := vpa.spec.target_ref) and vpa.spec.update_policy.update_mode != "Off":
+                self._autoscalers.setdefault((vpa.metadata.namespace, target.kind, target.name), vpa)
+
+    def replacement(self, pod: Pod, template: Template, *, kind: str, name: str) -> Pod:
+        """`kind` and `name` are those of the pod's top-level controller."""
+        limits = self._limits.get(pod.namespace, [])
+        vpa = self._autoscalers.get((pod.namespace, kind, name))
+        stated = {container.name: container for container in template.spec.all_containers}
+        # A pod's generation rises when it is resized. Before 1.34 it has none, and nothing is known.
+        resized = pod.generation > 1
+
+        def admitted(running: Container, autoscaler: VerticalPodAutoscaler | None) -> Container:
+            source = stated.get(running.name, running).resources
+            requests, ceilings = _with_defaults(source, limits)
+            if not resized:
+                # A webhook may have raised them, and would again. The larger size is the safe guess.
+                _raise_to(requests, millis(running.resources.requests))
+                _raise_to(ceilings, millis(running.resources.limits))
+            if autoscaler:
+                _recommend(autoscaler, running.name, requests, ceilings, limits)
+            before = running.resources
+            if (requests, ceilings) == (millis(before.requests), millis(before.limits)):
+                return running
+            return replace(running, resources=Resources(_quantities(requests), _quantities(ceilings)))
+
+        spec = replace(
+            pod.spec,
+            containers=tuple(admitted(container, vpa) for container in pod.spec.containers),
+            init_containers=tuple(admitted(container, None) for container in pod.spec.init_containers),
+        )
+        if resized and template.spec.resources and pod.spec.resources:
+            requests = {**pod.spec.resources.requests, **template.spec.resources.requests}
+            spec.resources = replace(pod.spec.resources, requests=requests)
+        # A StatefulSet's pod keeps its name, and the labels that are made from it.
+        labels = (
+            pod.labels if kind == kinds.STATEFUL_SET.name else self._interner.part(template.metadata.labels)
+        )
+        return replace(pod, node="", labels=labels, spec=self._interner.spec(spec), resize=None, nominated="")
+
+
+def _with_defaults(resources: Resources, limits: list[Limit]) -> tuple[Amounts, Amounts]:
+    requests, ceilings = millis({**resources.limits, **resources.requests}), millis(resources.limits)
+    for limit in limits:
+        requests = {**millis(limit.default_request), **requests}
+        ceilings = {**millis(limit.default), **ceilings}
+    return requests, ceilings
+
+
+def _raise_to(sizes: Amounts, floor: Amounts) -> None:
+    sizes.update({name: max(size, sizes.get(name, 0)) for name, size in floor.items()})
+
+
+def _recommend(
+    vpa: VerticalPodAutoscaler, container: str, requests: Amounts, ceilings: Amounts, limits: list[Limit]
+) -> None:
+    policies = {policy.container_name: policy for policy in vpa.spec.resource_policy.container_policies}
+    policy = policies.get(container) or policies.get("*") or ContainerPolicy()
+    bounds = [*((limit.min, limit.max) for limit in limits), (policy.min_allowed, policy.max_allowed)]
+    for recommendation in vpa.status.recommendation.container_recommendations:
+        if recommendation.container_name != container:
+            continue
+        for name, size in millis(recommendation.target).items():
+            for lowest, highest in bounds:
+                size = max(size, millis(lowest).get(name, 0))
+                size = min(size, millis(highest).get(name) or size)
+            if name in ceilings and policy.controlled_values == "RequestsOnly":
+                size = min(size, ceilings[name])
+            elif name in ceilings:
+                ceilings[name] = ceilings[name] * size // requests[name] if requests.get(name) else size
+            requests[name] = size
+
+
+def _quantities(sizes: Amounts) -> ResourceList:
+    return {name: f"{size}m" for name, size in sorted(sizes.items())}
