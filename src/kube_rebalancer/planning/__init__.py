@@ -1,0 +1,1 @@
+"""Decides which pods move, and why the others stay. No I/O."""

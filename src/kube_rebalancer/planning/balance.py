@@ -1,0 +1,118 @@
+"""Load, imbalance, and how much a move lowers the sum of requested² / allocatable."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from kube_rebalancer.model.policy import Balance
+from kube_rebalancer.planning.pools import Pool, Pools
+from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
+from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.scheduler.shape import Shape
+
+# Far above rounding error, and far below the effect of the smallest real pod.
+EPSILON = 1e-13
+_EMPTIEST_KEPT = 16
+
+
+class Loads:
+    """Matrices have a row for each balanced resource and a column for each node."""
+
+    def __init__(self, ledger: Ledger, pools: Pools, balance: Balance) -> None:
+        self._ledger = ledger
+        self._pools = pools
+        self.resources = tuple(dict.fromkeys(balance.resources))
+        self.tolerance = balance.tolerance_points / 100 + 1e-9
+        allocatable = np.array([ledger.table.allocatable(each) for each in self.resources], np.float64)
+        self._offered: Mask = allocatable > 0
+        self._inverse: Floats = self._offered / np.maximum(allocatable, 1)
+        # Dividing by the pool's total makes millicores and bytes comparable.
+        self._weight: Floats = np.zeros_like(allocatable)
+        for pool in pools.pools:
+            self._weight[:, pool.nodes] = 1 / np.maximum(allocatable[:, pool.nodes].sum(1, keepdims=True), 1)
+        self._sizes: dict[Shape, tuple[float, ...]] = {}
+        self._emptiest: dict[str, Ints] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        self.load: Floats = np.array([self._ledger.staying[each] for each in self.resources]) * self._inverse
+        # A node that does not offer a resource is never the emptiest in it.
+        self._low: Floats = np.where(self._offered, self.load, np.inf)
+        self._emptiest.clear()
+
+    def gaps(self, pool: Pool) -> Floats:
+        """Fullest minus emptiest, for each resource."""
+        gaps: Floats = np.maximum(self.load[:, pool.nodes].max(1) - self._low[:, pool.nodes].min(1), 0)
+        return gaps
+
+    def overhang(self, pool: Pool) -> float:
+        """By how much the pool's gaps exceed the tolerance, summed over resources."""
+        return float(np.maximum(self.gaps(pool) - self.tolerance, 0).sum())
+
+    def imbalance(self) -> float:
+        return max((float(self.gaps(pool).max()) for pool in self._pools.pools), default=0.0)
+
+    def excess(self) -> Floats:
+        """How far each node is above the emptiest of its pool, on its worst resource."""
+        excess = np.zeros(self._ledger.table.size)
+        for pool in self._pools.pools:
+            if len(pool.nodes) > 1:
+                floor = self._low.take(pool.nodes, 1).min(1, keepdims=True)
+                excess[pool.nodes] = (self.load.take(pool.nodes, 1) - floor).max(0)
+        return excess
+
+    def sources(self, ignoring: Mask) -> Iterator[int]:
+        """The nodes that are more than the tolerance above another, fullest first."""
+        excess = self.excess() * ~ignoring
+        while len(excess) and excess[node := int(excess.argmax())] > self.tolerance:
+            excess[node] = 0
+            yield node
+
+    def emptiest(self, pool: Pool) -> Ints:
+        if pool.name not in self._emptiest:
+            nodes = pool.nodes
+            if len(nodes) > _EMPTIEST_KEPT * len(self.resources):
+                lowest = np.argpartition(self._low.take(nodes, 1), _EMPTIEST_KEPT, axis=1)
+                nodes = nodes[lowest[:, :_EMPTIEST_KEPT].ravel()]
+            self._emptiest[pool.name] = nodes
+        return self._emptiest[pool.name]
+
+    def sizes(self, shape: Shape) -> tuple[float, ...]:
+        if shape not in self._sizes:
+            self._sizes[shape] = tuple(float(shape.requests.get(each, 0)) for each in self.resources)
+        return self._sizes[shape]
+
+    def bulk(self, shape: Shape, node: int) -> float:
+        """The share of the node that a pod takes, summed over resources."""
+        return float(self._inverse[:, node] @ self.sizes(shape))
+
+    def fullness(self, shape: Shape, nodes: list[int]) -> dict[int, float]:
+        """Each node's load in the resources that the pod would free."""
+        freed = self.sizes(shape) @ (self.load.take(nodes, 1) * self._weight.take(nodes, 1))
+        return dict(zip(nodes, freed.tolist(), strict=True))
+
+    def effect(self, old: Shape, new: Shape, source: int, at: Ints) -> tuple[Floats, Mask]:
+        """For each destination: the gain, and whether the move narrows a gap wider than the tolerance."""
+        leaving, arriving = (np.array(self.sizes(shape))[:, None] for shape in (old, new))
+        here = slice(source, source + 1)
+        relief = (2 * self.load[:, here] - leaving * self._inverse[:, here]) * leaving
+        burden = (2 * self.load.take(at, 1) + arriving * self._inverse.take(at, 1)) * arriving
+        gains = (relief - burden) * self._weight[:, here]
+        apart = self.load[:, here] - self._low.take(at, 1) > self.tolerance
+        return gains.sum(0), (apart & (gains > EPSILON)).any(0)
+
+    def is_apart(self, source: int, node: int) -> bool:
+        return any(
+            full[source] - low[node] > self.tolerance for full, low in zip(self.load, self._low, strict=True)
+        )
+
+    def best_gains(self, shapes: list[Shape], source: int) -> Floats:
+        """The most that moving each pod could gain, were it to land on the best of the emptiest nodes."""
+        at = self.emptiest(self._pools.of(source))
+        sizes = np.array([self.sizes(shape) for shape in shapes])
+        here = slice(source, source + 1)
+        gap = self.load[:, here] - self.load.take(at, 1)
+        step = self._inverse[:, here] + self._inverse.take(at, 1)
+        gains = sizes @ (2 * gap * self._weight[:, here]) - sizes**2 @ (step * self._weight[:, here])
+        best: Floats = gains.max(1)
+        return best

@@ -1,0 +1,72 @@
+"""Replicas above an even share of the nodes and zones that their workload can use."""
+
+from collections import Counter
+from typing import NamedTuple
+
+import numpy as np
+
+from kube_rebalancer.model import names
+from kube_rebalancer.planning.pools import Pools
+from kube_rebalancer.scheduler.arrays import Ints
+from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.scheduler.nodes import Placement
+from kube_rebalancer.scheduler.shape import Shape
+
+
+class Layout(NamedTuple):
+    by_node: dict[int, int]
+    by_zone: Counter[int]
+    node_share: int
+    zone_share: int
+
+
+class Crowding:
+    def __init__(self, ledger: Ledger, pools: Pools) -> None:
+        self._ledger = ledger
+        self._pools = pools
+        self._zones = ledger.table.topology(names.ZONE)
+        self._zone_of: list[int] = self._zones.domain.tolist()
+        self._pool_of: list[int] = pools.number_of.tolist()
+        self._usable: dict[tuple[Placement, int], tuple[int, int]] = {}
+
+    def crowded_nodes(self, shape: Shape) -> set[int]:
+        """The nodes from which a replica of this workload could leave to lower the excess."""
+        pooled = {
+            self._pool_of[node]: node for node in self._replicas(shape) if node not in self._pools.excluded
+        }
+        layouts = (self._layout(shape, node) for node in pooled.values())
+        return {node for layout in layouts for node in layout.by_node if self._relief(layout, node)}
+
+    def effect(self, shape: Shape, source: int, at: Ints) -> Ints:
+        layout = self._layout(shape, source)
+        relief = self._relief(layout, source)
+        layout.by_zone[self._zone_of[source]] -= 1
+        full_zones = np.zeros(len(self._zones.values) + 1, np.int64)
+        full_zones[[zone for zone, count in layout.by_zone.items() if count >= layout.zone_share]] = 1
+        full_nodes = self._ledger.table.zeros()
+        full_nodes[[node for node, count in layout.by_node.items() if count >= layout.node_share]] = 1
+        return full_zones[self._zones.domain[at]] + full_nodes[at] - relief
+
+    def _replicas(self, shape: Shape) -> dict[int, int]:
+        return self._ledger.replicas[shape.sample.owner.uid] if shape.sample.owner else {}
+
+    def _relief(self, layout: Layout, node: int) -> int:
+        return (layout.by_node[node] > layout.node_share) + (
+            layout.by_zone[self._zone_of[node]] > layout.zone_share
+        )
+
+    def _layout(self, shape: Shape, source: int) -> Layout:
+        pool = self._pool_of[source]
+        by_node = {
+            node: count for node, count in self._replicas(shape).items() if self._pool_of[node] == pool
+        }
+        by_zone: Counter[int] = Counter()
+        for node, count in by_node.items():
+            by_zone[self._zone_of[node]] += count
+        if (shape.placement, pool) not in self._usable:
+            usable = shape.placement.allowed & self._pools.of(source).mask
+            counts = np.count_nonzero(usable), np.count_nonzero(self._zones.present(usable))
+            self._usable[shape.placement, pool] = max(int(counts[0]), 1), max(int(counts[1]), 1)
+        nodes, zones = self._usable[shape.placement, pool]
+        total = by_zone.total()
+        return Layout(by_node, by_zone, -(-total // nodes), -(-total // zones))

@@ -1,0 +1,96 @@
+"""Why a pod moves, and why one stays. The names are public; docs/policy.md lists them."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+
+class Purpose(StrEnum):
+    REQUIRED_RULE = "RequiredRule"
+    PREFERENCE = "Preference"
+    REPLICA_SPREAD = "ReplicaSpread"
+    IMBALANCE = "Imbalance"
+    EXCHANGE = "Exchange"
+
+
+class Reason(StrEnum):
+    # What the pod is.
+    DAEMON_SET = "DaemonSet"
+    MIRROR_POD = "MirrorPod"
+    BARE_POD = "BarePod"
+    JOB = "Job"
+    STATEFUL_SET = "StatefulSet"
+    UNKNOWN_OWNER = "UnknownOwner"
+    NOT_SELECTED = "NotSelected"
+    OPTED_OUT = "OptedOut"
+    NODE_NOT_IN_POOL = "NodeNotInPool"
+    SYSTEM_CRITICAL = "SystemCritical"
+    LOCAL_STORAGE = "LocalStorage"
+    DEVICES = "Devices"
+    UNPREDICTABLE = "Unpredictable"
+    # How it would have to be moved.
+    LAST_REPLICA = "LastReplica"
+    CANNOT_SURGE = "CannotSurge"
+    REPLICAS_OWNED = "ReplicasOwned"
+    DISRUPTION_BUDGET = "DisruptionBudget"
+    MULTIPLE_BUDGETS = "MultipleBudgets"
+    QUOTA = "Quota"
+    # Not now.
+    TOO_YOUNG = "TooYoung"
+    NOT_READY = "NotReady"
+    WORKLOAD_UNSETTLED = "WorkloadUnsettled"
+    COOLDOWN = "Cooldown"
+    # Where it would land.
+    WITHIN_TOLERANCE = "WithinTolerance"
+    NO_GAIN = "NoGain"
+    NO_FIT = "NoFit"
+    WOULD_RETURN = "WouldReturn"
+    WOULD_LEAVE_POOL = "WouldLeavePool"
+    WOULD_BREAK_RULE = "WouldBreakRule"
+    WOULD_BREAK_PREFERENCE = "WouldBreakPreference"
+    WOULD_CROWD_REPLICAS = "WouldCrowdReplicas"
+    UNCERTAIN_LANDING = "UncertainLanding"
+    MOVE_LIMIT = "MoveLimit"
+
+
+class Refusal(NamedTuple):
+    reason: Reason
+    message: str
+    temporary: bool = False
+    """"Not now": it should pass by itself, so the run stays due."""
+
+
+REMEDIES = {
+    Reason.DAEMON_SET: "These belong to their nodes.",
+    Reason.MIRROR_POD: "The kubelet runs these from files.",
+    Reason.BARE_POD: "Run it from a Deployment.",
+    Reason.JOB: "Moving one would lose its work.",
+    Reason.STATEFUL_SET: "Allow StatefulSets.",
+    Reason.UNKNOWN_OWNER: "Only Deployments and StatefulSets are moved.",
+    Reason.NOT_SELECTED: "Widen the policy's selectors.",
+    Reason.OPTED_OUT: "Remove the annotation.",
+    Reason.NODE_NOT_IN_POOL: "See the node in `nodes`.",
+    Reason.SYSTEM_CRITICAL: "Allow SystemCritical.",
+    Reason.LOCAL_STORAGE: "List the volume in protect.disposableVolumes, or allow LocalStorage.",
+    Reason.DEVICES: "Allow Devices.",
+    Reason.UNPREDICTABLE: "Move it by hand.",
+    Reason.LAST_REPLICA: "Add a replica, make a Surge possible, or allow Downtime.",
+    Reason.CANNOT_SURGE: "Use the strategy Auto or Evict.",
+    Reason.REPLICAS_OWNED: "Use the strategy Auto, Surge or Evict.",
+    Reason.DISRUPTION_BUDGET: "Loosen the budget, or add a replica.",
+    Reason.MULTIPLE_BUDGETS: "Make one budget select the pod.",
+    Reason.QUOTA: "Raise the quota.",
+    Reason.TOO_YOUNG: "Wait, or lower protect.minPodAge.",
+    Reason.NOT_READY: "Wait until it is Ready.",
+    Reason.WORKLOAD_UNSETTLED: "Wait until every replica is up to date and available.",
+    Reason.COOLDOWN: "Wait, or set the run annotation.",
+    Reason.WITHIN_TOLERANCE: "No move is needed.",
+    Reason.NO_GAIN: "Smaller pods, or steering, would help.",
+    Reason.NO_FIT: "Make room, or loosen its rules; see `explain`.",
+    Reason.WOULD_RETURN: "Turn on steering, or drop a preference; see `explain`.",
+    Reason.WOULD_LEAVE_POOL: "Turn on steering, or taint the other pool's nodes.",
+    Reason.WOULD_BREAK_RULE: "Loosen the rule.",
+    Reason.WOULD_BREAK_PREFERENCE: "Remove the preference.",
+    Reason.WOULD_CROWD_REPLICAS: "Turn on steering, or turn off balance.spreadReplicas.",
+    Reason.UNCERTAIN_LANDING: "Turn on steering.",
+    Reason.MOVE_LIMIT: "Raise limits.maxMoves, or run again.",
+}

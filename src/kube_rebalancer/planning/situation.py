@@ -1,0 +1,16 @@
+"""What planning depends on, beside the snapshot and the policy."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from kube_rebalancer.model.cooldowns import Cooldowns
+from kube_rebalancer.model.policy import Policy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Situation:
+    now: datetime
+    cooldowns: Cooldowns = field(default_factory=dict)
+    steering: bool = False
+    older_policies: tuple[Policy, ...] = ()
+    """Live policies with a prior claim on the nodes that they select."""

@@ -1,0 +1,107 @@
+"""Which ways of replacing a pod are safe for it."""
+
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import Allow, Strategy
+from kube_rebalancer.model.snapshot import Key, Snapshot
+from kube_rebalancer.model.workloads import Budget, Deployment
+from kube_rebalancer.planning.protections import Subject
+from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.scheduler.census import Matcher, MatcherIndex
+from kube_rebalancer.scheduler.quota import exceeded_quota
+
+_ZERO = (0, "0", "0%")
+
+
+class Strategies:
+    def __init__(self, snapshot: Snapshot) -> None:
+        self._snapshot = snapshot
+        self._quotas = snapshot.by_namespace(kinds.QUOTA)
+        self._scalers = {
+            (each.metadata.namespace, each.spec.scale_target_ref.name): f"{kind.name} {each.metadata.name}"
+            for kind in (kinds.HPA, kinds.SCALED_OBJECT)
+            for each in snapshot.all(kind)
+            if each.spec.scale_target_ref.kind == kinds.DEPLOYMENT.name
+        }
+        self.index_budgets()
+
+    def index_budgets(self) -> None:
+        self._budgets: MatcherIndex[Key] = MatcherIndex()
+        for budget in self._snapshot.all(kinds.BUDGET):
+            if budget.spec.selector is not None:
+                self._budgets.add(
+                    Matcher(frozenset({budget.key[0]}), budget.spec.selector.compile()), budget.key
+                )
+
+    def budgets(self, pod: Pod) -> list[Budget]:
+        keys = sorted(self._budgets.matching(pod.namespace, pod.labels))
+        return [budget for key in keys if (budget := self._snapshot.get(kinds.BUDGET, *key))]
+
+    def has_quota(self, namespace: str) -> bool:
+        return namespace in self._quotas
+
+    def quota_refusal(self, replacement: Pod, *, freed: Pod | None = None) -> str | None:
+        quotas = self._quotas.get(replacement.namespace, ())
+        return exceeded_quota(quotas, replacement.spec, freed=freed.spec if freed else None)
+
+    def refusal(self, strategy: Strategy, subject: Subject, replacement: Pod) -> Refusal | None:
+        if strategy == Strategy.SURGE:
+            return self._against_surge(subject, replacement) or self._against_budgets(subject, extra=1)
+        if strategy == Strategy.SCALE_CYCLE and (refusal := self._against_scaling(subject)):
+            return refusal
+        if subject.workload.object.spec.replicas < 2 and not subject.allows(Allow.DOWNTIME):
+            return Refusal(Reason.LAST_REPLICA, f"it is the only replica of {subject.workload.name}")
+        if full := self.quota_refusal(replacement, freed=subject.pod):
+            return Refusal(Reason.QUOTA, full)
+        return self._against_budgets(subject, extra=0)
+
+    def _against_surge(self, subject: Subject, replacement: Pod) -> Refusal | None:
+        deployment = subject.workload.object
+        if not isinstance(deployment, Deployment):
+            return Refusal(Reason.CANNOT_SURGE, "a StatefulSet cannot run a pod twice")
+        rollout = deployment.spec.strategy
+        if rollout.type == "Recreate":
+            return Refusal(Reason.CANNOT_SURGE, "its Deployment's strategy is Recreate")
+        if rollout.rolling_update and rollout.rolling_update.max_surge in _ZERO:
+            return Refusal(Reason.CANNOT_SURGE, "its Deployment has maxSurge: 0")
+        for claim in subject.ledger.volumes.claims(subject.pod):
+            if not claim.shareable:
+                return Refusal(Reason.CANNOT_SURGE, f"its claim {claim.metadata.name} is ReadWriteOnce")
+        full = self.quota_refusal(replacement)
+        return Refusal(Reason.QUOTA, full) if full else None
+
+    def _against_scaling(self, subject: Subject) -> Refusal | None:
+        deployment = subject.workload.object
+        if not isinstance(deployment, Deployment):
+            return Refusal(Reason.STATEFUL_SET, "a StatefulSet moves only by eviction, not by ScaleCycle")
+        if deployment.spec.replicas < 2:
+            return Refusal(Reason.LAST_REPLICA, "ScaleCycle never scales a Deployment to zero")
+        if owner := self._scalers.get(deployment.key) or deployment.count_owner:
+            return Refusal(Reason.REPLICAS_OWNED, f"{owner} owns its replica count")
+        return None
+
+    def _against_budgets(self, subject: Subject, *, extra: int) -> Refusal | None:
+        """`extra` is the number of pods that are added before the old one goes."""
+        budgets = self.budgets(subject.pod)
+        if len(budgets) > 1:
+            both = " and ".join(budget.metadata.name for budget in budgets)
+            return Refusal(
+                Reason.MULTIPLE_BUDGETS, f"the budgets {both} select it, so no eviction can succeed"
+            )
+        for budget in budgets:
+            name, status = f"PodDisruptionBudget {budget.metadata.name}", budget.status
+            if budget.spec.max_unavailable in _ZERO:
+                return Refusal(Reason.DISRUPTION_BUDGET, f"{name} has maxUnavailable: 0")
+            if status.observed_generation < budget.metadata.generation:
+                return Refusal(Reason.DISRUPTION_BUDGET, f"{name} is not up to date", temporary=True)
+            if disruptions_left(budget, extra=extra) < 1:
+                passing = status.current_healthy < status.expected_pods
+                return Refusal(Reason.DISRUPTION_BUDGET, f"{name} allows no eviction", temporary=passing)
+        return None
+
+
+def disruptions_left(budget: Budget, *, extra: int) -> int:
+    status = budget.status
+    if not (extra and status.expected_pods):
+        return status.disruptions_allowed
+    return status.current_healthy + extra - status.desired_healthy

@@ -1,0 +1,63 @@
+"""Each node's capacity, and how much of it is spoken for."""
+
+from collections import Counter
+
+from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.model.quantity import CPU, MEMORY, PODS, amounts
+from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.planning.plan import accounting_notes
+from kube_rebalancer.planning.pools import Pools
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.scheduler.ledger import Ledger
+
+
+class Room(Record):
+    capacity: int
+    reserved: int
+    allocatable: int
+    requested: int
+    free: int
+
+
+class NodeUsage(Record):
+    name: str
+    role: str
+    pool: str | None
+    resources: dict[str, Room]
+    excluded: str = ""
+    """Why the node is in no pool."""
+
+
+class NodeReport(Document):
+    nodes: list[NodeUsage]
+    notes: list[str]
+
+
+def report_nodes(snapshot: Snapshot, spec: PolicySpec, situation: Situation) -> NodeReport:
+    ledger = Ledger(snapshot)
+    pools = Pools(ledger.table, spec, situation.older_policies)
+    usages = [
+        NodeUsage(node.name, node.role, pools.name_of(at), room_on(ledger, at), pools.excluded.get(at, ""))
+        for at, node in enumerate(ledger.table.nodes)
+    ]
+    return NodeReport(usages, accounting_notes(ledger))
+
+
+def room_on(ledger: Ledger, node: int) -> dict[str, Room]:
+    """As the scheduler and `kubectl describe node` count it, terminating pods included."""
+    status = ledger.table.nodes[node].status
+    allocatable = Counter(amounts(status.allocatable))
+    capacity = Counter({**allocatable, **amounts(status.capacity)})
+    requested = Counter({resource: int(sizes[node]) for resource, sizes in ledger.requested.items()})
+    others = sorted((capacity + requested).keys() - {CPU, MEMORY, PODS})
+    return {
+        name: Room(
+            capacity=capacity[name],
+            reserved=capacity[name] - allocatable[name],
+            allocatable=allocatable[name],
+            requested=requested[name],
+            free=allocatable[name] - requested[name],
+        )
+        for name in (CPU, MEMORY, PODS, *others)
+    }
