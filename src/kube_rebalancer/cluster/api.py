@@ -1,0 +1,218 @@
+"""Raw calls through the Kubernetes client, each with a timeout, and retried through tenacity.
+
+The client's models are bypassed: they take seven times the time and five times the memory.
+"""
+
+import copy
+import ipaddress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+from urllib.parse import urlencode, urlsplit
+
+import msgspec
+import tenacity
+import urllib3
+from kubernetes.client import ApiClient
+from kubernetes.client.exceptions import ApiException
+
+from kube_rebalancer import __version__
+from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.names import PRODUCT
+
+Json = dict[str, Any]
+
+MERGE_PATCH = "application/merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+WRITE_TIMEOUT = 5
+"""The server is told to give up by then too, so that no write outlives the Lease that allowed it."""
+_CONNECT_TIMEOUT = 5
+_READ_TIMEOUT = 30
+_PATIENCE = 60
+_CONNECTIONS = 32
+
+
+class Unreachable(RebalancerError):
+    """No answer. A write may or may not have happened."""
+
+
+class ApiError(RebalancerError):
+    def __init__(self, status: int, body: bytes, request: str) -> None:
+        self.status = status
+        try:
+            details = msgspec.json.decode(body, type=_Status)
+        except msgspec.DecodeError:
+            details = _Status(body[:200].decode(errors="replace"))
+        self.by_budget = any(cause.reason == "DisruptionBudget" for cause in details.details.causes)
+        self.message = details.message
+        prefixes = {401: "the cluster rejected the credentials", 403: "not permitted"}
+        super().__init__(f"{prefixes.get(status, f'{request} failed with {status}')}: {details.message}")
+
+
+class _Cause(msgspec.Struct):
+    reason: str = ""
+
+
+class _Details(msgspec.Struct):
+    causes: list[_Cause] = []
+
+
+class _Status(msgspec.Struct):
+    message: str = ""
+    details: _Details = msgspec.field(default_factory=_Details)
+
+
+def is_transient(error: BaseException) -> bool:
+    if isinstance(error, ApiError):
+        return error.status >= 500 or (error.status == 429 and not error.by_budget)
+    return isinstance(error, Unreachable)
+
+
+def has_status(error: BaseException, *statuses: int) -> bool:
+    return isinstance(error, ApiError) and error.status in statuses
+
+
+def retrying(when: Callable[[BaseException], bool], seconds: float) -> tenacity.Retrying:
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(when),
+        wait=tenacity.wait_random_exponential(multiplier=0.05, max=2),
+        stop=tenacity.stop_after_delay(seconds),
+        reraise=True,
+    )
+
+
+def poll_until(condition: Callable[[], bool], seconds: float, *, every: float = 1) -> bool:
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_result(lambda met: not met),
+        wait=tenacity.wait_exponential(multiplier=0.02, max=every),
+        stop=tenacity.stop_after_delay(seconds),
+        retry_error_callback=lambda _: False,
+    )(condition)
+
+
+class Api:
+    def __init__(self, configuration: Any) -> None:
+        configuration.retries = False
+        configuration.connection_pool_maxsize = _CONNECTIONS
+        self.configuration = configuration
+        self.host: str = configuration.host.rstrip("/")
+        self.server_version = ""
+        self._client = ApiClient(configuration)
+        self._patience: float = _PATIENCE
+        self._read_timeout: float = _READ_TIMEOUT
+        self._before_write: Callable[[], None] = lambda: None
+
+    def guarded(self, check: Callable[[], None]) -> "Api":
+        """A view that calls `check` before every attempt at a write."""
+        view = copy.copy(self)
+        view._before_write = check
+        return view
+
+    def impatient(self, timeout: float = 10) -> "Api":
+        """A view that tries once, for callers that must look again before they repeat themselves."""
+        view = copy.copy(self)
+        view._patience, view._read_timeout = 0, timeout
+        return view
+
+    def get_raw(self, path: str, **query: str | int) -> bytes:
+        return self._call("GET", path, query)
+
+    def get(self, path: str, **query: str | int) -> Json:
+        return self._decode(self.get_raw(path, **query))
+
+    def find(self, path: str) -> Json | None:
+        try:
+            return self.get(path)
+        except ApiError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def items(self, path: str, **query: str | int) -> list[Json]:
+        """For short lists only."""
+        return self.get(path, **query).get("items") or []
+
+    def write(
+        self, method: str, path: str, body: object, content_type: str = "application/json", **query: str
+    ) -> Json:
+        query |= {"fieldManager": PRODUCT, "timeout": f"{WRITE_TIMEOUT}s"}
+        return self._decode(self._call(method, path, query, body, content_type))
+
+    def amend(
+        self, path: str, change: Callable[[Json], Json | None], *, subresource: str = ""
+    ) -> Json | None:
+        """Reads an object and merges in what `change` makes of it, unless it has changed meanwhile.
+
+        A conflict starts over from the read. So does a write whose answer was lost, so `change` must
+        recognise its own work and return None. Gives the object as it ends up, or None if it is gone.
+        """
+
+        def attempt() -> Json | None:
+            current = self.find(path)
+            if current is None or (patch := change(current)) is None:
+                return current
+            same = {key: current["metadata"][key] for key in ("uid", "resourceVersion")}
+            patch = {**patch, "metadata": {**patch.get("metadata", {}), **same}}
+            return self.write("PATCH", f"{path}/{subresource}".rstrip("/"), patch, MERGE_PATCH)
+
+        return retrying(lambda error: has_status(error, 404, 409), _PATIENCE)(attempt)
+
+    @contextmanager
+    def stream(self, path: str, *, timeout: float, **query: str | int) -> Iterator[urllib3.BaseHTTPResponse]:
+        with self._translating_errors():
+            response = self._open("GET", path, query, timeout)
+            try:
+                yield response
+            finally:
+                response.close()
+                response.release_conn()
+
+    def _call(self, method: str, path: str, query: Any, body: object = None, content_type: str = "") -> bytes:
+        def attempt() -> bytes:
+            timeout = self._read_timeout
+            if method != "GET":
+                self._before_write()
+                timeout = min(timeout, WRITE_TIMEOUT)
+            with self._translating_errors():
+                return self._open(method, path, query, timeout, body, content_type).data
+
+        return retrying(is_transient, self._patience)(attempt)
+
+    def _open(
+        self, method: str, path: str, query: Any, timeout: float, body: object = None, content_type: str = ""
+    ) -> urllib3.BaseHTTPResponse:
+        headers = {"Accept": "application/json", "User-Agent": f"{PRODUCT}/{__version__}"}
+        headers |= {each["key"]: each["value"] for each in self.configuration.auth_settings().values()}
+        if content_type:
+            headers["Content-Type"] = content_type
+        if "limit" in query and not _is_loopback(self.host):
+            headers["Accept-Encoding"] = "gzip"
+        url = f"{self.host}{path}?{urlencode(query)}".rstrip("?")
+        answer = self._client.call_api(
+            method, url, headers, body, _request_timeout=(_CONNECT_TIMEOUT, timeout)
+        )
+        response: urllib3.BaseHTTPResponse = answer.response
+        if not 200 <= response.status < 300:
+            raise ApiError(response.status, response.data, f"{method} {path}")
+        return response
+
+    @contextmanager
+    def _translating_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
+            cause = " ".join(str(error.__cause__ or getattr(error, "reason", None) or error).split())
+            raise Unreachable(f"cannot reach the cluster at {self.host}: {cause}") from None
+
+    def _decode(self, body: bytes) -> Json:
+        try:
+            return msgspec.json.decode(body, type=Json)
+        except msgspec.DecodeError:
+            raise Unreachable(f"{self.host} does not answer like a Kubernetes API server") from None
+
+
+def _is_loopback(url: str) -> bool:
+    try:
+        return ipaddress.ip_address(urlsplit(url).hostname or "").is_loopback
+    except ValueError:
+        return False

@@ -1,0 +1,54 @@
+"""Says which kinds saved files lack, and how to get them."""
+
+from collections.abc import Iterable
+
+from kube_rebalancer.cluster.saved import Saved
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.kinds import Kind
+
+
+def check_complete(saved: Saved, wanted: Iterable[Kind[ApiObject]]) -> None:
+    """Refuses files that lack a kind which must exist, and warns of those which merely may."""
+    absent = [kind for kind in wanted if kind.name not in saved.kinds_present]
+    certain = _certain_kinds(saved)
+    if missing := [kind for kind in absent if kind.name in certain]:
+        raise InputError(
+            f"the files hold no {_names(missing)}; add the output of: {kubectl_command(missing)}"
+        )
+    if saved.view.snapshot.all(kinds.CLAIM) == []:
+        absent = [kind for kind in absent if kind not in _STORAGE_KINDS]
+    if doubtful := [kind for kind in absent if not kind.custom]:
+        saved.view.warnings.append(
+            f"The files hold no {_names(doubtful)}. If the cluster has any, add: {kubectl_command(doubtful)}"
+        )
+    if custom := [kind for kind in absent if kind.custom]:
+        saved.view.warnings.append(f"If the cluster has KEDA or the VPA, add: {kubectl_command(custom)}")
+
+
+def kubectl_command(wanted: Iterable[Kind[ApiObject]]) -> str:
+    return f"kubectl get {','.join(kind.plural for kind in wanted)} -A --show-managed-fields -o json"
+
+
+_STORAGE_KINDS = (kinds.CLAIM, kinds.VOLUME, kinds.STORAGE_CLASS, kinds.CSI_NODE, kinds.ATTACHMENT)
+
+
+def _certain_kinds(saved: Saved) -> set[str]:
+    snapshot = saved.view.snapshot
+    certain = {kinds.NODE.name, kinds.POD.name}
+    for pod in snapshot.pods.values():
+        if pod.owner and pod.owner.api_version in ("apps/v1", ""):
+            certain.add(pod.owner.kind)
+        if pod.node and pod.active and any(volume.persistent_volume_claim for volume in pod.spec.volumes):
+            certain.update((kinds.CLAIM.name, kinds.VOLUME.name))
+    certain.update(
+        owner.kind for each in snapshot.all(kinds.REPLICA_SET) if (owner := each.metadata.controller)
+    )
+    if kinds.REPLICA_SET.name in certain - saved.kinds_present:
+        certain.add(kinds.DEPLOYMENT.name)
+    return certain
+
+
+def _names(wanted: list[Kind[ApiObject]]) -> str:
+    return ", ".join(kind.plural for kind in wanted)

@@ -1,0 +1,43 @@
+"""Finds the cluster: flags, then KUBECONFIG, then the pod's service account, then ~/.kube/config."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from kubernetes import config
+from kubernetes.client import Configuration
+
+from kube_rebalancer.cluster.api import Api
+from kube_rebalancer.model.errors import InputError, RebalancerError
+
+
+def connect(kubeconfig: str | None = None, context: str | None = None) -> Api:
+    api = Api(load_configuration(kubeconfig, context))
+    # Without patience: a cluster that is not there at all should be reported at once.
+    api.server_version = api.impatient().get("/version").get("gitVersion", "")
+    return api
+
+
+def load_configuration(kubeconfig: str | None, context: str | None) -> Any:
+    configuration = Configuration()
+    files = kubeconfig or os.environ.get("KUBECONFIG")
+    in_cluster = not (files or context) and "KUBERNETES_SERVICE_HOST" in os.environ
+    paths = [Path(each).expanduser() for each in (files or "~/.kube/config").split(os.pathsep) if each]
+    if not in_cluster and not any(path.is_file() for path in paths):
+        if files:
+            raise InputError(f"the kubeconfig {files} does not exist")
+        raise RebalancerError(
+            "no cluster: there is no kubeconfig (use --kubeconfig, or try `plan --example`)"
+        )
+    try:
+        if in_cluster:
+            config.load_incluster_config(configuration)
+        else:
+            config.load_kube_config(
+                os.pathsep.join(map(str, paths)), context, configuration, persist_config=False
+            )
+    except Exception as error:  # The loader lets through whatever a malformed file makes it raise.
+        source = "the service account" if in_cluster else f"the kubeconfig {files or paths[0]}"
+        # A YAML error quotes the line, which may hold a token.
+        raise InputError(f"cannot use {source}: {str(error).splitlines()[0]}") from None
+    return configuration

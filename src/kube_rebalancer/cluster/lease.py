@@ -1,0 +1,142 @@
+"""The one Lease that every writer holds, so that two never act at once."""
+
+import logging
+import secrets
+import socket
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+
+from kube_rebalancer.cluster.api import Api, ApiError, Json, Unreachable, is_transient, poll_until, retrying
+from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.errors import RebalancerError
+
+logger = logging.getLogger(__name__)
+
+DURATION = 15
+# Writes stop here. With their own timeout they have ended before anyone may take over.
+_TRUSTED_FOR = 9
+_RENEW_EVERY = 2
+_PATH = kinds.LEASE.path(names.STATE_NAMESPACE, names.LEASE_NAME)
+_TITLE = f"the Lease {names.STATE_NAMESPACE}/{names.LEASE_NAME}"
+
+
+class LeaseLost(RebalancerError):
+    pass
+
+
+class LeaseHeld(RebalancerError):
+    pass
+
+
+class Lease:
+    def __init__(self, api: Api, role: str) -> None:
+        self.identity = f"{role}@{socket.gethostname()}/{secrets.token_hex(3)}"
+        self.holder = ""
+        self.api = api.guarded(self.check)
+        """The only way to write anything else to the cluster."""
+        self._api = api.impatient(timeout=3)
+        self._holding = False
+        self._trusted_until = 0.0
+        self._seen: tuple[Json | None, float] = (None, 0.0)
+        self._writing = threading.Lock()
+        self._released = threading.Event()
+
+    @property
+    def held(self) -> bool:
+        return self._holding
+
+    def check(self) -> None:
+        if not self._holding:
+            raise LeaseLost(f"{_TITLE} was lost to {self.holder or 'another process'}")
+        if time.monotonic() > self._trusted_until:
+            # Not final: if a renewal succeeds after all, nobody else has acted in between.
+            raise Unreachable(f"{_TITLE} could not be renewed")
+
+    def try_acquire(self) -> bool:
+        if not self._claim():
+            return False
+        self._released.set()
+        self._released = threading.Event()
+        threading.Thread(target=self._renew, args=(self._released,), name="lease", daemon=True).start()
+        return True
+
+    @contextmanager
+    def briefly(self) -> Iterator[Api]:
+        """For one command. It outwaits a holder that has died, and gives way to one that still renews."""
+        sightings: list[Json | None] = []
+
+        def settled() -> bool:
+            if retrying(is_transient, DURATION)(self.try_acquire):
+                return True
+            sightings.append(self._seen[0])
+            return sightings[0] != sightings[-1]
+
+        poll_until(settled, 4 * DURATION)
+        if not self._holding:
+            advice = f"; to start a run, annotate the policy with {names.RUN}" * self.holder.startswith(
+                "operator"
+            )
+            raise LeaseHeld(f"{_TITLE} is held by {self.holder}{advice}")
+        try:
+            yield self.api
+        finally:
+            self.release()
+
+    def release(self) -> None:
+        self._released.set()
+        with self._writing, suppress(RebalancerError):  # Failing that, it expires.
+            self._holding = False
+            retrying(is_transient, _RENEW_EVERY)(self._vacate)
+
+    def _vacate(self) -> None:
+        current = self._api.find(_PATH)
+        if current and current["spec"].get("holderIdentity") == self.identity:
+            self._api.write("PUT", _PATH, {**current, "spec": {**current["spec"], "holderIdentity": ""}})
+
+    def _renew(self, released: threading.Event) -> None:
+        while not released.wait(_RENEW_EVERY) and self._holding:
+            try:
+                self._claim(renewing=True)
+            except RebalancerError as error:
+                logger.warning("Could not renew %s: %s", _TITLE, error)
+
+    def _claim(self, *, renewing: bool = False) -> bool:
+        with self._writing:
+            if renewing and not self._holding:
+                return False
+            started = time.monotonic()
+            current = self._api.find(_PATH)
+            spec = current.get("spec", {}) if current else {}
+            self.holder = spec.get("holderIdentity", "")
+            if self.holder != self.identity and (renewing or not self._is_free(spec)):
+                self._holding = False
+                return False
+            try:
+                self._store(current, spec)
+            except ApiError as error:
+                if error.status == 409:
+                    return False
+                raise
+            self.holder, self._holding, self._trusted_until = self.identity, True, started + _TRUSTED_FOR
+            return True
+
+    def _is_free(self, spec: Json) -> bool:
+        """Expiry goes by our own clock, from when we saw the record change: clocks may disagree."""
+        if spec != self._seen[0]:
+            self._seen = spec, time.monotonic()
+        expired: bool = time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", DURATION)
+        return expired or not self.holder
+
+    def _store(self, current: Json | None, spec: Json) -> None:
+        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        spec = {**spec, "holderIdentity": self.identity, "leaseDurationSeconds": DURATION, "renewTime": now}
+        if self.holder != self.identity:
+            spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+        if current:
+            self._api.write("PUT", _PATH, {**current, "spec": spec})
+        else:
+            body = {"metadata": {"name": names.LEASE_NAME}, "spec": spec}
+            self._api.write("POST", kinds.LEASE.path(names.STATE_NAMESPACE), body)

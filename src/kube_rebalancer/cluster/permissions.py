@@ -1,0 +1,81 @@
+"""Checks up front for the permissions that a job needs, so that it cannot fail half-way for want of one."""
+
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from kube_rebalancer.cluster.api import Api
+from kube_rebalancer.cluster.feed import WATCHED_KINDS
+from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.policy import Strategy
+
+_REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+
+
+class Permission(NamedTuple):
+    verb: str
+    resource: kinds.Resource
+    subresource: str = ""
+    namespace: str = ""
+    name: str = ""
+
+    def __str__(self) -> str:
+        what = ".".join(filter(None, (self.resource.plural, self.resource.group)))
+        what = "/".join(filter(None, (what, self.subresource)))
+        return f"{self.verb} {what}" + (f" in {self.namespace}" if self.namespace else "")
+
+
+def _own_object(resource: kinds.Resource, name: str) -> list[Permission]:
+    named = [Permission(verb, resource, "", names.STATE_NAMESPACE, name) for verb in ("get", "update")]
+    return [*named, Permission("create", resource, "", names.STATE_NAMESPACE)]
+
+
+def to_run(strategy: Strategy) -> list[Permission]:
+    needed = [
+        *(Permission("list", kind) for kind in kinds.PLANNING_KINDS if not kind.custom),
+        *(Permission("watch", kind) for kind in WATCHED_KINDS),
+        *(
+            Permission("get", kind)
+            for kind in (kinds.POD, kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET)
+        ),
+        *_own_object(kinds.LEASE, names.LEASE_NAME),
+        *_own_object(kinds.CONFIG_MAP, names.COOLDOWNS_NAME),
+        Permission("create", kinds.POD, "eviction"),
+        Permission("create", kinds.EVENT),
+    ]
+    if strategy != Strategy.EVICT:
+        needed.append(Permission("patch", kinds.POD))
+    if strategy == Strategy.SCALE_CYCLE:
+        needed.append(Permission("patch", kinds.DEPLOYMENT))
+    return needed
+
+
+def to_operate(*, steering: bool) -> list[Permission]:
+    return [
+        *to_run(Strategy.SCALE_CYCLE),
+        *(Permission("list", kind) for kind in kinds.PLANNING_KINDS if kind.custom),
+        *(Permission(verb, kinds.POLICY) for verb in ("get", "list", "watch")),
+        Permission("patch", kinds.POLICY, "status"),
+        *([Permission("patch", kinds.POD, "status")] if steering else []),
+    ]
+
+
+def require(api: Api, needed: list[Permission]) -> None:
+    with ThreadPoolExecutor(4) as pool:
+        granted: Iterable[bool] = pool.map(lambda permission: _is_granted(api, permission), needed)
+        missing = [
+            str(permission) for permission, allowed in zip(needed, granted, strict=True) if not allowed
+        ]
+    if missing:
+        raise RebalancerError(f"missing permission to {', '.join(missing)}")
+
+
+def _is_granted(api: Api, permission: Permission) -> bool:
+    attributes = permission._asdict() | {
+        "group": permission.resource.group,
+        "resource": permission.resource.plural,
+    }
+    return bool(
+        api.write("POST", _REVIEWS, {"spec": {"resourceAttributes": attributes}})["status"]["allowed"]
+    )

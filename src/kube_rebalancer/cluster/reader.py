@@ -1,0 +1,55 @@
+"""Reads a snapshot from the API server."""
+
+import threading
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+from kube_rebalancer.cluster.api import Api, ApiError, Json
+from kube_rebalancer.cluster.listing import pages
+from kube_rebalancer.cluster.view import View
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.kinds import Kind, Resource
+from kube_rebalancer.model.snapshot import Snapshot
+
+_PARALLEL_LISTS = 3
+
+
+def read_view(api: Api, wanted: Iterable[Kind[ApiObject]] = kinds.PLANNING_KINDS) -> View:
+    view = View(snapshot=Snapshot(api.server_version), taken_at=datetime.now(UTC))
+    adding = threading.Lock()
+
+    def read(kind: Kind[ApiObject]) -> None:
+        try:
+            for items, version in pages(api, kind.path(), kind.type):
+                view.versions[kind.name] = version
+                with adding:
+                    for item in items:
+                        view.snapshot.add(kind, item)
+        except ApiError as error:
+            if not (kind.custom and _is_absent(api, kind, error)):
+                raise
+
+    with ThreadPoolExecutor(_PARALLEL_LISTS) as pool:
+        list(pool.map(read, sorted(wanted, key=lambda kind: kind is not kinds.POD)))
+    return view
+
+
+def read_policies(api: Api) -> list[Json]:
+    try:
+        return api.items(kinds.POLICY.path())
+    except ApiError as error:
+        if _is_absent(api, kinds.POLICY, error):
+            return []
+        raise
+
+
+def is_served(api: Api, resource: Resource) -> bool:
+    served = api.find(f"/apis/{resource.api_version}") or {}
+    return any(each["name"] == resource.plural for each in served.get("resources", ()))
+
+
+def _is_absent(api: Api, resource: Resource, error: ApiError) -> bool:
+    """Authorisation comes first, so a CRD that is not installed can answer 403 as well as 404."""
+    return error.status == 404 or (error.status == 403 and not is_served(api, resource))

@@ -1,0 +1,181 @@
+"""Builds a view from saved files: our own snapshots, or what `kubectl get` printed."""
+
+import re
+from collections.abc import Iterable, Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+import msgspec
+
+from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.cluster.cooldown_store import cooldowns_in
+from kube_rebalancer.cluster.decoding import decode
+from kube_rebalancer.cluster.documents import Document, display_name, read_file, split_documents
+from kube_rebalancer.cluster.safe_yaml import line_of
+from kube_rebalancer.cluster.view import View
+from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.base import Instant
+from kube_rebalancer.model.cooldowns import Cooldowns
+from kube_rebalancer.model.errors import InputError, RebalancerError
+from kube_rebalancer.model.policy import Policy, parse_policy
+from kube_rebalancer.model.snapshot import Snapshot
+
+SNAPSHOT_KIND = "Snapshot"
+SNAPSHOT_FORMAT = 1
+_KINDS = {(kind.group, kind.name): kind for kind in kinds.PLANNING_KINDS}
+_MOST_POLICY_BYTES = 16 * 2**20
+
+
+class _Name(msgspec.Struct):
+    name: str | None = None
+    namespace: str | None = None
+
+
+class _Head(msgspec.Struct, rename="camel"):
+    api_version: str = ""
+    kind: str = ""
+    items: msgspec.Raw = msgspec.Raw()
+
+
+class _Named(msgspec.Struct):
+    metadata: _Name
+
+
+class _Format(msgspec.Struct, rename="camel"):
+    format_version: int
+
+
+class _SnapshotHead(msgspec.Struct, rename="camel"):
+    taken_at: Instant
+    item_count: int
+    server_version: str = ""
+    cooldowns: Cooldowns = {}
+
+
+class _Item(NamedTuple):
+    place: str
+    group: str
+    kind: str
+    json: bytes | msgspec.Raw
+
+
+class Saved(NamedTuple):
+    view: View
+    kinds_present: set[str]
+
+
+def read_saved(paths: Iterable[str]) -> Saved:
+    return load_saved((display_name(path), read_file(path)) for path in paths)
+
+
+def load_saved(files: Iterable[tuple[str, bytes]]) -> Saved:
+    saved = Saved(View(snapshot=Snapshot(), taken_at=datetime.now(UTC)), set())
+    for name, data in files:
+        for document in split_documents(data, name):
+            for item in _items(document):
+                try:
+                    _add(saved, item)
+                except (msgspec.DecodeError, RebalancerError, RecursionError) as error:
+                    raise InputError(f"{item.place} ({_title(item)}): {_plain(error)}") from None
+    return saved
+
+
+def read_policy_file(path: str) -> Policy:
+    return load_policy(read_file(path), display_name(path))
+
+
+def load_policy(data: bytes, name: str) -> Policy:
+    if len(data) > _MOST_POLICY_BYTES:
+        raise InputError(f"{name}: a policy file may have at most {_MOST_POLICY_BYTES >> 20} MiB")
+    items = [item for document in split_documents(data, name) for item in _items(document)]
+    policies = [item for item in items if item.kind == kinds.POLICY.name]
+    if len(policies) != 1:
+        found = ", ".join(sorted({item.kind for item in items})) or "nothing"
+        raise InputError(f"{name}: expected one RebalancePolicy, found {len(policies) or found}")
+    try:
+        return parse_policy(msgspec.json.decode(policies[0].json))
+    except (InputError, msgspec.DecodeError, RecursionError) as error:
+        place = policies[0].place
+        if place == name and (line := line_of(data, _path_in(str(error)))):
+            place = f"{name}, line {line}"
+        raise InputError(f"{place}: {_plain(error)}") from None
+
+
+def _path_in(message: str) -> list[str]:
+    at, unknown = re.search(r"at `([^`]*)`", message), re.search(r"unknown field `([^`]*)`", message)
+    return [*(re.findall(r"[^.\[\]]+", at[1]) if at else ()), *([unknown[1]] if unknown else ())]
+
+
+def _items(document: Document, list_head: _Head | None = None) -> Iterator[_Item]:
+    place, data = document
+    is_array = bytes(memoryview(data)[:1]) == b"["
+    try:
+        head = (
+            _Head(kind="List", items=msgspec.Raw(data)) if is_array else msgspec.json.decode(data, type=_Head)
+        )
+    except (msgspec.DecodeError, RecursionError):
+        raise InputError(f"{place}: not a Kubernetes object; save it with `kubectl get -o json`") from None
+    if list_head and not head.kind:  # The API's own lists do not repeat the kind on each item.
+        head.api_version, head.kind = list_head.api_version, list_head.kind.removesuffix("List")
+    if not head.kind:
+        cut = "; the file may be cut short" if head.items else ""
+        raise InputError(f"{place}: not a Kubernetes object, as it has no `kind`{cut}")
+    if not head.api_version and not is_array:
+        raise InputError(f"{place}: the {head.kind[:63]} has no `apiVersion`")
+    group = head.api_version.rpartition("/")[0]
+    is_snapshot = (group, head.kind) == (names.GROUP, SNAPSHOT_KIND)
+    if is_snapshot or not head.kind.endswith("List"):
+        yield _Item(place, group, head.kind, data)
+    if head.items and (is_snapshot or head.kind.endswith("List")):
+        for number, raw in enumerate(_list_items(head, place), 1):
+            if place.count(", item ") > 4:
+                raise InputError(f"{place}: lists are nested too deeply")
+            yield from _items(Document(f"{place}, item {number}", raw), None if is_snapshot else head)
+
+
+def _list_items(head: _Head, place: str) -> list[msgspec.Raw]:
+    try:
+        return msgspec.json.decode(head.items, type=list[msgspec.Raw] | None) or []
+    except msgspec.DecodeError:
+        raise InputError(f"{place}: `items` is not a list") from None
+
+
+def _add(saved: Saved, item: _Item) -> None:
+    view = saved.view
+    if kind := _KINDS.get((item.group, item.kind)):
+        view.snapshot.add(kind, decode(item.json, kind.type))
+        saved.kinds_present.add(kind.name)
+    elif (item.group, item.kind) == (names.GROUP, kinds.POLICY.name):
+        policy = msgspec.json.decode(item.json, type=Json)
+        name = parse_policy(policy).name
+        view.policies = [*(each for each in view.policies if parse_policy(each).name != name), policy]
+    elif (item.group, item.kind) == (names.GROUP, SNAPSHOT_KIND):
+        _add_snapshot_head(saved, item)
+    elif _title(item) == f"ConfigMap {names.STATE_NAMESPACE}/{names.COOLDOWNS_NAME}":
+        view.cooldowns |= cooldowns_in(msgspec.json.decode(item.json, type=dict[str, Json | str]))
+
+
+def _add_snapshot_head(saved: Saved, item: _Item) -> None:
+    version = msgspec.json.decode(item.json, type=_Format).format_version
+    if version != SNAPSHOT_FORMAT:
+        raise InputError(f"it has format {version}, which needs a newer release")
+    head = msgspec.json.decode(item.json, type=_SnapshotHead)
+    listed = msgspec.json.decode(item.json, type=_Head)
+    found = len(_list_items(listed, item.place)) if listed.items else 0
+    if found != head.item_count:
+        raise InputError(f"it holds {found} of its {head.item_count} items, so it is cut short or was edited")
+    saved.view.taken_at, saved.view.snapshot.server_version = head.taken_at, head.server_version
+    saved.view.cooldowns |= head.cooldowns
+    saved.kinds_present.update(kind.name for kind in kinds.PLANNING_KINDS)
+
+
+def _title(item: _Item) -> str:
+    try:
+        metadata = msgspec.json.decode(item.json, type=_Named).metadata
+    except (msgspec.DecodeError, RecursionError):
+        return item.kind
+    return f"{item.kind} {'/'.join(filter(None, (metadata.namespace, metadata.name)))}".strip()
+
+
+def _plain(error: Exception) -> str:
+    return "nested too deeply" if isinstance(error, RecursionError) else str(error).replace("`$.", "`")

@@ -1,0 +1,50 @@
+"""Writes a view as a snapshot. Only the fields that the typed objects declare can reach the file."""
+
+from collections.abc import Iterator
+
+import msgspec
+
+from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.cluster.saved import SNAPSHOT_FORMAT, SNAPSHOT_KIND
+from kube_rebalancer.cluster.view import View
+from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.base import ApiObject
+
+_POLICY_SWITCHES = (names.DRY_RUN, names.PAUSE)
+
+
+def snapshot_document(view: View) -> Json:
+    items = [msgspec.Raw(item) for item in _items(view)]
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": SNAPSHOT_KIND,
+        "formatVersion": SNAPSHOT_FORMAT,
+        "takenAt": view.taken_at,
+        "serverVersion": view.snapshot.server_version,
+        "cooldowns": view.cooldowns,
+        "itemCount": len(items),
+        "items": items,
+    }
+
+
+def _items(view: View) -> Iterator[bytes]:
+    snapshot = view.snapshot
+    for kind in kinds.PLANNING_KINDS:
+        objects: Iterator[ApiObject] = iter(snapshot.all(kind))
+        if kind is kinds.POD:
+            objects = (snapshot.pods[key].to_api() for key in sorted(snapshot.pods))
+        for each in objects:
+            yield _encode(kind, msgspec.to_builtins(each))
+    for policy in view.policies:
+        metadata = policy["metadata"]
+        switches = {
+            key: value for key, value in metadata.get("annotations", {}).items() if key in _POLICY_SWITCHES
+        }
+        kept = {key: metadata[key] for key in ("name", "creationTimestamp") if key in metadata}
+        yield _encode(
+            kinds.POLICY, {"metadata": {**kept, "annotations": switches}, "spec": policy.get("spec", {})}
+        )
+
+
+def _encode(resource: kinds.Resource, fields: Json) -> bytes:
+    return msgspec.json.encode({"apiVersion": resource.api_version, "kind": resource.name, **fields})
