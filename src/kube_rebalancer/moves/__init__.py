@@ -1,0 +1,1 @@
+"""Replaces one pod, or undoes the attempt. Knows nothing of planning."""

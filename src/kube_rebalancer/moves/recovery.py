@@ -1,0 +1,88 @@
+"""Finds what interrupted moves left behind, from the cluster alone, and undoes it."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+from kube_rebalancer.cluster.api import Api, ApiError, Json
+from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.moves import marks, steering
+from kube_rebalancer.moves.marks import Mark, UnreadableRecord
+from kube_rebalancer.moves.replica_set import wait_for_no_surplus
+from kube_rebalancer.moves.scale_cycle import count_to_restore, restore_count
+from kube_rebalancer.moves.surge import take_back
+
+
+class Leftover(Record):
+    kind: str
+    namespace: str
+    name: str
+    action: str
+    error: str = ""
+
+
+class Recovery(Document):
+    dry_run: bool
+    leftovers: list[Leftover]
+
+    @property
+    def errors(self) -> list[str]:
+        return [leftover.error for leftover in self.leftovers if leftover.error]
+
+
+class _Remedy(NamedTuple):
+    action: str
+    apply: Callable[[], object]
+
+
+# Counts first, since capacity is missing. Costs last, since undoing a handover relies on them.
+_ORDER: list[str | None] = [Mark.SCALED_DOWN, Mark.GATED, Mark.HANDED_OVER, Mark.FIRST_TO_GO]
+
+
+def recover(api: Api, *, dry_run: bool = False) -> Recovery:
+    """The caller holds the Lease, and has no move in flight. One bad leftover does not hold up the rest."""
+    found = [
+        (kind, item)
+        for kind in (kinds.DEPLOYMENT, kinds.POD)
+        for item in api.items(kind.path(), labelSelector=names.MOVE_LABEL)
+        if "deletionTimestamp" not in item["metadata"]
+    ]
+    found.sort(key=lambda entry: _ORDER.index(mark) if (mark := marks.mark_of(entry[1])) in _ORDER else -1)
+    leftovers = []
+    for kind, item in found:
+        leftover = Leftover(kind.name, item["metadata"]["namespace"], item["metadata"]["name"], "leave it")
+        try:
+            leftover.action, apply = _remedy(api, kind, item)
+            if not dry_run:
+                apply()
+        except (UnreadableRecord, ApiError) as error:
+            leftover.error = str(error)
+        leftovers.append(leftover)
+    return Recovery(dry_run, leftovers)
+
+
+def _remedy(api: Api, kind: kinds.Resource, item: Json) -> _Remedy:
+    path = marks.path_of(kind, item)
+    match kind.name, marks.mark_of(item):
+        case "Deployment", Mark.SCALED_DOWN:
+            count = count_to_restore(item)
+            action = "keep the count that someone else set" if count is None else f"scale back to {count}"
+            return _Remedy(action, partial(restore_count, api, path))
+        case "Pod", Mark.GATED:
+            return _Remedy("remove the scheduling gate", partial(steering.release, api, path))
+        case "Pod", Mark.HANDED_OVER:
+            marks.record_of(item)
+            return _Remedy("return it to its ReplicaSet", partial(take_back, api, path))
+        case "Pod", Mark.FIRST_TO_GO:
+            marks.record_of(item)
+            return _Remedy("restore its deletion cost", partial(_restore_cost, api, item))
+    raise UnreadableRecord(
+        f"{marks.title_of(kind, item)} has a {names.MOVE_LABEL} label that this release does not know"
+    )
+
+
+def _restore_cost(api: Api, pod: Json) -> None:
+    if owner := marks.controller_of(pod):
+        wait_for_no_surplus(api, pod["metadata"]["namespace"], owner)
+    marks.unmark_first_to_go(api, marks.path_of(kinds.POD, pod))

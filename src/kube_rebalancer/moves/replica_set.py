@@ -1,0 +1,33 @@
+"""Fresh reads of a controller's pods, for the moments when a watch's delay would matter."""
+
+from kube_rebalancer.cluster.api import Api, Json, poll_until
+from kube_rebalancer.model import kinds
+from kube_rebalancer.moves.marks import controller_of, is_active
+
+_SETTLE_SECONDS = 30
+
+
+def replicas_of(api: Api, namespace: str, owner: Json) -> tuple[list[Json], int]:
+    """The active pods of a ReplicaSet or StatefulSet, and how many it wants."""
+    kind = kinds.STATEFUL_SET if owner["kind"] == kinds.STATEFUL_SET.name else kinds.REPLICA_SET
+    controller = api.find(kind.path(namespace, owner["name"]))
+    if controller is None or controller["metadata"]["uid"] != owner["uid"]:
+        return [], 0
+    labels = controller["spec"]["selector"].get("matchLabels", {})
+    selector = ",".join(f"{key}={value}" for key, value in labels.items())
+    pods = api.items(kinds.POD.path(namespace), labelSelector=selector)
+    owned = [pod for pod in pods if is_active(pod) and (controller_of(pod) or {}).get("uid") == owner["uid"]]
+    return owned, controller["spec"]["replicas"]
+
+
+def is_ready(pod: Json) -> bool:
+    conditions = pod.get("status", {}).get("conditions", ())
+    return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+
+
+def wait_for_no_surplus(api: Api, namespace: str, owner: Json) -> bool:
+    def settled() -> bool:
+        pods, wanted = replicas_of(api, namespace, owner)
+        return len(pods) <= wanted
+
+    return poll_until(settled, _SETTLE_SECONDS)

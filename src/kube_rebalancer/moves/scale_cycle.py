@@ -1,0 +1,97 @@
+"""ScaleCycle: mark the pod, scale down by one, see it go, and scale back.
+
+The record is a pair of labels. An annotation would be copied to the ReplicaSet and stay there.
+"""
+
+import re
+
+import msgspec
+
+from kube_rebalancer.cluster.api import Api, Json
+from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.workloads import Deployment
+from kube_rebalancer.moves import marks
+from kube_rebalancer.moves.evict import Evict
+from kube_rebalancer.moves.marks import Mark, UnreadableRecord
+from kube_rebalancer.moves.outcome import MoveEnded, Outcome
+
+_SCALE_DOWN_SECONDS = 30
+
+
+class ScaleCycle(Evict):
+    def start(self) -> Pod:
+        api, feed = self.site.api, self.site.feed
+        # Scaling ignores budgets. A dry-run eviction asks them, and any webhook that guards evictions.
+        self.evict_if_whole(dry_run=True)
+        if not marks.mark_first_to_go(api, self.path, self.pod.uid):
+            raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
+        # The controller learns of the cost from a watch like ours, and must do so before it scales.
+        self.wait(self._is_marked, Outcome.API_ERROR, "the deletion cost did not show")
+        before = {each["metadata"]["uid"] for each in self.require_whole()}
+        scaled = api.amend(self._deployment_path, self._scale_down)
+        if scaled is None:
+            raise MoveEnded(Outcome.DEFERRED, "the Deployment was deleted")
+
+        def remaining() -> set[str]:
+            return {pod.uid for pod in feed.owned_by(self.owner["uid"]) if pod.active}
+
+        went = feed.wait_for(lambda: before - remaining(), _SCALE_DOWN_SECONDS)
+        restored = restore_count(api, self._deployment_path)
+        if restored is None or restored["metadata"]["generation"] != scaled["metadata"]["generation"] + 1:
+            raise MoveEnded(Outcome.WORKLOAD_CHANGED, "the Deployment was changed")
+        self.workload = msgspec.convert(restored, Deployment)
+        if self.pod.uid not in went:
+            raise MoveEnded(Outcome.WRONG_POD, f"scaling down removed {'another pod' if went else 'no pod'}")
+        self.await_creation()
+        return self.await_binding()
+
+    def undo(self) -> str:
+        restore_count(self.site.api, self._deployment_path)
+        marks.unmark_first_to_go(self.site.api, self.path)
+        return ""
+
+    @property
+    def _deployment_path(self) -> str:
+        return kinds.DEPLOYMENT.path(*self.workload.key)
+
+    def _is_marked(self) -> bool:
+        pod = self.site.feed.latest(self.pod)
+        return pod is None or names.MOVE_LABEL in pod.labels
+
+    def _scale_down(self, current: Json) -> Json | None:
+        if marks.mark_of(current) == Mark.SCALED_DOWN:
+            return None
+        deployment = msgspec.convert(current, Deployment)
+        self.require_unchanged(deployment, Outcome.DEFERRED)
+        if owner := deployment.count_owner:
+            raise MoveEnded(Outcome.DEFERRED, f"{owner} owns the replica count")
+        count = deployment.spec.replicas
+        labels = {names.MOVE_LABEL: Mark.SCALED_DOWN.value, names.RESTORE_LABEL: f"v{marks.FORMAT}.{count}"}
+        return {"metadata": {"labels": labels}, "spec": {"replicas": count - 1}}
+
+
+def restore_count(api: Api, path: str) -> Json | None:
+    """Scales back up, unless someone else has set the count since: then theirs stands."""
+
+    def change(current: Json) -> Json | None:
+        if marks.mark_of(current) != Mark.SCALED_DOWN:
+            return None
+        patch: Json = {"metadata": {"labels": {names.MOVE_LABEL: None, names.RESTORE_LABEL: None}}}
+        if (count := count_to_restore(current)) is not None:
+            patch["spec"] = {"replicas": count}
+        return patch
+
+    return api.amend(path, change)
+
+
+def count_to_restore(current: Json) -> int | None:
+    record = current["metadata"]["labels"].get(names.RESTORE_LABEL, "")
+    found = re.fullmatch(rf"v{marks.FORMAT}\.([0-9]{{1,9}})", record)
+    if not found:
+        title = marks.title_of(kinds.DEPLOYMENT, current)
+        raise UnreadableRecord(f"{title} has {names.RESTORE_LABEL}={record}, which this release cannot read")
+    deployment = msgspec.convert(current, Deployment)
+    # Whoever writes the field becomes its manager, even if they arrive back at our number.
+    only_ours = all(each.manager == names.PRODUCT for each in deployment.metadata.managed_fields)
+    return int(found[1]) if only_ours and deployment.spec.replicas == int(found[1]) - 1 else None

@@ -1,0 +1,1 @@
+"""One run: plan, move, verify. Shared by the operator and `apply`."""

@@ -1,0 +1,102 @@
+"""One move in flight: carries it through, or undoes it, and reports how it went."""
+
+import logging
+from collections.abc import Callable
+
+from msgspec.structs import asdict
+
+from kube_rebalancer.cluster.api import has_status
+from kube_rebalancer.cluster.events import post_event
+from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.moves.evict import Evict
+from kube_rebalancer.moves.move import Move, Site
+from kube_rebalancer.moves.outcome import MoveEnded, Outcome
+from kube_rebalancer.moves.scale_cycle import ScaleCycle
+from kube_rebalancer.moves.steering import Steer, Switchboard
+from kube_rebalancer.moves.surge import Surge
+from kube_rebalancer.planning.judge import Proposal
+from kube_rebalancer.planning.plan import describe_move
+from kube_rebalancer.run.result import MoveResult
+from kube_rebalancer.scheduler.forecast import Certainty
+
+logger = logging.getLogger(__name__)
+
+
+class Flight:
+    def __init__(
+        self, site: Site, proposal: Proposal, node_names: list[str], switchboard: Switchboard | None
+    ) -> None:
+        self.proposal = proposal
+        self.planned = describe_move(proposal, node_names)
+        self.mispredicted = False
+        self.ended: MoveEnded | None = None
+        """Set once it is known that the move will not count as a success."""
+        pod, workload = proposal.candidate.pod, proposal.candidate.mobility.workload.object
+        self.move: Move
+        if proposal.strategy == Strategy.SURGE:
+            steered = switchboard and proposal.certainty == Certainty.STEERED
+            self.move = Surge(
+                site, pod, workload, Steer(switchboard, self.planned.to) if switchboard and steered else None
+            )
+        else:
+            self.move = (Evict if proposal.strategy == Strategy.EVICT else ScaleCycle)(site, pod, workload)
+
+    @property
+    def workload_key(self) -> str:
+        return self.proposal.candidate.mobility.workload.key
+
+    @property
+    def bound(self) -> bool:
+        return bool(self.move.replacement and self.move.replacement.node)
+
+    def start(self) -> None:
+        self._attempt(self.move.start)
+
+    def complete(self) -> MoveResult:
+        """Runs in a thread of its own, since nearly all of it is waiting."""
+        # After a bad landing that cannot be taken back, the workload must still be whole before we go on.
+        if self.bound and not (self.ended and self.move.reversible):
+            self._attempt(self.move.finish)
+        message = "; ".join(filter(None, (str(self.ended), self._undo()))) if self.ended else ""
+        replacement = self.move.replacement
+        result = MoveResult(
+            **asdict(self.planned),
+            outcome=self.ended.outcome if self.ended else Outcome.MOVED,
+            landed_on=replacement.node if replacement else "",
+            replacement=replacement.name if replacement else "",
+            mispredicted=self.mispredicted,
+            message=message,
+        )
+        self._announce(result)
+        return result
+
+    def _attempt(self, step: Callable[[], object]) -> None:
+        try:
+            step()
+        except MoveEnded as ended:
+            self.ended = self.ended or ended
+        except RebalancerError as error:
+            self.ended = MoveEnded(
+                Outcome.NOT_PERMITTED if has_status(error, 403) else Outcome.API_ERROR, str(error)
+            )
+
+    def _undo(self) -> str:
+        try:
+            return self.move.undo()
+        except RebalancerError as error:
+            return f"not yet undone: {error}"
+
+    def _announce(self, result: MoveResult) -> None:
+        logger.log(logging.WARNING if result.outcome.failed else logging.INFO, "%s", result.summary())
+        metadata = self.move.workload.metadata
+        post_event(
+            self.move.site.api,
+            self.move.kind,
+            name=metadata.name,
+            namespace=metadata.namespace,
+            uid=metadata.uid,
+            reason="Rebalanced" if result.outcome == Outcome.MOVED else f"Rebalance{result.outcome}",
+            message=f"{result.summary()} (reason for the move: {result.reason})",
+            warning=result.outcome.failed,
+        )

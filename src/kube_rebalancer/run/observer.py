@@ -1,0 +1,21 @@
+"""How the caller follows a run, and stops it."""
+
+from kube_rebalancer.planning.plan import Move
+from kube_rebalancer.run.result import MoveResult, Stop
+
+
+class Observer:
+    """Called from the run's own thread."""
+
+    def should_stop(self) -> Stop | None:
+        """Asked before each move. Moves in flight then finish, and no more start."""
+        return None
+
+    def move_started(self, move: Move) -> None:
+        pass
+
+    def move_ended(self, result: MoveResult) -> None:
+        pass
+
+    def planned(self, seconds: float) -> None:
+        pass

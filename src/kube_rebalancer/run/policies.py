@@ -1,0 +1,27 @@
+"""Which policy applies, and which others have a prior claim on its nodes."""
+
+from collections.abc import Iterable
+
+from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.policy import Policy, parse_policy
+
+
+def seniority(policy: Policy) -> tuple[bool, str, str]:
+    created = policy.metadata.creation_timestamp
+    return created is None, str(created), policy.name
+
+
+def older_live_policies(policy: Policy, stored: Iterable[Json]) -> tuple[Policy, ...]:
+    """A suspended or invalid policy keeps its nodes: neither is an invitation to another to move them."""
+    others = (claim for each in stored if (claim := _claim(each)) and claim.name != policy.name)
+    live = (each for each in others if not each.dry_run and not each.metadata.deletion_timestamp)
+    return tuple(sorted((each for each in live if seniority(each) < seniority(policy)), key=seniority))
+
+
+def _claim(stored: Json) -> Policy | None:
+    selector = (stored.get("spec") or {}).get("nodeSelector")
+    try:
+        return parse_policy({"metadata": stored["metadata"], "spec": {"nodeSelector": selector}})
+    except InputError:
+        return None

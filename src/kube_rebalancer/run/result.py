@@ -1,0 +1,81 @@
+"""What a run did, as `apply` and the policy's status show it."""
+
+from datetime import datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from msgspec.structs import asdict
+
+from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.moves.outcome import Outcome
+from kube_rebalancer.planning.plan import Imbalance, Move
+
+
+class Ending(StrEnum):
+    COMPLETED = "Completed"
+    MOVE_LIMIT = "MoveLimit"
+    TOO_MANY_FAILURES = "TooManyFailures"
+    SCHEDULER_DISAGREES = "SchedulerDisagrees"
+    MAINTENANCE = "Maintenance"
+    WINDOW_CLOSED = "WindowClosed"
+    SUSPENDED = "Suspended"
+    DRY_RUN = "DryRun"
+    POLICY_CHANGED = "PolicyChanged"
+    INTERRUPTED = "Interrupted"
+    DECLINED = "Declined"
+    ERROR = "Error"
+
+
+class Stop(NamedTuple):
+    ending: Ending
+    message: str
+
+
+class MoveResult(Move, kw_only=True):
+    outcome: Outcome
+    landed_on: str = ""
+    replacement: str = ""
+    mispredicted: bool = False
+    message: str = ""
+
+    def summary(self) -> str:
+        route = f"{self.source} -> {self.landed_on or self.to}"
+        detail = f": {self.message}" if self.message else ""
+        return f"{self.namespace}/{self.pod} {route} by {self.strategy}: {self.outcome}{detail}"
+
+
+class Counts(Record):
+    moved: int
+    failed: int
+    abandoned: int
+    """Given up through no fault: deferred, overtaken by a change, interrupted, or missed by sampling."""
+    mispredicted: int
+
+
+class RunResult(Document):
+    start_time: datetime
+    end_time: datetime
+    trigger: str
+    result: Ending
+    message: str
+    imbalance: Imbalance
+    counts: Counts
+    moves: list[MoveResult]
+
+    @property
+    def succeeded(self) -> bool:
+        troubled = (Ending.TOO_MANY_FAILURES, Ending.SCHEDULER_DISAGREES, Ending.INTERRUPTED, Ending.ERROR)
+        return not self.counts.failed and self.result not in troubled
+
+    def summary(self) -> str:
+        tallies = (
+            f"{count} {name}" for name, count in asdict(self.counts).items() if count or name == "moved"
+        )
+        change = f"imbalance {self.imbalance.before:g} -> {self.imbalance.after:g} points"
+        return f"{', '.join(tallies)}; {change}. {self.result}: {self.message}."
+
+
+def count_outcomes(moves: list[MoveResult]) -> Counts:
+    moved = sum(move.outcome == Outcome.MOVED for move in moves)
+    failed = sum(move.outcome.failed for move in moves)
+    return Counts(moved, failed, len(moves) - moved - failed, sum(move.mispredicted for move in moves))
