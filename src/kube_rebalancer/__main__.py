@@ -1,0 +1,3 @@
+from kube_rebalancer.cli.main import main
+
+main()

@@ -1,0 +1,1 @@
+"""The command line. Commands import lazily, so that `--help` is quick."""

@@ -1,0 +1,81 @@
+"""Drains a node in the sandbox, returns it, and shows the operator putting things right."""
+
+import msgspec
+
+from kube_rebalancer.cli.example import RETURNED, shop_objects
+from kube_rebalancer.cluster.api import MERGE_PATCH, Json
+from kube_rebalancer.cluster.reader import read_view
+from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.planning.plan import Plan, make_plan
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.report import tables
+from kube_rebalancer.report.text import Printer
+from kube_rebalancer.run.result import RunResult
+from kube_rebalancer.sandbox.admin import Admin
+from kube_rebalancer.sandbox.control_plane import Sandbox
+
+_POLICY = {
+    "apiVersion": names.API_VERSION,
+    "kind": kinds.POLICY.name,
+    "metadata": {"name": "demo", "annotations": {names.DRY_RUN: "true"}},
+    # The defaults wait for minutes, as suits a real cluster.
+    "spec": {"trigger": {"settle": "1s"}, "limits": {"minOverlap": "1s"}, "protect": {"minPodAge": "0s"}},
+}
+_POLICY_PATH = kinds.POLICY.path(name="demo")
+
+
+def run_demo() -> None:
+    out = Printer()
+    out.heading("1. Starting a real Kubernetes control plane on loopback, and a small shop in it")
+    with Sandbox() as sandbox:
+        admin = Admin(sandbox)
+        admin.create(shop_objects())
+        admin.install_operator()
+        admin.await_settled()
+        _show_loads(out, admin)
+
+        out.heading(f"2. Draining {RETURNED}, then returning it. Kubernetes leaves it empty")
+        admin.drain([RETURNED])
+        admin.await_settled()
+        admin.uncordon([RETURNED])
+        _show_loads(out, admin)
+
+        out.heading("3. Starting the operator with a policy in dry-run. Its preview, from status.plan:")
+        admin.start_operator()
+        admin.create([_POLICY])
+        tables.show_plan(out, msgspec.convert(_await_status(admin, "plan"), Plan))
+
+        out.heading("4. Removing the dry-run annotation. Each replacement serves before the old pod goes")
+        admin.api.write(
+            "PATCH", _POLICY_PATH, {"metadata": {"annotations": {names.DRY_RUN: None}}}, MERGE_PATCH
+        )
+        result = msgspec.convert(_await_status(admin, "lastRun"), RunResult)
+        for move in result.moves:
+            tables.show_move_result(out, move)
+
+        out.heading("5. The result")
+        admin.await_settled()
+        _show_loads(out, admin)
+        tables.show_run(out, result)
+        if not result.succeeded:
+            raise RebalancerError(f"the run did not succeed: {result.message}")
+
+
+def _await_status(admin: Admin, field: str) -> Json:
+    def status() -> Json:
+        if words := admin.sandbox.processes.last_words("operator"):
+            raise RebalancerError(f"the operator exited: {words}")
+        return dict(admin.api.get(_POLICY_PATH).get("status", {}))
+
+    admin.wait(lambda: field in status(), f"status.{field}")
+    return dict(status()[field])
+
+
+def _show_loads(out: Printer, admin: Admin) -> None:
+    view = read_view(admin.api)
+    plan = make_plan(view.snapshot, PolicySpec(), Situation(now=view.taken_at))
+    rows = ((node.name, out.bar(node.before["cpu"]), out.bar(node.before["memory"])) for node in plan.nodes)
+    out.table(("NODE", "CPU REQUESTED", "MEMORY REQUESTED"), rows)
+    out.line(f"Imbalance: {plan.imbalance.before:g} points")

@@ -1,0 +1,128 @@
+"""Gathers what a command works on: a cluster, live or saved, and the policy that applies."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from kube_rebalancer.cli.output import tell
+from kube_rebalancer.cluster.api import Api, ApiError, Json
+from kube_rebalancer.cluster.completeness import check_complete
+from kube_rebalancer.cluster.connect import connect
+from kube_rebalancer.cluster.cooldown_store import load_cooldowns
+from kube_rebalancer.cluster.reader import read_policies, read_view
+from kube_rebalancer.cluster.saved import read_policy_file, read_saved
+from kube_rebalancer.cluster.view import View
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.errors import InputError, quoted
+from kube_rebalancer.model.policy import Policy, parse_policy
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.run.policies import older_live_policies
+
+Wanted = Sequence[kinds.Kind[ApiObject]]
+_POLICY_SUFFIXES = (".yaml", ".yml", ".json", ".gz")
+
+
+@dataclass(kw_only=True)
+class Inputs:
+    view: View
+    policy: Policy
+    policy_title: str
+    older_policies: tuple[Policy, ...] = ()
+    api: Api | None = None
+
+    def situation(self, *, steering: bool = False, ignore_cooldowns: bool = False) -> Situation:
+        cooldowns = {} if ignore_cooldowns else self.view.cooldowns
+        return Situation(
+            now=self.view.taken_at, cooldowns=cooldowns, steering=steering, older_policies=self.older_policies
+        )
+
+
+@dataclass(kw_only=True)
+class Source:
+    kubeconfig: str | None = None
+    context: str | None = None
+    files: list[str] = field(default_factory=list)
+    example: bool = False
+
+    def connect(self) -> Api:
+        return connect(self.kubeconfig, self.context)
+
+    def gather(self, choice: str | None, wanted: Wanted = kinds.PLANNING_KINDS) -> Inputs:
+        if [*self.files, choice].count("-") > 1:
+            raise InputError("standard input can be read only once")
+        # A wrong policy file is reported before the cluster is even contacted.
+        from_file = read_policy_file(choice) if choice and _is_file(choice) else None
+        view, api = self.read(wanted)
+        if from_file:
+            inputs = Inputs(view=view, policy=from_file, policy_title=f"the policy in {choice}", api=api)
+        elif stored := _pick(view.policies, choice):
+            policy = _parse_stored(stored)
+            older = older_live_policies(policy, view.policies)
+            inputs = Inputs(
+                view=view,
+                policy=policy,
+                policy_title=f"the policy {policy.name}",
+                older_policies=older,
+                api=api,
+            )
+        else:
+            inputs = Inputs(view=view, policy=Policy(), policy_title="the default policy", api=api)
+        tell(f"Using {inputs.policy_title}.")
+        return inputs
+
+    def read(self, wanted: Wanted = kinds.PLANNING_KINDS) -> tuple[View, Api | None]:
+        api = None
+        if self.example and self.files:
+            raise InputError("--example and -f cannot be used together")
+        if self.example:
+            from kube_rebalancer.cli.example import example_view
+
+            view = example_view()
+        elif self.files:
+            saved = read_saved(self.files)
+            check_complete(saved, wanted)
+            view = saved.view
+        else:
+            api = self.connect()
+            view = _read_live(api, wanted)
+        for warning in view.warnings:
+            tell(warning)
+        return view, api
+
+
+def _read_live(api: Api, wanted: Wanted) -> View:
+    view = read_view(api, wanted)
+    view.policies = read_policies(api)
+    if kinds.DEPLOYMENT in wanted:
+        try:
+            view.cooldowns = load_cooldowns(api)
+        except ApiError as error:
+            if error.status != 403:
+                raise
+            view.warnings.append(f"Cooldowns are left out, as reading them is {error}")
+    return view
+
+
+def _is_file(choice: str) -> bool:
+    looks_like_one = choice == "-" or "/" in choice or choice.endswith(_POLICY_SUFFIXES)
+    return looks_like_one or (len(choice) < 255 and Path(choice).is_file())
+
+
+def _pick(policies: list[Json], name: str | None) -> Json | None:
+    by_name = {each.get("metadata", {}).get("name", ""): each for each in policies}
+    if name is not None and name not in by_name:
+        known = f"; there is {', '.join(sorted(by_name))}" if by_name else ""
+        raise InputError(f"there is no file or RebalancePolicy named {quoted(name)}{known}")
+    if name is None and len(by_name) > 1:
+        raise InputError(
+            f"there are several policies ({', '.join(sorted(by_name))}); choose one with --policy"
+        )
+    return by_name[name] if name is not None else next(iter(by_name.values()), None)
+
+
+def _parse_stored(stored: Json) -> Policy:
+    try:
+        return parse_policy(stored)
+    except InputError as error:
+        raise InputError(f"RebalancePolicy {stored['metadata']['name']}: {error}") from None

@@ -1,0 +1,241 @@
+"""The commands. Each imports what it needs when it runs."""
+
+import gc
+import logging
+import os
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from kube_rebalancer import __version__
+from kube_rebalancer.cli import options
+from kube_rebalancer.cli.options import OUTPUT, DataOutput, LogFormat, Output, PlanOutput
+from kube_rebalancer.model.errors import InputError, RebalancerError
+
+if TYPE_CHECKING:
+    from kube_rebalancer.cli.inputs import Source
+
+_EXIT_MOVES_FOUND = 3
+
+app = typer.Typer(
+    add_completion=False, rich_markup_mode=None, context_settings={"help_option_names": ["-h", "--help"]}
+)
+
+
+@app.callback(invoke_without_command=True)
+def root(
+    call: typer.Context,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+    version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
+) -> None:
+    """Rebalances a Kubernetes cluster after a drain, starting each replacement first."""
+    if version or not call.invoked_subcommand:
+        print(f"kube-rebalancer {__version__}" if version else call.get_help())
+        raise typer.Exit
+
+
+@app.command()
+def demo() -> None:
+    """Drain and return a node in a local sandbox, and watch the operator rebalance it."""
+    from kube_rebalancer.cli.demo import run_demo
+
+    run_demo()
+
+
+@app.command()
+def nodes(
+    call: typer.Context,
+    output: Annotated[Output, OUTPUT] = Output.TABLE,
+    policy: options.PolicyChoice = None,
+    files: options.Files = None,
+    example: options.Example = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Show each node's capacity, what is reserved, and what pods request."""
+    from kube_rebalancer.cli.output import emit
+    from kube_rebalancer.model import kinds
+    from kube_rebalancer.planning.usage import report_nodes
+    from kube_rebalancer.report.tables import show_nodes
+
+    inputs = _source(call).gather(policy, (kinds.NODE, kinds.POD))
+    emit(report_nodes(inputs.view.snapshot, inputs.policy.spec, inputs.situation()), output, show_nodes)
+
+
+@app.command()
+def plan(
+    call: typer.Context,
+    output: Annotated[PlanOutput, OUTPUT] = PlanOutput.TABLE,
+    policy: options.PolicyChoice = None,
+    files: options.Files = None,
+    example: options.Example = False,
+    check: Annotated[bool, typer.Option("--check", help="Exit with 3 if there are moves.")] = False,
+    steering: options.Steering = False,
+    ignore_cooldowns: options.IgnoreCooldowns = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Show the moves that would restore the balance, and why the other pods stay."""
+    from kube_rebalancer.cli.output import emit, write
+    from kube_rebalancer.planning.plan import make_plan
+    from kube_rebalancer.report.tables import show_plan
+
+    gc.disable()  # Everything that is read lives until the process ends, so collecting only costs time.
+    inputs = _source(call).gather(policy)
+    situation = inputs.situation(steering=steering, ignore_cooldowns=ignore_cooldowns)
+    result = make_plan(inputs.view.snapshot, inputs.policy.spec, situation)
+    if output == PlanOutput.HTML:
+        from kube_rebalancer.report.html import to_html
+
+        write(to_html(result, policy=inputs.policy_title, taken_at=inputs.view.taken_at))
+    else:
+        emit(result, output, show_plan)
+    if check and result.moves:
+        raise typer.Exit(_EXIT_MOVES_FOUND)
+
+
+@app.command()
+def explain(
+    call: typer.Context,
+    pod: Annotated[str, typer.Argument(metavar="NAMESPACE/POD")],
+    output: Annotated[Output, OUTPUT] = Output.TABLE,
+    policy: options.PolicyChoice = None,
+    files: options.Files = None,
+    example: options.Example = False,
+    steering: options.Steering = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Show, node by node, why a pod fits or not, and whether it would be moved."""
+    from kube_rebalancer.cli.output import emit
+    from kube_rebalancer.planning.explain import explain_pod
+    from kube_rebalancer.report.tables import show_explanation
+
+    namespace, _, name = pod.partition("/")
+    if not (namespace and name):
+        raise InputError(f"name the pod as NAMESPACE/POD, such as default/{namespace or name}")
+    inputs = _source(call).gather(policy)
+    situation = inputs.situation(steering=steering)
+    result = explain_pod(inputs.view.snapshot, inputs.policy.spec, situation, namespace=namespace, name=name)
+    emit(result, output, show_explanation)
+
+
+@app.command()
+def apply(
+    call: typer.Context,
+    output: Annotated[Output, OUTPUT] = Output.TABLE,
+    policy: options.PolicyChoice = None,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    ignore_cooldowns: options.IgnoreCooldowns = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Rebalance once, with nothing installed in the cluster."""
+    from kube_rebalancer.cli import acting
+
+    acting.apply(_source(call), policy, output=output, confirmed=yes, ignore_cooldowns=ignore_cooldowns)
+
+
+@app.command()
+def snapshot(
+    call: typer.Context,
+    destination: Annotated[str, typer.Argument(metavar="[FILE]", help="Compressed if it ends in .gz.")] = "-",
+    output: Annotated[DataOutput | None, OUTPUT] = None,
+    files: options.Files = None,
+    example: options.Example = False,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Save what planning needs, without env values, commands or unrelated annotations."""
+    from kube_rebalancer.cli.saving import save_snapshot
+
+    save_snapshot(_source(call), destination, output)
+
+
+@app.command()
+def recover(
+    call: typer.Context,
+    output: Annotated[Output, OUTPUT] = Output.TABLE,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only list what would be undone.")] = False,
+    stop_operator: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMESPACE/DEPLOYMENT", help="First scale the operator to zero, to uninstall it."
+        ),
+    ] = None,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Undo whatever an interrupted run left behind."""
+    from kube_rebalancer.cli import acting
+
+    acting.recover_cluster(_source(call), output=output, dry_run=dry_run, stop_operator=stop_operator)
+
+
+@app.command()
+def operator(
+    call: typer.Context,
+    health_addr: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics.")
+    ] = None,
+    webhook_addr: Annotated[
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve /steer, and steer.")
+    ] = None,
+    webhook_cert_dir: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="Holds tls.crt and tls.key.")
+    ] = None,
+    log_format: Annotated[LogFormat, typer.Option(help="One JSON object a line, or text.")] = LogFormat.TEXT,
+    kubeconfig: options.Kubeconfig = None,
+    context: options.Context = None,
+) -> None:
+    """Watch the nodes, and carry out the cluster's RebalancePolicies."""
+    from kube_rebalancer.cli.process import catching_signals, start_logging
+    from kube_rebalancer.operator.main import Endpoints, operate
+
+    start_logging(as_json=log_format == LogFormat.JSON)
+    endpoints = Endpoints.parse(health_addr, webhook_addr, webhook_cert_dir)
+    api = _source(call).connect()
+    with catching_signals() as interrupt:
+        operate(api, endpoints, interrupt)
+
+
+def _source(call: typer.Context) -> "Source":
+    """Reads the flags that say where the cluster is. Like kubectl's, they may precede the command."""
+    from kube_rebalancer.cli.inputs import Source
+
+    own, outer = call.params, call.find_root().params
+    return Source(
+        kubeconfig=own["kubeconfig"] or outer["kubeconfig"],
+        context=own["context"] or outer["context"],
+        files=list(own.get("files") or ()),
+        example=own.get("example", False),
+    )
+
+
+def main() -> None:
+    # Our matrices are tiny, and a BLAS thread for each core would cost time and memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    logging.getLogger().addHandler(logging.NullHandler())
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        sys.exit(app(standalone_mode=False, prog_name=_program_name()))
+    except RebalancerError as error:
+        _fail(str(error), error.exit_code)
+    except typer.TyperException as error:
+        _fail(f"{error.format_message().rstrip('.')}; see --help", InputError.exit_code)
+    except (KeyboardInterrupt, typer.Abort):
+        _fail("interrupted", 130)
+
+
+def _program_name() -> str:
+    return "kubectl rebalance" if Path(sys.argv[0]).stem == "kubectl-rebalance" else "kube-rebalancer"
+
+
+def _fail(message: str, exit_code: int) -> None:
+    from kube_rebalancer.report.text import plain
+
+    print(f"error: {plain(message)}", file=sys.stderr)
+    sys.exit(exit_code)

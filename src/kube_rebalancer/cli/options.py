@@ -1,0 +1,60 @@
+"""The flags that several commands share."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+
+class Output(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+
+
+class PlanOutput(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+    HTML = "html"
+
+
+class DataOutput(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+
+
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+OUTPUT = typer.Option("--output", "-o", help="The format of the result.")
+
+Kubeconfig = Annotated[
+    str | None,
+    typer.Option(
+        metavar="FILE", help="Otherwise KUBECONFIG, then the pod's service account, then ~/.kube/config."
+    ),
+]
+Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig's context to use.")]
+PolicyChoice = Annotated[
+    str | None,
+    typer.Option(
+        "--policy", metavar="FILE|NAME", help="Otherwise the cluster's only policy, or the defaults."
+    ),
+]
+Files = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--filename",
+        "-f",
+        metavar="FILE",
+        help="Work offline, on a snapshot or kubectl's output. Repeatable; - is stdin.",
+    ),
+]
+Example = Annotated[bool, typer.Option("--example", help="Use a built-in cluster.")]
+Steering = Annotated[bool, typer.Option("--steering", help="Plan as an operator with steering would.")]
+IgnoreCooldowns = Annotated[
+    bool, typer.Option("--ignore-cooldowns", help="Include workloads that were moved lately.")
+]

@@ -1,0 +1,1 @@
+"""The in-cluster process: triggers, status, health, metrics and the webhook."""

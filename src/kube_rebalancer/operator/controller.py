@@ -1,0 +1,130 @@
+"""The one loop that acts: it takes the Lease, recovers, and tends each policy in turn."""
+
+import logging
+import threading
+import time
+from contextlib import suppress
+
+from kube_rebalancer.cluster.api import Api, Json
+from kube_rebalancer.cluster.lease import Lease, LeaseLost
+from kube_rebalancer.cluster.listing import pages
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.operator.leader_label import label_leader
+from kube_rebalancer.operator.node_log import NodeLog
+from kube_rebalancer.operator.steward import Services, Steward
+from kube_rebalancer.run.run import clean_up
+
+logger = logging.getLogger(__name__)
+
+_TICK_SECONDS = 1
+_RESYNC_SECONDS = 120
+_SWEEP_SECONDS = 5
+# A pod that the webhook gated may be stored as late as the API server's own timeout allows.
+_GATES_MAY_APPEAR_FOR_SECONDS = 90
+
+
+class Controller:
+    def __init__(self, lease: Lease, services: Services) -> None:
+        self._lease = lease
+        self._services = services
+        self._stewards: dict[str, Steward] = {}
+        self._wake = threading.Event()
+        self._policies_changed = True
+        self._needs_recovery = True
+        self._labelled = False
+        self._resynced = self._swept = time.monotonic()
+
+    def wake(self, *, policies_changed: bool = False) -> None:
+        self._policies_changed |= policies_changed
+        self._wake.set()
+
+    def run(self) -> None:
+        try:
+            while not self._services.interrupt.is_set():
+                self._wake.clear()
+                try:
+                    self._tick()
+                except RebalancerError as error:
+                    logger.log(
+                        logging.WARNING if isinstance(error, LeaseLost) else logging.ERROR, "%s", error
+                    )
+                    self._policies_changed = True
+                    self._services.interrupt.wait(_TICK_SECONDS)
+                self._wake.wait(_TICK_SECONDS)
+        finally:
+            self._step_down()
+
+    def _tick(self) -> None:
+        if time.monotonic() - self._resynced > _RESYNC_SECONDS:
+            resync_nodes(self._lease.api, self._services.nodes)
+            self._resynced, self._policies_changed = time.monotonic(), True
+        if not self._lease.held and not self._take_over():
+            return
+        if self._services.switchboard and not self._labelled:
+            label_leader(self._lease.api, leading=True)
+            self._labelled = True
+        self._sweep()
+        if self._policies_changed:
+            self._policies_changed = False
+            self._read_policies()
+        for event, node in self._services.nodes.take_events():
+            for steward in self._stewards.values():
+                steward.note(event, node)
+        for uid, steward in list(self._stewards.items()):
+            if not self._services.interrupt.is_set() and steward.tend():
+                # To the back of the queue, so that a busy policy cannot starve the others.
+                self._stewards[uid] = self._stewards.pop(uid)
+                self._needs_recovery |= steward.in_error
+                self.wake(policies_changed=True)
+                break
+
+    def _take_over(self) -> bool:
+        self._retire(set(self._stewards))
+        for _ in self._services.nodes.take_events():
+            pass  # Gaining the Lease makes a run due anyway.
+        leading = self._lease.try_acquire()
+        self._services.metrics.leader.set(leading)
+        if leading:
+            logger.info("Leading, as %s.", self._lease.identity)
+            self._needs_recovery = self._policies_changed = True
+            self._labelled, self._swept = False, 0
+        return leading
+
+    def _sweep(self) -> None:
+        now, switchboard = time.monotonic(), self._services.switchboard
+        last_claim = switchboard.last_claim if switchboard else None
+        gates_possible = last_claim is not None and now - last_claim < _GATES_MAY_APPEAR_FOR_SECONDS
+        if (self._needs_recovery or gates_possible) and now - self._swept > _SWEEP_SECONDS:
+            self._swept = now
+            try:
+                clean_up(self._lease.api)
+                self._needs_recovery = False
+            except RebalancerError as error:  # Each run tries again first, and reports it in the status.
+                logger.error("%s", error)
+
+    def _read_policies(self) -> None:
+        stored = self._lease.api.items(kinds.POLICY.path())
+        current = {
+            each["metadata"]["uid"]: each for each in stored if "deletionTimestamp" not in each["metadata"]
+        }
+        self._retire(self._stewards.keys() - current.keys())
+        for uid, policy in current.items():
+            if uid not in self._stewards:
+                self._stewards[uid] = Steward(self._services, policy)
+            self._stewards[uid].update(policy, stored)
+
+    def _retire(self, uids: set[str]) -> None:
+        for uid in uids:
+            self._services.metrics.remove_policy(self._stewards.pop(uid).name)
+
+    def _step_down(self) -> None:
+        if self._lease.held and self._services.switchboard:
+            with suppress(RebalancerError):  # Our successor does the same.
+                clean_up(self._lease.api.impatient())
+                label_leader(self._lease.api.impatient(), leading=False)
+        self._lease.release()
+
+
+def resync_nodes(api: Api, nodes: NodeLog) -> None:
+    nodes.resync(body for page, _ in pages(api, kinds.NODE.path(), Json, size=100) for body in page)

@@ -1,0 +1,102 @@
+"""Starts the operator: checks, endpoints, watchers, and then the controller."""
+
+import logging
+import threading
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from kube_rebalancer import __version__
+from kube_rebalancer.cluster import permissions
+from kube_rebalancer.cluster.api import Api
+from kube_rebalancer.cluster.lease import Lease
+from kube_rebalancer.cluster.reader import is_served
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.errors import InputError, RebalancerError
+from kube_rebalancer.moves.steering import Switchboard
+from kube_rebalancer.operator import watchers, webhook
+from kube_rebalancer.operator.controller import Controller, resync_nodes
+from kube_rebalancer.operator.metrics import Metrics
+from kube_rebalancer.operator.node_log import NodeLog
+from kube_rebalancer.operator.serving import Answer, parse_address, serve
+from kube_rebalancer.operator.steward import Services
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    health: tuple[str, int] | None
+    webhook: tuple[tuple[str, int], webhook.Certificate] | None
+
+    @classmethod
+    def parse(cls, health: str | None, webhook_address: str | None, certificates: Path | None) -> "Endpoints":
+        if bool(webhook_address) != bool(certificates):
+            raise InputError("--webhook-addr and --webhook-cert-dir go together")
+        hook = None
+        if webhook_address and certificates:
+            hook = parse_address(webhook_address), webhook.Certificate(certificates)
+        return cls(parse_address(health) if health else None, hook)
+
+
+def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event) -> None:
+    _check_cluster(api, steering=endpoints.webhook is not None)
+    lease, ready = Lease(api, "operator"), threading.Event()
+    switchboard = Switchboard() if endpoints.webhook else None
+    services = Services(
+        api=lease.api, nodes=NodeLog(), metrics=Metrics(), interrupt=interrupt, switchboard=switchboard
+    )
+    if endpoints.health:
+        _serve_health(endpoints.health, services, ready)
+    if endpoints.webhook and switchboard:
+        address, certificate = endpoints.webhook
+        serve(address, {("POST", "/steer"): partial(webhook.review, switchboard)}, certificate.wrap)
+    resync_nodes(api, services.nodes)
+    controller = Controller(lease, services)
+    failures: list[str] = []
+
+    def watch() -> None:
+        # An operator that can no longer see must not look alive.
+        try:
+            watchers.watch(api, services.nodes, controller, identity=lease.identity)
+            failures.append("they stopped")
+        except BaseException as error:
+            failures.append(repr(error))
+        interrupt.set()
+
+    threading.Thread(target=watch, name="kopf", daemon=True).start()
+    ready.set()
+    logger.info(
+        "kube-rebalancer %s is watching %s (Kubernetes %s).", __version__, api.host, api.server_version
+    )
+    controller.run()
+    if failures:
+        raise RebalancerError(f"the watches on nodes and policies failed: {failures[0]}")
+
+
+def _check_cluster(api: Api, *, steering: bool) -> None:
+    if api.configuration.tls_server_name:
+        raise InputError("the operator cannot use a kubeconfig with tls-server-name; the other commands can")
+    if not is_served(api, kinds.POLICY):
+        raise RebalancerError(
+            "the RebalancePolicy CRD is not installed; apply config/crd/rebalancepolicies.yaml"
+        )
+    permissions.require(api, permissions.to_operate(steering=steering))
+
+
+def _serve_health(address: tuple[str, int], services: Services, ready: threading.Event) -> None:
+    def readiness(_: bytes) -> Answer:
+        return (
+            Answer(200, b"ok\n")
+            if ready.is_set() and not services.interrupt.is_set()
+            else Answer(503, b"not ready\n")
+        )
+
+    def metrics(_: bytes) -> Answer:
+        return Answer(200, generate_latest(services.metrics.registry), CONTENT_TYPE_LATEST)
+
+    # The process ends when either of its halves does, so answering at all shows that it is alive.
+    routes = {"/healthz": lambda _: Answer(200, b"ok\n"), "/readyz": readiness, "/metrics": metrics}
+    serve(address, {("GET", path): route for path, route in routes.items()})

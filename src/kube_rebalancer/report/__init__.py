@@ -1,0 +1,1 @@
+"""Tables, JSON, YAML and HTML."""

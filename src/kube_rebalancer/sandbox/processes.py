@@ -1,0 +1,74 @@
+"""Child processes that cannot outlive their owner."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+LOOPBACK = "127.0.0.1"
+
+
+class Processes:
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix="kube-rebalancer-"))
+        self._running: dict[str, subprocess.Popen[bytes]] = {}
+        reaper = [sys.executable, "-I", str(Path(__file__).with_name("reaper.py")), str(self.folder)]
+        self._reaper = subprocess.Popen(reaper, stdin=subprocess.PIPE, start_new_session=True)
+
+    def start(
+        self, name: str, command: Sequence[str | Path], environment: Mapping[str, str] | None = None
+    ) -> subprocess.Popen[bytes]:
+        self.stop(name)
+        with self.log_of(name).open("wb") as log:
+            # A session of its own keeps Ctrl-C from ending the control plane under the others' feet.
+            process = self._running[name] = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                env={**isolated_environment(), **(environment or {})},
+                start_new_session=True,
+            )
+        self._tell_reaper(f"+{process.pid}")
+        return process
+
+    def stop(self, name: str) -> None:
+        if process := self._running.pop(name, None):
+            process.kill()
+            process.wait()
+            self._tell_reaper(f"-{process.pid}")
+
+    def log_of(self, name: str) -> Path:
+        return self.folder / f"{name}.log"
+
+    def last_words(self, name: str) -> str | None:
+        """The end of a process's log, if it has exited."""
+        if self._running[name].poll() is None:
+            return None
+        return " ".join(self.log_of(name).read_text(errors="replace").splitlines()[-2:]) or "no output"
+
+    def close(self) -> None:
+        for name in reversed(list(self._running)):
+            self.stop(name)
+        self._reaper.communicate()
+
+    def _tell_reaper(self, line: str) -> None:
+        if self._reaper.stdin:
+            self._reaper.stdin.write(f"{line}\n".encode())
+            self._reaper.stdin.flush()
+
+
+def isolated_environment() -> dict[str, str]:
+    """Ours, less anything that could lead a child to another cluster or through a proxy."""
+    kept = {key: value for key, value in os.environ.items() if not key.startswith(("KUBERNETES_", "ETCD_"))}
+    return {**kept, "KUBECONFIG": os.devnull, "NO_PROXY": LOOPBACK, "no_proxy": LOOPBACK}
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
+        return [each.getsockname()[1] for each in sockets]
