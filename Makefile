@@ -1,0 +1,37 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+.PHONY: install demo test lint manifests chaos oracle bench
+
+install: $(VENV)/installed
+
+$(VENV)/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(BIN)/kube-rebalancer demo
+
+test: install
+	$(BIN)/pytest $(ARGS)
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy --strict src
+	$(BIN)/lint-imports
+
+manifests: install
+	$(BIN)/python deploy/render.py
+
+chaos: install
+	$(BIN)/pytest tests/cluster/test_crashes.py -k random --kills=100 $(ARGS)
+
+oracle: install
+	$(BIN)/pytest -s tests/oracle --oracle-pods=2500 --kubernetes=1.31.4 $(ARGS)
+	$(BIN)/pytest -s tests/oracle --oracle-pods=2500 --kubernetes=1.34.3 --first-seed=1000 $(ARGS)
+
+bench: install
+	$(BIN)/python -m benchmarks $(if $(DESCHEDULER),--descheduler=$(DESCHEDULER)) $(ARGS)

@@ -1,0 +1,74 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kube-rebalancer
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "kube-rebalancer.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "kube-rebalancer.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "kube-rebalancer.selector" . | nindent 8 }}
+        {{- with .Values.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
+      annotations:
+        kube-rebalancer.io/skip: "true"
+        {{- with .Values.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
+    spec:
+      {{- include "kube-rebalancer.pod" . | nindent 6 }}
+      terminationGracePeriodSeconds: 60
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels: {{- include "kube-rebalancer.selector" . | nindent 12 }}
+      containers:
+      - name: operator
+        {{- include "kube-rebalancer.container" . | nindent 8 }}
+        args:
+        - operator
+        - --health-addr=:8080
+        - --log-format={{ .Values.logFormat }}
+        {{- if .Values.steering.enabled }}
+        - --webhook-addr=:9443
+        - --webhook-cert-dir=/etc/kube-rebalancer/tls
+        {{- end }}
+        env:
+        - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+        - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+        ports:
+        - {name: metrics, containerPort: 8080}
+        {{- if .Values.steering.enabled }}
+        - {name: webhook, containerPort: 9443}
+        {{- end }}
+        startupProbe:
+          httpGet: {path: /healthz, port: metrics}
+          periodSeconds: 2
+          failureThreshold: 60
+        livenessProbe:
+          httpGet: {path: /healthz, port: metrics}
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: metrics}
+          timeoutSeconds: 5
+      {{- if .Values.steering.enabled }}
+        volumeMounts:
+        - {name: tls, mountPath: /etc/kube-rebalancer/tls, readOnly: true}
+      volumes:
+      - {name: tls, secret: {secretName: kube-rebalancer-webhook}}
+      {{- end }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kube-rebalancer
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "kube-rebalancer.labels" . | nindent 4 }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels: {{- include "kube-rebalancer.selector" . | nindent 6 }}

@@ -1,0 +1,50 @@
+image:
+  # No image is published. Build the Dockerfile, push it to your registry, and name it here.
+  repository: kube-rebalancer
+  tag: ""  # The chart's appVersion, if empty.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# One leads, and the other stands by to undo its moves should its node be drained.
+replicas: 2
+logFormat: text  # text or json
+resources:
+  requests: {cpu: 50m, memory: 192Mi}
+  limits: {memory: 1Gi}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
+podAnnotations: {}
+podLabels: {}
+
+namespace:
+  # Renders the Namespace itself, for `helm template`. With `helm install`, use --create-namespace.
+  create: false
+
+rbac:
+  # Set this on OpenShift, or wherever OwnerReferencesPermissionEnforcement is on. Surge needs it there.
+  ownerReferencesEnforcement: false
+
+admissionPolicy:
+  # Confines the service account's writes to the few fields that moves use.
+  enabled: true
+
+defaultPolicy:
+  enabled: false
+  name: default
+  dryRun: true
+  spec: {}
+
+steering:
+  enabled: false
+  # Has cert-manager issue and renew the webhook's certificate. Otherwise Helm makes one for ten years.
+  certManager: false
+
+monitoring:
+  serviceMonitor: false
+  prometheusRule: false
+  # A ConfigMap that Grafana's sidecar picks up.
+  dashboard: false
+  # For all three, such as the label by which your Prometheus selects them.
+  labels: {}

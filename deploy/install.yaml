@@ -1,0 +1,529 @@
+# Rendered from deploy/chart by `make manifests`. Change the chart, not this file.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: rebalancepolicies.kube-rebalancer.io
+spec:
+  group: kube-rebalancer.io
+  scope: Cluster
+  names:
+    kind: RebalancePolicy
+    listKind: RebalancePolicyList
+    plural: rebalancepolicies
+    singular: rebalancepolicy
+    shortNames: [rbp]
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
+    - {name: Imbalance, type: number, jsonPath: .status.imbalance}
+    - {name: Balance, type: string, jsonPath: '.status.conditions[?(@.type=="Balanced")].reason'}
+    - {name: Progress, type: string, jsonPath: '.status.conditions[?(@.type=="Progressing")].reason'}
+    - {name: Planned, type: integer, jsonPath: .status.plan.moveCount}
+    - {name: Moved, type: integer, jsonPath: .status.lastRun.counts.moved}
+    - {name: Last Run, type: date, jsonPath: .status.lastRun.endTime}
+    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    schema:
+      openAPIV3Schema:
+        description: Says which nodes to keep in balance, when, and what may be moved to do it.
+        type: object
+        properties:
+          apiVersion: {type: string}
+          kind: {type: string}
+          metadata: {type: object}
+          spec:
+            description: An empty spec is a good policy.
+            type: object
+            default: {}
+            properties:
+              suspend:
+                description: Starts no more moves. Those in flight finish.
+                type: boolean
+                default: false
+              nodeSelector:
+                description: The nodes to balance. All, if empty.
+                type: object
+                properties: &selector
+                  matchLabels:
+                    type: object
+                    additionalProperties: {type: string}
+                  matchExpressions:
+                    type: array
+                    maxItems: 256
+                    items:
+                      type: object
+                      required: [key, operator]
+                      properties:
+                        key: {type: string, minLength: 1, maxLength: 317}
+                        operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                        values:
+                          type: array
+                          items: {type: string}
+                      x-kubernetes-validations:
+                      - rule: "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)"
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+              namespaceSelector:
+                description: The namespaces whose pods may move. The others still count as load.
+                type: object
+                properties: *selector
+              podSelector:
+                description: The pods that may move. The others still count as load.
+                type: object
+                properties: *selector
+              strategy:
+                description: How a pod is replaced. Auto is Surge where that is safe, and otherwise Evict.
+                type: string
+                enum: [Auto, Surge, Evict, ScaleCycle]
+                default: Auto
+              balance:
+                description: What counts as balanced.
+                type: object
+                default: {}
+                properties:
+                  resources:
+                    description: The resources whose requests are balanced.
+                    type: array
+                    minItems: 1
+                    maxItems: 16
+                    items: &name {type: string, minLength: 1, maxLength: 317}
+                    default: [cpu, memory]
+                  tolerancePoints:
+                    description: The gap between two nodes, in percent of allocatable, that is left alone.
+                    type: integer
+                    minimum: 1
+                    maximum: 100
+                    default: 10
+                  poolBy:
+                    description: Node label keys. Nodes that differ in one are balanced separately.
+                    type: array
+                    maxItems: 16
+                    items: *name
+                  spreadReplicas:
+                    description: Also separate replicas that share a node or zone needlessly.
+                    type: boolean
+                    default: true
+                  repairRules:
+                    description: Also move pods that break their affinity or spread rules.
+                    type: boolean
+                    default: true
+              trigger:
+                description: When a run starts.
+                type: object
+                default: {}
+                properties:
+                  events:
+                    description: The node events that make a run due.
+                    type: array
+                    items: {type: string, enum: [NodeReturned, NodeAdded]}
+                    default: [NodeReturned, NodeAdded]
+                  settle:
+                    description: How long no selected node must have been under maintenance.
+                    type: string
+                    maxLength: 72
+                    pattern: &duration '^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$'
+                    x-kubernetes-validations: &upToAYear
+                    - {rule: "duration(self) <= duration('8760h')", message: must be at most 8760h}
+                    default: 5m
+                  maxWait:
+                    description: The longest that maintenance can delay a run that is due.
+                    type: string
+                    maxLength: 72
+                    pattern: *duration
+                    x-kubernetes-validations: *upToAYear
+                    default: 2h
+                  interval:
+                    description: Also run this often.
+                    type: string
+                    maxLength: 72
+                    pattern: *duration
+                    x-kubernetes-validations: &secondToAYear
+                    - rule: "duration(self) >= duration('1s') && duration(self) <= duration('8760h')"
+                      message: must be from 1s to 8760h
+                  windows:
+                    description: When moves may start. Always, if empty.
+                    type: array
+                    maxItems: 32
+                    items:
+                      type: object
+                      required: [start, end]
+                      properties:
+                        days:
+                          description: The days on which it opens. Every day, if empty.
+                          type: array
+                          items: {type: string, enum: [Mon, Tue, Wed, Thu, Fri, Sat, Sun]}
+                        start: {type: string, pattern: &clock '^([01][0-9]|2[0-3]):[0-5][0-9]$'}
+                        end:
+                          description: If it is not after the start, it is on the next day.
+                          type: string
+                          pattern: *clock
+                        timeZone:
+                          type: string
+                          minLength: 1
+                          maxLength: 64
+                          default: UTC
+                          x-kubernetes-validations:
+                          - rule: "self != 'Local' && !self.contains(':') && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0"
+                            message: must be a time zone such as Europe/Paris
+              limits:
+                description: How much a run may do.
+                type: object
+                default: {}
+                properties:
+                  maxMoves:
+                    description: Moves in one run.
+                    type: integer
+                    minimum: 1
+                    maximum: 100000
+                    default: 500
+                  maxConcurrent:
+                    description: Moves in flight at once.
+                    type: integer
+                    minimum: 1
+                    maximum: 100
+                    default: 10
+                  readyTimeout:
+                    description: How long a replacement may take to be scheduled, and then to be Ready.
+                    type: string
+                    maxLength: 72
+                    pattern: *duration
+                    x-kubernetes-validations: *secondToAYear
+                    default: 10m
+                  minOverlap:
+                    description: In a Surge, how long both pods serve, for load balancers to catch up.
+                    type: string
+                    maxLength: 72
+                    pattern: *duration
+                    x-kubernetes-validations: *upToAYear
+                    default: 10s
+                  cooldown:
+                    description: Before a later run touches a workload again. Doubles on each failure.
+                    type: string
+                    maxLength: 72
+                    pattern: *duration
+                    x-kubernetes-validations: *upToAYear
+                    default: 30m
+              protect:
+                description: Which pods are left alone.
+                type: object
+                default: {}
+                properties:
+                  minPodAge:
+                    description: Younger pods wait.
+                    type: string
+                    maxLength: 72
+                    pattern: *duration
+                    x-kubernetes-validations: *upToAYear
+                    default: 1m
+                  disposableVolumes:
+                    description: Names of emptyDir volumes that may be lost.
+                    type: array
+                    maxItems: 256
+                    items: *name
+              allow:
+                description: Protections to lift.
+                type: array
+                items:
+                  type: string
+                  enum: [Downtime, LocalStorage, StatefulSets, Devices, SystemCritical, ConsolidatedNodes]
+          status:
+            type: object
+            properties:
+              observedGeneration: {type: integer, format: int64}
+              conditions:
+                type: array
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys: [type]
+                items:
+                  type: object
+                  required: [type, status, reason, message, lastTransitionTime]
+                  properties:
+                    type: {type: string}
+                    status: {type: string, enum: ["True", "False", Unknown]}
+                    reason: {type: string}
+                    message: {type: string}
+                    lastTransitionTime: {type: string, format: date-time}
+                    observedGeneration: {type: integer, format: int64}
+              imbalance:
+                description: The worst pool's fullest minus emptiest node, in points, at the last plan.
+                type: number
+              dueSince: {type: string, format: date-time}
+              lastHandledRun:
+                description: The last value of the run annotation that was acted on.
+                type: string
+              plan:
+                description: What a run would do now, as `plan -o json` prints it.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              lastRun:
+                description: The last run, as `apply -o json` prints it.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              history:
+                description: The last ten runs in brief, newest first.
+                type: array
+                items:
+                  type: object
+                  x-kubernetes-preserve-unknown-fields: true
+---
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: kube-rebalancer
+  labels:
+    pod-security.kubernetes.io/enforce: restricted
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: kube-rebalancer
+  namespace: kube-rebalancer
+  labels:
+    app.kubernetes.io/name: kube-rebalancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-rebalancer
+      app.kubernetes.io/component: operator
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: kube-rebalancer
+  namespace: kube-rebalancer
+  labels:
+    app.kubernetes.io/name: kube-rebalancer
+    app.kubernetes.io/version: "0.1.0"
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: kube-rebalancer
+  labels:
+    app.kubernetes.io/name: kube-rebalancer
+    app.kubernetes.io/version: "0.1.0"
+rules:
+# Reading, to plan and to follow a run.
+- {apiGroups: [""], resources: [nodes, namespaces], verbs: [list, watch]}
+- {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [deployments, statefulsets], verbs: [get, list, watch]}
+- {apiGroups: [apps], resources: [replicasets], verbs: [get, list]}
+- {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+- {apiGroups: [""], resources: [services, limitranges, resourcequotas], verbs: [list]}
+- {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [list]}
+- {apiGroups: [storage.k8s.io], resources: [storageclasses, csinodes, volumeattachments], verbs: [list]}
+- {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
+- {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list]}
+- {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list]}
+- {apiGroups: [kube-rebalancer.io], resources: [rebalancepolicies], verbs: [get, list, watch]}
+# Moving.
+- {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+- {apiGroups: [""], resources: [pods], verbs: [patch]}
+- {apiGroups: [apps], resources: [deployments], verbs: [patch]}
+# Reporting.
+- {apiGroups: [kube-rebalancer.io], resources: [rebalancepolicies/status], verbs: [patch]}
+- {apiGroups: [""], resources: [events], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: kube-rebalancer
+  labels:
+    app.kubernetes.io/name: kube-rebalancer
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-rebalancer}
+subjects:
+- {kind: ServiceAccount, name: kube-rebalancer, namespace: kube-rebalancer}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: kube-rebalancer
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: kube-rebalancer
+    app.kubernetes.io/version: "0.1.0"
+rules:
+- {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-rebalancer], verbs: [get, update]}
+- {apiGroups: [""], resources: [configmaps], verbs: [create]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [kube-rebalancer-cooldowns], verbs: [get, update]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: kube-rebalancer
+  namespace: kube-system
+  labels:
+    app.kubernetes.io/name: kube-rebalancer
+    app.kubernetes.io/version: "0.1.0"
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-rebalancer}
+subjects:
+- {kind: ServiceAccount, name: kube-rebalancer, namespace: kube-rebalancer}
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: kube-rebalancer-metrics
+  namespace: kube-rebalancer
+  labels:
+    app.kubernetes.io/name: kube-rebalancer
+    app.kubernetes.io/component: operator
+spec:
+  clusterIP: None
+  selector:
+    app.kubernetes.io/name: kube-rebalancer
+    app.kubernetes.io/component: operator
+  ports:
+  - {name: metrics, port: 8080, targetPort: metrics}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: kube-rebalancer
+  namespace: kube-rebalancer
+  labels:
+    app.kubernetes.io/name: kube-rebalancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  replicas: 2
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: kube-rebalancer
+      app.kubernetes.io/component: operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: kube-rebalancer
+        app.kubernetes.io/component: operator
+      annotations:
+        kube-rebalancer.io/skip: "true"
+    spec:
+      serviceAccountName: kube-rebalancer
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile: {type: RuntimeDefault}
+      terminationGracePeriodSeconds: 60
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: kube-rebalancer
+            app.kubernetes.io/component: operator
+      containers:
+      - name: operator
+        image: "kube-rebalancer:0.1.0"
+        imagePullPolicy: IfNotPresent
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}
+        resources:
+          limits:
+            memory: 1Gi
+          requests:
+            cpu: 50m
+            memory: 192Mi
+        args:
+        - operator
+        - --health-addr=:8080
+        - --log-format=text
+        env:
+        - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+        - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+        ports:
+        - {name: metrics, containerPort: 8080}
+        startupProbe:
+          httpGet: {path: /healthz, port: metrics}
+          periodSeconds: 2
+          failureThreshold: 60
+        livenessProbe:
+          httpGet: {path: /healthz, port: metrics}
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: metrics}
+          timeoutSeconds: 5
+---
+# RBAC can only grant `patch` on whole objects. This narrows it to the fields that moves use.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: kube-rebalancer
+  labels:
+    app.kubernetes.io/name: kube-rebalancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE, DELETE]}
+    - {apiGroups: [apps], apiVersions: [v1], resources: [deployments], operations: [UPDATE]}
+  matchConditions:
+  - name: our-service-account
+    expression: request.userInfo.username == "system:serviceaccount:kube-rebalancer:kube-rebalancer"
+  variables:
+  - {name: deleting, expression: request.operation == "DELETE"}
+  - {name: pod, expression: request.resource.resource == "pods"}
+  validations:
+  - expression: "!variables.deleting"
+    message: kube-rebalancer may evict pods, but not delete them
+  - expression: |-
+      variables.deleting ||
+      [[dyn(object.spec), dyn(oldObject.spec)], [dyn(oldObject.spec), dyn(object.spec)]].all(pair,
+        pair[0].all(key, key in ["schedulingGates","replicas"] || (key in pair[1] && pair[0][key] == pair[1][key])))
+    message: kube-rebalancer may change nothing in a spec but its own scheduling gate and the replica count
+  - expression: |-
+      variables.deleting ||
+      dyn(oldObject.spec).?schedulingGates.orValue([]).all(gate,
+        gate.name == "kube-rebalancer.io/steering" || gate in dyn(object.spec).?schedulingGates.orValue([]))
+    message: kube-rebalancer may remove no scheduling gate but its own
+  - expression: |-
+      variables.pod || (request.namespace == "kube-rebalancer" && request.name == "kube-rebalancer") ||
+      dyn(object.spec).replicas == dyn(oldObject.spec).replicas ||
+      (dyn(object.spec).replicas > 0 && dyn(object.spec).replicas - dyn(oldObject.spec).replicas in [-1, 1])
+    message: kube-rebalancer may scale a Deployment only by one, and never to zero
+  - expression: |-
+      variables.deleting ||
+      [[dyn(object.metadata.?labels.orValue({})), dyn(oldObject.metadata.?labels.orValue({}))], [dyn(oldObject.metadata.?labels.orValue({})), dyn(object.metadata.?labels.orValue({}))]].all(pair,
+        pair[0].all(key, key in ["kube-rebalancer.io/move","kube-rebalancer.io/restore","kube-rebalancer.io/leader"] || (key in pair[1] && pair[0][key] == pair[1][key])))
+    message: kube-rebalancer may change no label but its own
+  - expression: |-
+      variables.deleting ||
+      [[dyn(object.metadata.?annotations.orValue({})), dyn(oldObject.metadata.?annotations.orValue({}))], [dyn(oldObject.metadata.?annotations.orValue({})), dyn(object.metadata.?annotations.orValue({}))]].all(pair,
+        pair[0].all(key, key in ["kube-rebalancer.io/move-record","controller.kubernetes.io/pod-deletion-cost"] || (key in pair[1] && pair[0][key] == pair[1][key])))
+    message: kube-rebalancer may change no annotation but its record and the deletion cost
+  - expression: |-
+      variables.deleting ||
+      object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([])
+    message: kube-rebalancer may not change finalizers
+  - expression: |-
+      variables.deleting ||
+      [[object.metadata.?ownerReferences.orValue([]), oldObject.metadata.?ownerReferences.orValue([])],
+       [oldObject.metadata.?ownerReferences.orValue([]), object.metadata.?ownerReferences.orValue([])]].all(pair,
+        pair[0].all(owner, owner in pair[1] || (variables.pod && owner.kind in ["ReplicaSet", "Deployment"] &&
+          [object, oldObject].exists(pod, "kube-rebalancer.io/move" in pod.metadata.?labels.orValue({})))))
+    message: kube-rebalancer may only pass a marked pod between a ReplicaSet and a Deployment
+  - expression: |-
+      variables.deleting || !variables.pod ||
+      [[dyn(object.status), dyn(oldObject.status)], [dyn(oldObject.status), dyn(object.status)]].all(pair,
+        pair[0].all(key, key in ["nominatedNodeName"] || (key in pair[1] && pair[0][key] == pair[1][key])))
+    message: kube-rebalancer may change nothing in a pod's status but the nominated node
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: kube-rebalancer
+  labels:
+    app.kubernetes.io/name: kube-rebalancer
+    app.kubernetes.io/version: "0.1.0"
+spec:
+  policyName: kube-rebalancer
+  validationActions: [Deny]
