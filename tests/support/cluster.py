@@ -1,0 +1,325 @@
+"""The sandbox, with the verbs that tests use."""
+
+import contextlib
+import json
+import urllib.request
+from collections import Counter
+
+import yaml
+
+from kube_rebalancer.cluster.api import MERGE_PATCH
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.sandbox.admin import Admin
+from kube_rebalancer.sandbox.processes import free_ports
+from tests.support import builders, commands
+from tests.support.builders import OURS
+
+SCENARIOS = commands.ROOT / "tests" / "scenarios"
+LEASE = kinds.LEASE.path("kube-system", "kube-rebalancer")
+COOLDOWNS = kinds.CONFIG_MAP.path("kube-system", "kube-rebalancer-cooldowns")
+_CONTROLLERS = (
+    kinds.DEPLOYMENT,
+    kinds.STATEFUL_SET,
+    kinds.Resource("DaemonSet", "apps/v1", "daemonsets"),
+    kinds.Resource("Job", "batch/v1", "jobs"),
+    kinds.REPLICA_SET,
+)
+_KEPT = ("Namespace", "CustomResourceDefinition")
+
+
+def load_scenario(name):
+    return yaml.load((SCENARIOS / f"{name}.yaml").read_text(), yaml.CSafeLoader)
+
+
+class Cluster(Admin):
+    def __init__(self, sandbox):
+        super().__init__(sandbox)
+        self.kubelet = sandbox.kubelet
+        self.operators = {}
+        self._created = set()
+
+    # Setting the scene.
+
+    def add(self, *objects):
+        stored = []
+        for item in objects:
+            path = self.path_of(item)
+            if item["kind"] in _KEPT and self.api.find(path):
+                continue
+            if item["kind"] not in _KEPT:
+                self._created.add(path)
+            stored += self.create([{key: value for key, value in item.items() if key != "on"}])
+        return stored
+
+    def path_of(self, item):
+        return self.resource_of(item).path(
+            item["metadata"].get("namespace", "default"), item["metadata"]["name"]
+        )
+
+    def arrange(self, *objects, profile=None):
+        """Creates objects with each workload's pods where its `on` says, then starts a scheduler that knows it all."""
+        self.sandbox.processes.stop("kube-scheduler")
+        self.add(*objects)
+        for workload in (item for item in objects if item.get("on")):
+            for node in Counter(workload["on"]).elements():
+                self._bind_one(workload["metadata"], node)
+        self.sandbox.start_scheduler(profile)
+        self.await_settled()
+        self.wait(
+            lambda: all(each["status"]["phase"] == "Bound" for each in self.api.items(kinds.CLAIM.path())),
+            "claims",
+        )
+        self.wait(
+            lambda: all(each["status"].get("used") for each in self.api.items(kinds.QUOTA.path())), "quotas"
+        )
+
+    def play(self, scenario):
+        objects = scenario["objects"]
+        self.arrange(*(each for each in objects if each["kind"] == "Node"))
+        self.add(*(each for each in objects if each["kind"] != "Node"))
+        self.await_settled()
+        for step in scenario["steps"]:
+            self.drain(step.get("drain", []))
+            self.await_settled()
+            self.uncordon(step.get("uncordon", []))
+
+    def patch(self, path, patch):
+        return self.api.write("PATCH", path, patch, MERGE_PATCH)
+
+    def set_status(self, kind, name, status, namespace="default"):
+        self.patch(f"{kind.path(namespace, name)}/status", {"status": status})
+
+    def scale(self, name, replicas):
+        self.kubectl("scale", f"deployment/{name}", f"--replicas={replicas}")
+
+    def evict(self, pod):
+        eviction = builders.resource("policy/v1", "Eviction", pod["metadata"]["name"])
+        self.api.write(
+            "POST",
+            f"{kinds.POD.path(pod['metadata']['namespace'], pod['metadata']['name'])}/eviction",
+            eviction,
+        )
+
+    def grant(self, *rules):
+        """Adds to what the operator's service account may do."""
+        group, name = "rbac.authorization.k8s.io", f"extra-{len(self._created)}"
+        account = {"kind": "ServiceAccount", "name": "kube-rebalancer", "namespace": "kube-rebalancer"}
+        role = {"apiGroup": group, "kind": "ClusterRole", "name": name}
+        self.add(
+            builders.resource(f"{group}/v1", "ClusterRole", name, rules=list(rules)),
+            builders.resource(f"{group}/v1", "ClusterRoleBinding", name, roleRef=role, subjects=[account]),
+        )
+
+    def refusal(self, method, path, body, content_type="application/json"):
+        """Why the API server would refuse a write, if it would."""
+        try:
+            self.api.impatient().write(method, path, body, content_type, dryRun="All")
+        except RebalancerError as error:
+            return str(error)
+        return None
+
+    def _bind_one(self, workload, node):
+        def unbound():
+            path = kinds.POD.path(workload["namespace"])
+            return self.api.items(
+                path, labelSelector=f"app={workload['name']}", fieldSelector="spec.nodeName="
+            )
+
+        name = self.until(unbound, f"a pod of {workload['name']}")[0]["metadata"]["name"]
+        binding = builders.resource("v1", "Binding", name, target={"kind": "Node", "name": node})
+        self.api.write("POST", f"{kinds.POD.path(workload['namespace'], name)}/binding", binding)
+
+    # Looking.
+
+    def until(self, probe, what, seconds=90):
+        seen = []
+        self.wait(lambda: seen.append(probe()) or seen[-1], what, seconds)
+        return seen[-1]
+
+    def pods(self, app=None):
+        found = self.api.items(kinds.POD.path(), labelSelector=f"app={app}" if app else "")
+        return [each for each in found if "deletionTimestamp" not in each["metadata"]]
+
+    def pod_names(self, app=None):
+        return {each["metadata"]["name"] for each in self.pods(app)}
+
+    def layout(self, app=None):
+        return Counter(each["spec"].get("nodeName") for each in self.pods(app))
+
+    def replicas(self):
+        return {
+            each["metadata"]["name"]: each["spec"]["replicas"]
+            for each in self.api.items(kinds.DEPLOYMENT.path())
+        }
+
+    def handed_over(self):
+        return [
+            each
+            for each in self.pods()
+            if each["metadata"].get("labels", {}).get(OURS + "move") == "handed-over"
+        ]
+
+    def await_surge(self, app):
+        """The old pod and its replacement, once that is bound."""
+        old = self.until(self.handed_over, "a handover")[0]
+        count = self.replicas()[app] + 1
+        self.wait(
+            lambda: self.layout(app).total() == count and None not in self.layout(app), "the replacement"
+        )
+        return old
+
+    def traces(self):
+        """Whatever a move could have left behind."""
+        marks = (OURS + "move", OURS + "restore", OURS + "steering", "pod-deletion-cost")
+        found = []
+        for kind in (kinds.POD, kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.NODE):
+            for item in self.api.items(kind.path()):
+                metadata = {**item["metadata"], "managedFields": None}
+                text = json.dumps([metadata, item["spec"]])
+                owners = [each["kind"] for each in metadata.get("ownerReferences", [])]
+                if any(mark in text for mark in marks) or (kind is kinds.POD and "Deployment" in owners):
+                    found.append(f"{kind.name} {metadata['name']}")
+        return found
+
+    def assert_whole(self, replicas):
+        self.await_settled()
+        assert self.traces() == []
+        assert self.replicas() == replicas
+        assert {app: len(self.pods(app)) for app in replicas} == replicas
+
+    def events(self, name):
+        return self.api.items(
+            kinds.EVENT.path(), fieldSelector=f"involvedObject.name={name},source=kube-rebalancer"
+        )
+
+    def cooldowns(self):
+        stored = self.api.find(COOLDOWNS)
+        return json.loads(stored["data"]["cooldowns.json"])["workloads"] if stored else {}
+
+    # The command line.
+
+    def kubectl(self, *arguments, **options):
+        flags = [f"--kubeconfig={self.sandbox.kubeconfig}", f"--cache-dir={self.sandbox.folder / 'kubectl'}"]
+        return commands.run(self.sandbox.programs / "kubectl", *flags, *arguments, **options)
+
+    def cli(self, *arguments, **options):
+        return commands.cli(*arguments, f"--kubeconfig={self.sandbox.kubeconfig}", **options)
+
+    def ask(self, *arguments, code=0, **spec):
+        done = self.cli(
+            *arguments, "--policy=-", "-o", "json", stdin=json.dumps(builders.policy(**spec)), code=code
+        )
+        return json.loads(done.stdout)
+
+    def plan(self, *flags, **spec):
+        return self.ask("plan", *flags, **spec)
+
+    def apply(self, *flags, code=0, **spec):
+        return self.ask("apply", "--yes", *flags, code=code, **spec)
+
+    def start_apply(self, server=None, **spec):
+        path = self.sandbox.folder / "apply-policy.json"
+        path.write_text(json.dumps(builders.policy(**spec)))
+        kubeconfig = self.sandbox.write_kubeconfig("applier", self.sandbox.admin_token, server)
+        arguments = ["apply", "--yes", "-o", "json", f"--policy={path}", f"--kubeconfig={kubeconfig}"]
+        self.operators["apply"] = None
+        return self.sandbox.processes.start("apply", [*commands.COMMAND, *arguments])
+
+    def finish_apply(self, process, code=0):
+        process.wait(120)
+        log = self.log("apply")
+        assert process.returncode == code, log
+        assert "Traceback" not in log
+        return json.JSONDecoder().raw_decode(log[log.index('{\n  "apiVersion"') :])[0]
+
+    # The operator.
+
+    def operate(self, *flags, name="operator", server=None):
+        (port,) = free_ports(1)
+        process = self.start_operator(f"--health-addr=127.0.0.1:{port}", *flags, name=name, server=server)
+        self.operators[name] = port
+        return process
+
+    def endpoint(self, path, name="operator"):
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            with opener.open(f"http://127.0.0.1:{self.operators[name]}{path}", timeout=10) as answer:
+                return answer.read().decode()
+        except OSError:
+            return None
+
+    def metric(self, series, name="operator"):
+        lines = (self.endpoint("/metrics", name) or "").splitlines()
+        return next(
+            (float(line.split()[-1]) for line in lines if line.startswith(f"kube_rebalancer_{series} ")), None
+        )
+
+    def log(self, name="operator"):
+        return self.sandbox.processes.log_of(name).read_text()
+
+    def status(self, name="test"):
+        return self.api.get(kinds.POLICY.path(name=name)).get("status", {})
+
+    def condition(self, kind, name="test"):
+        return next((each for each in self.status(name).get("conditions", []) if each["type"] == kind), {})
+
+    def await_condition(self, kind, reason, name="test"):
+        def holding():
+            found = self.condition(kind, name)
+            return found if found.get("reason") == reason else None
+
+        return self.until(holding, f"{kind} to have the reason {reason}")
+
+    def await_run(self, number=1, name="test", seconds=120):
+        self.wait(lambda: len(self.status(name).get("history", [])) >= number, f"run {number}", seconds)
+        return self.status(name)["lastRun"]
+
+    def annotate(self, annotations, name="test"):
+        marks = {OURS + key: value for key, value in annotations.items()}
+        self.patch(kinds.POLICY.path(name=name), {"metadata": {"annotations": marks}})
+
+    def run_now(self, token="now", name="test"):
+        self.annotate({"run": token}, name)
+        self.wait(lambda: self.status(name).get("lastHandledRun") == token, "the requested run")
+        return self.status(name).get("lastRun")
+
+    def expire_lease(self):
+        """Spares a test the 15 s for which the Lease of a holder that it has killed would last."""
+        if self.api.find(LEASE):
+            self.patch(LEASE, {"spec": {"holderIdentity": ""}})
+
+    def print_operator_logs(self):
+        for name in self.operators:
+            print(f"--- {name}\n{self.log(name)[-6000:]}")
+
+    # Between tests.
+
+    def wipe(self):
+        for name in self.operators:
+            self.sandbox.processes.stop(name)
+        self.operators.clear()
+        self.kubelet.release()
+        self.kubelet.start_delay, self.kubelet.stop_delay = 0.1, 0.5
+        self.wait(self._remove_workloads, "the workloads to go")
+        for path in sorted({*self._created, LEASE, COOLDOWNS}):
+            if self.api.find(path):
+                self.api.write("DELETE", path, {})
+        self.wait(lambda: not any(map(self.api.find, self._created)), "the objects to go")
+        self._created.clear()
+        for each in self.api.items(kinds.EVENT.path(), fieldSelector="source=kube-rebalancer"):
+            self.api.write(
+                "DELETE", kinds.EVENT.path(each["metadata"]["namespace"], each["metadata"]["name"]), {}
+            )
+
+    def _remove_workloads(self):
+        clean = True
+        for kind in (*_CONTROLLERS, kinds.POD):
+            for namespace in {each["metadata"]["namespace"] for each in self.api.items(kind.path())}:
+                clean = False
+                options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+                with contextlib.suppress(
+                    RebalancerError
+                ):  # Too many for one request; the next round goes on.
+                    self.api.impatient().write("DELETE", kind.path(namespace), options)
+        return clean

@@ -1,0 +1,172 @@
+"""Counts ready pods from its own watch. It uses nothing of the product, so it cannot share a mistake."""
+
+import json
+import threading
+import time
+import uuid
+from collections import Counter
+from fractions import Fraction
+
+import urllib3
+
+
+class Witness:
+    """Pods are grouped by their `app` label. Use it as a context; the counts are final once it has ended."""
+
+    def __init__(self, sandbox):
+        self._server = f"https://127.0.0.1:{sandbox.port}"
+        headers = {"Authorization": f"Bearer {sandbox.admin_token}", "Content-Type": "application/json"}
+        self._http = urllib3.PoolManager(
+            ca_certs=str(sandbox.authority), headers=headers, retries=False, maxsize=2
+        )
+        self._sentinel = f"witness-{uuid.uuid4().hex[:8]}"
+        self._serving = {}
+        self._ready = Counter()
+        self._ready_since = {}
+        self._failure = None
+        self.started_on = {}
+        self.removed = []
+        """(app, node) of each pod that was told to go, in order."""
+        self.arrived = []
+        """(app, node) of each new pod, in order."""
+        self.overlaps = []
+        """For each removal, how long before it the app's newest pod had become Ready."""
+        self._gone = set()
+
+    def __enter__(self):
+        pods = self._get("/api/v1/pods")
+        self._deployments = self._deployment_writes()
+        for pod in pods["items"]:
+            self.started_on[pod["metadata"]["uid"]] = pod["spec"].get("nodeName")
+            self._count(pod, deleted=False)
+        self._placed = set(self.started_on)
+        self.at_start, self.fewest, self.most = (
+            Counter(self._ready),
+            Counter(self._ready),
+            Counter(self._ready),
+        )
+        self._thread = threading.Thread(
+            target=self._follow, args=(pods["metadata"]["resourceVersion"],), daemon=True
+        )
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        # Once the watch shows this pod, it has shown everything before it.
+        spec = {
+            "containers": [{"name": "c", "image": "c"}],
+            "schedulingGates": [{"name": "example.com/never"}],
+        }
+        path = "/api/v1/namespaces/default/pods"
+        self._http.request(
+            "POST", self._server + path, json={"metadata": {"name": self._sentinel}, "spec": spec}
+        )
+        self._thread.join(60)
+        self._http.request("DELETE", f"{self._server}{path}/{self._sentinel}")
+        assert not self._failure, self._failure
+        assert not self._thread.is_alive(), "the witness fell behind"
+        now = self._deployment_writes()
+        self.written = sorted(name for name in self._deployments if now.get(name) != self._deployments[name])
+
+    @property
+    def dipped(self):
+        return sorted(app for app, count in self.at_start.items() if self.fewest[app] < count)
+
+    @property
+    def emptied(self):
+        return [app for app in self.dipped if self.fewest[app] == 0]
+
+    @property
+    def wasted(self):
+        """Pods that were removed although their app ended up no less present on that node, or vice versa."""
+        return len(self.removed) - (Counter(self.removed) - Counter(self.arrived)).total()
+
+    def imbalance(self):
+        """Fullest minus emptiest untainted node, in points, on the worse of CPU and memory."""
+        nodes = {
+            n["metadata"]["name"]: n
+            for n in self._get("/api/v1/nodes")["items"]
+            if not n["spec"].get("taints")
+        }
+        used = Counter()
+        for pod in self._get("/api/v1/pods")["items"]:
+            if "deletionTimestamp" not in pod["metadata"]:
+                for name, size in (
+                    pod["spec"]["containers"][0].get("resources", {}).get("requests", {}).items()
+                ):
+                    used[pod["spec"].get("nodeName"), name] += _size(size)
+        gaps = []
+        for name in ("cpu", "memory"):
+            loads = [
+                used[key, name] / _size(node["status"]["allocatable"][name]) for key, node in nodes.items()
+            ]
+            gaps.append(max(loads) - min(loads))
+        return float(100 * max(gaps))
+
+    def _get(self, path):
+        return self._http.request("GET", self._server + path).json()
+
+    def _deployment_writes(self):
+        """Everything about each Deployment but its status, which its controller writes."""
+        writes = {}
+        for each in self._get("/apis/apps/v1/deployments")["items"]:
+            metadata = each["metadata"]
+            managers = [entry for entry in metadata["managedFields"] if entry.get("subresource") != "status"]
+            writes[metadata["name"]] = metadata["generation"], metadata.get("labels"), managers
+        return writes
+
+    def _follow(self, version):
+        deadline = None
+        while deadline is None or time.monotonic() < deadline:
+            url = f"{self._server}/api/v1/pods?watch=true&resourceVersion={version}"
+            try:
+                response = self._http.request("GET", url, preload_content=False)
+                for line in response if response.status == 200 else ():
+                    event, deadline = json.loads(line), None
+                    if event["type"] == "ERROR":
+                        self._failure = f"the witness missed events: {event['object']}"
+                        return
+                    if event["object"]["metadata"]["name"] == self._sentinel:
+                        response.close()
+                        return
+                    self._note(event["object"], event["type"] == "DELETED")
+                    version = event["object"]["metadata"]["resourceVersion"]
+            except (urllib3.exceptions.HTTPError, json.JSONDecodeError):
+                pass
+            deadline = deadline or time.monotonic() + 120
+            time.sleep(0.1)  # The API server is restarting; do not spin on its port.
+        self._failure = "the witness lost the API server"
+
+    def _note(self, pod, deleted):
+        uid, node, app = pod["metadata"]["uid"], pod["spec"].get("nodeName"), _app(pod)
+        self._count(pod, deleted)
+        self.fewest[app] = min(self.fewest[app], self._ready[app])
+        self.most[app] = max(self.most[app], self._ready[app])
+        if node and uid not in self._placed:
+            self._placed.add(uid)
+            self.arrived.append((app, node))
+        if (deleted or "deletionTimestamp" in pod["metadata"]) and uid not in self._gone:
+            self._gone.add(uid)
+            self.removed.append((app, node))
+            self.overlaps.append(time.monotonic() - self._ready_since.get(app, 0))
+
+    def _count(self, pod, deleted):
+        conditions = pod["status"].get("conditions", [])
+        ready = any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
+        serving = ready and not deleted and "deletionTimestamp" not in pod["metadata"]
+        change = serving - self._serving.get(pod["metadata"]["uid"], False)
+        self._serving[pod["metadata"]["uid"]] = serving
+        self._ready[_app(pod)] += change
+        if change > 0:
+            self._ready_since[_app(pod)] = time.monotonic()
+
+
+def _app(pod):
+    return pod["metadata"].get("labels", {}).get("app", "")
+
+
+def _size(text):
+    for suffix, factor in (("m", Fraction(1, 1000)), ("Ki", 2**10), ("Mi", 2**20), ("Gi", 2**30)):
+        if text.endswith(suffix):
+            return int(text.removesuffix(suffix)) * factor
+    return Fraction(text)
