@@ -153,3 +153,12 @@ def piled(apps=2, replicas=2, cpu="500m", **fields):
     """Nodes a and b, with every pod on a."""
     workloads = (deployment(f"app{number}", cpu, on={"a": replicas}, **fields) for number in range(apps))
     return [node("a"), node("b"), *workloads]
+
+
+BIN_PACKING = {
+    "pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}]
+}
+
+
+def singles(count, cpu="400m", memory="800Mi", prefix="one", **fields):
+    return [deployment(f"{prefix}{number}", cpu, memory, on={"a": 1}, **fields) for number in range(count)]

@@ -58,7 +58,7 @@ class Cluster(Admin):
         )
 
     def arrange(self, *objects, profile=None):
-        """Creates objects with each workload's pods where its `on` says, then starts a scheduler that knows it all."""
+        """Puts each workload's pods where its `on` says, then starts a scheduler that knows it all."""
         self.sandbox.processes.stop("kube-scheduler")
         self.add(*objects)
         for workload in (item for item in objects if item.get("on")):
@@ -101,15 +101,29 @@ class Cluster(Admin):
             eviction,
         )
 
-    def grant(self, *rules):
-        """Adds to what the operator's service account may do."""
+    def grant(self, *rules, namespace="kube-rebalancer", name="kube-rebalancer"):
+        """Adds to what a service account may do, and returns once the authoriser knows."""
+        account = {"kind": "ServiceAccount", "name": name, "namespace": namespace}
+        last = rules[-1]
+        plural, _, subresource = last["resources"][0].partition("/")
+        attributes = {
+            "verb": last["verbs"][0],
+            "group": last["apiGroups"][0],
+            "resource": plural,
+            "subresource": subresource,
+        }
+        attributes["name"] = last.get("resourceNames", [""])[0]
+        review = {
+            "spec": {"user": f"system:serviceaccount:{namespace}:{name}", "resourceAttributes": attributes}
+        }
         group, name = "rbac.authorization.k8s.io", f"extra-{len(self._created)}"
-        account = {"kind": "ServiceAccount", "name": "kube-rebalancer", "namespace": "kube-rebalancer"}
         role = {"apiGroup": group, "kind": "ClusterRole", "name": name}
         self.add(
             builders.resource(f"{group}/v1", "ClusterRole", name, rules=list(rules)),
             builders.resource(f"{group}/v1", "ClusterRoleBinding", name, roleRef=role, subjects=[account]),
         )
+        reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
+        self.wait(lambda: self.api.write("POST", reviews, review)["status"]["allowed"], "the permission")
 
     def refusal(self, method, path, body, content_type="application/json"):
         """Why the API server would refuse a write, if it would."""
@@ -192,6 +206,9 @@ class Cluster(Admin):
         return self.api.items(
             kinds.EVENT.path(), fieldSelector=f"involvedObject.name={name},source=kube-rebalancer"
         )
+
+    def lease_holder(self):
+        return self.api.get(LEASE)["spec"]["holderIdentity"]
 
     def cooldowns(self):
         stored = self.api.find(COOLDOWNS)

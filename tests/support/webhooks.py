@@ -34,7 +34,7 @@ def hook(name, url, bundle, failure_policy):
 
 
 def register(cluster, name, url, bundle):
-    """Returns once the API server calls it. A second hook, which fails for a probe pod only, shows when that is."""
+    """Returns once it is in force, which a second hook shows by failing for a probe pod."""
     probe = hook("probe", f"https://127.0.0.1:{cluster.sandbox.port}/no-webhook", bundle, "Fail") | {
         "objectSelector": {"matchLabels": {"probe": name}}
     }

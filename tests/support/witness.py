@@ -45,6 +45,7 @@ class Witness:
             Counter(self._ready),
             Counter(self._ready),
         )
+        self.fewest_in_all = self.most_in_all = self._ready.total()
         self._thread = threading.Thread(
             target=self._follow, args=(pods["metadata"]["resourceVersion"],), daemon=True
         )
@@ -142,6 +143,8 @@ class Witness:
         self._count(pod, deleted)
         self.fewest[app] = min(self.fewest[app], self._ready[app])
         self.most[app] = max(self.most[app], self._ready[app])
+        self.fewest_in_all = min(self.fewest_in_all, self._ready.total())
+        self.most_in_all = max(self.most_in_all, self._ready.total())
         if node and uid not in self._placed:
             self._placed.add(uid)
             self.arrived.append((app, node))

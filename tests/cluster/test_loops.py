@@ -1,0 +1,109 @@
+"""Moves that would achieve nothing, or be undone by someone else."""
+
+import pytest
+
+from tests.support.builders import (
+    BIN_PACKING,
+    OURS,
+    deployment,
+    node,
+    on_nodes,
+    piled,
+    pod,
+    policy,
+    singles,
+    taint,
+)
+from tests.support.commands import moved_apps, outcomes, reasons
+
+
+def test_l1_pods_that_prefer_the_full_node_stay_and_others_move(cluster):
+    fond = singles(6, prefix="fond", affinity=on_nodes("disk", "fast", weight=100))
+    cluster.arrange(node("a", labels={"disk": "fast"}), node("b"), *fond, *singles(2, prefix="free"))
+    assert reasons(cluster.plan(), "fond") == {"WouldReturn"}
+    assert moved_apps(cluster.apply()) == ["free0", "free1"]
+    assert cluster.plan("--ignore-cooldowns")["state"] == "Blocked"
+
+
+def test_l2_one_large_pod_is_not_passed_back_and_forth(cluster):
+    cluster.arrange(node("a"), node("b"), deployment("large", None, "6Gi", on={"a": 1}))
+    plan = cluster.plan()
+    assert (plan["state"], plan["moves"], reasons(plan, "large")) == ("Blocked", [], {"NoGain"})
+
+
+def test_l3_an_uneven_remainder_is_left_alone(cluster):
+    layout = {"a": 3, "b": 2, "c": 2, "d": 2, "e": 2}
+    cluster.arrange(*map(node, layout), deployment("web", "1", on=layout))
+    assert cluster.plan()["moves"] == []
+
+
+def test_l4_room_for_one_gets_one(cluster):
+    cluster.arrange(node("a", "32"), node("b"), deployment("web", "3", on={"a": 10}))
+    assert outcomes(cluster.apply()) == ["Moved"]
+    assert cluster.layout() == {"a": 9, "b": 1}
+
+
+def test_l5_a_replacement_that_lands_back_cools_its_workload_across_restarts(cluster):
+    cluster.arrange(
+        node("a"), node("b"), *singles(1), pod("ballast", "2", "4Gi", on="a"), profile=BIN_PACKING
+    )
+    pods = cluster.pod_names()
+    first = cluster.operate()
+    cluster.add(policy())
+    (move,) = cluster.await_run()["moves"]
+    assert (move["outcome"], move["to"], move["landedOn"]) == ("BadLanding", "b", "a")
+    assert cluster.pod_names() == pods
+    assert cluster.metric('mispredictions_total{policy="test"}') == 1
+    assert cluster.cooldowns()["default/Deployment/one0"]["failures"] == 1
+
+    first.terminate()
+    assert first.wait(30) == 0
+    cluster.operate()
+    assert cluster.await_run(2)["moves"] == []
+    assert reasons(cluster.status()["plan"], "one0") == {"Cooldown"}
+
+    assert outcomes(cluster.run_now()) == ["BadLanding"]
+    assert cluster.cooldowns()["default/Deployment/one0"]["failures"] == 2
+
+
+@pytest.mark.parametrize("strategy", ["Surge", "Evict"])
+def test_a_bin_packing_scheduler_stops_the_run_after_a_few_moves(cluster, strategy):
+    cluster.arrange(node("a"), node("b"), *singles(8), profile=BIN_PACKING)
+    run = cluster.apply(code=1, strategy=strategy, allow=["Downtime"])
+    assert outcomes(run) == ["BadLanding"] * 3
+    assert run["result"] == "SchedulerDisagrees"
+    assert "bin-packing" in run["message"]
+    cluster.assert_whole({f"one{number}": 1 for number in range(8)})
+
+
+def test_l6_l7_marked_and_consolidated_nodes_are_no_destination(cluster):
+    unwelcoming = {
+        "candidate": {"taints": [taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")]},
+        "doomed": {"taints": [taint("ToBeDeletedByClusterAutoscaler")]},
+        "rebooting": {
+            "metadata": {"annotations": {"weave.works/kured-reboot-in-progress": "2026-01-01T00:00:00Z"}}
+        },
+        "queued": {"taints": [taint("weave.works/kured-node-reboot", "PreferNoSchedule")]},
+        "disrupted": {"taints": [taint("karpenter.sh/disrupted")]},
+        "skipped": {"metadata": {"annotations": {OURS + "skip": "true"}}},
+        "karpenter": {"labels": {"karpenter.sh/nodepool": "default"}},
+    }
+    others = [node(name, **marks) for name, marks in unwelcoming.items()]
+    cluster.arrange(*piled(), pod("ballast", "200m", on="b"), *others)
+    pools = {each["name"]: each["pool"] for each in cluster.ask("nodes")["nodes"]}
+    assert pools == {"a": "default", "b": "default", **dict.fromkeys(unwelcoming)}
+    # The scheduler would pick one of them, so nothing may move until it can be steered.
+    plan = cluster.plan()
+    assert (plan["moves"], reasons(plan, "app")) == ([], {"WouldLeavePool"})
+    assert {move["to"] for move in cluster.plan("--steering")["moves"]} == {"b"}
+    assert "karpenter" in {
+        move["to"] for move in cluster.plan("--steering", allow=["ConsolidatedNodes"])["moves"]
+    }
+
+
+def test_l8_gpu_nodes_are_a_pool_of_their_own(cluster):
+    gpu_nodes = [node(name, offers={"nvidia.com/gpu": "1"}) for name in ("gpu1", "gpu2")]
+    cluster.arrange(*piled(), pod("ballast", "200m", on="b"), *gpu_nodes)
+    plan = cluster.plan()
+    assert {pool["name"]: pool["nodes"] for pool in plan["pools"]} == {"default": 2, "nvidia.com/gpu": 2}
+    assert (plan["moves"], reasons(plan, "app")) == ([], {"WouldLeavePool"})

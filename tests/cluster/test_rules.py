@@ -1,0 +1,201 @@
+"""Affinity, anti-affinity, spread and volumes: never broken, and repaired where they are."""
+
+import pytest
+
+from tests.support.builders import (
+    ZONE,
+    apart,
+    container,
+    deployment,
+    mount,
+    near,
+    node,
+    on_nodes,
+    pod,
+    resource,
+    spread,
+    taint,
+    volume,
+)
+from tests.support.commands import moved_apps, outcomes, reasons, staying
+
+
+def purposes(run):
+    assert set(outcomes(run)) == {"Moved"}
+    return [move["reason"] for move in run["moves"]]
+
+
+def test_r1_host_anti_affinity_keeps_a_replica_where_it_is(cluster):
+    solo = deployment("solo", "1", on={"a": 1, "b": 1}, affinity=apart("solo"))
+    cluster.arrange(node("a"), node("b"), solo, deployment("web", "250m", on={"a": 8}))
+    assert set(moved_apps(cluster.apply())) == {"web"}
+    assert cluster.layout("solo") == {"a": 1, "b": 1}
+
+
+def test_the_anti_affinity_of_a_pod_on_the_idle_node_counts_too(cluster):
+    hermit = pod("hermit", on="b", affinity=apart("web"))
+    cluster.arrange(node("a"), node("b"), hermit, deployment("web", "1", on={"a": 3}))
+    explanation = cluster.ask("explain", f"default/{min(cluster.pod_names('web'))}")
+    assert explanation["nodes"][1]["reasons"] == ["node(s) didn't satisfy existing pods anti-affinity rules"]
+    assert cluster.plan()["moves"] == []
+
+
+@pytest.mark.parametrize(
+    ("namespace", "reach"),
+    [
+        ("default", {}),
+        ("data", {"namespaces": ["data"]}),
+        ("data", {"namespaceSelector": {"matchLabels": {"tier": "data"}}}),
+    ],
+    ids=["r2", "r3-namespaces", "r3-namespaceSelector"],
+)
+def test_r2_r3_required_affinity_holds_both_the_followers_and_their_anchor(cluster, namespace, reach):
+    cluster.arrange(
+        resource("v1", "Namespace", "data", metadata={"labels": {"tier": "data"}}),
+        node("a", zone="east"),
+        node("b", zone="west"),
+        deployment("anchor", "500m", on={"a": 1}, namespace=namespace),
+        deployment("follower", "500m", on={"a": 4}, affinity=near("anchor", ZONE, **reach)),
+    )
+    plan = cluster.plan()
+    assert (plan["state"], plan["moves"]) == ("Blocked", [])
+    assert reasons(plan, "follower") == {"WouldReturn"}
+    assert reasons(plan, "anchor") == {"WouldBreakRule"}
+
+
+@pytest.mark.parametrize(
+    ("rule", "purpose"),
+    [
+        ({"affinity": apart("web", weight=100)}, "Preference"),
+        ({"topologySpreadConstraints": spread("web")}, "Preference"),
+        ({"affinity": apart("web")}, "RequiredRule"),
+        ({"topologySpreadConstraints": spread("web", hard=True)}, "RequiredRule"),
+        ({}, "ReplicaSpread"),
+    ],
+    ids=["r4", "soft spread", "required anti-affinity", "hard spread", "no rule"],
+)
+def test_r4_replicas_at_2_1_0_take_one_move_although_requests_look_balanced(cluster, rule, purpose):
+    cluster.arrange(*map(node, "abc"), deployment("web", "10m", on={"a": 2, "b": 1}, **rule))
+    assert cluster.plan(balance={"repairRules": False, "spreadReplicas": False})["state"] == "WithinTolerance"
+    assert purposes(cluster.apply()) == [purpose]
+    assert cluster.layout() == {"a": 1, "b": 1, "c": 1}
+
+
+def test_repairs_are_made_in_order_of_weight(cluster):
+    cluster.arrange(
+        node("a"),
+        node("b", labels={"disk": "fast"}),
+        deployment("crowded", "10m", on={"a": 2}),
+        deployment("fond", "10m", on={"a": 1}, affinity=on_nodes("disk", "fast", weight=10)),
+        deployment("strict", "10m", on={"a": 1}, affinity=on_nodes("disk", "fast")),
+    )
+    run = cluster.apply(limits={"maxConcurrent": 1})
+    assert purposes(run) == ["RequiredRule", "Preference", "ReplicaSpread"]
+    assert cluster.layout() == {"a": 1, "b": 3}
+
+
+@pytest.mark.parametrize("weight", [None, 50])
+def test_a_pod_is_brought_back_to_the_pod_that_it_wants_to_be_near(cluster, weight):
+    anchor = pod("anchor", on="b", metadata={"labels": {"app": "anchor"}})
+    cluster.arrange(
+        node("a"),
+        node("b"),
+        anchor,
+        deployment("web", "10m", on={"a": 1}, affinity=near("anchor", weight=weight)),
+    )
+    assert purposes(cluster.apply()) == ["Preference" if weight else "RequiredRule"]
+    assert cluster.layout("web") == {"b": 1}
+
+
+def test_r5_an_even_spread_over_the_eligible_nodes_is_left_alone(cluster):
+    nodes = [node(name, labels={"tier": "web" if name in "ab" else "other"}) for name in "abcdef"]
+    rules = {"affinity": on_nodes("tier", "web"), "topologySpreadConstraints": spread("web")}
+    cluster.arrange(*nodes, deployment("web", "500m", on={"a": 2, "b": 2}, **rules))
+    assert cluster.plan()["moves"] == []
+
+
+def test_hard_spread_is_judged_without_the_old_pod(cluster):
+    zones = {"a": "x", "b": "y", "c": "z"}
+    web = deployment(
+        "web", "500m", on=dict.fromkeys(zones, 1), topologySpreadConstraints=spread("web", ZONE, hard=True)
+    )
+    cluster.arrange(
+        *(node(name, zone=zone) for name, zone in zones.items()), web, pod("ballast", "2", on="a")
+    )
+    plan = cluster.plan(strategy="Surge")
+    assert plan["moves"] == []
+    assert "WouldBreakRule" in reasons(plan, "web")
+
+
+def test_r6_a_workload_with_a_pending_replica_is_left_alone(cluster):
+    down = node("c", zone="west", taints=[taint("node.kubernetes.io/unreachable")])
+    web = deployment("web", "500m", on={"a": 2}, nodeSelector={})
+    cluster.arrange(node("a", zone="east"), node("b", zone="east"), down, web)
+    cluster.sandbox.processes.stop("kube-scheduler")
+    cluster.scale("web", 3)
+    cluster.wait(lambda: cluster.layout("web")[None], "a Pending replica")
+    cluster.wait(lambda: cluster.plan()["moves"] == [], "the Deployment's status")
+    plan = cluster.plan()
+    assert reasons(plan, "web") == {"WorkloadUnsettled"}
+    assert (plan["state"], plan["moreLater"]) == ("Fixable", True)
+
+
+def test_r7_a_pod_stays_in_the_zone_of_its_volume(cluster):
+    cluster.arrange(
+        node("a", zone="east"),
+        node("b", zone="west"),
+        *volume("data", mode="ReadWriteMany", zone="east"),
+        deployment("web", "1", on={"a": 3}, volumes=mount("data")),
+    )
+    explanation = cluster.ask("explain", f"default/{min(cluster.pod_names())}")
+    assert explanation["nodes"][1]["reasons"] == ["node(s) didn't match PersistentVolume's node affinity"]
+    assert cluster.plan()["moves"] == []
+
+
+def virtual(name, zone):
+    return node(
+        name,
+        "10000",
+        "4Ti",
+        zone=zone,
+        labels={"type": "virtual-kubelet"},
+        taints=[taint("virtual-kubelet.io/provider")],
+    )
+
+
+def test_r8_virtual_nodes_are_outside_the_balance_but_their_pods_count_for_zone_rules(cluster):
+    rival = pod("rival", "1", on="cloud", metadata={"labels": {"app": "rival"}})
+    web = deployment("web", "1", on={"a": 2}, affinity=apart("rival", ZONE))
+    cluster.arrange(node("a", zone="east"), node("b", zone="west"), virtual("cloud", "west"), rival, web)
+    plan = cluster.plan()
+    assert [pool["nodes"] for pool in plan["pools"]] == [2]
+    assert (plan["moves"], reasons(plan, "web")) == ([], {"WouldReturn"})
+
+
+def test_r8_with_only_virtual_nodes_there_are_no_pools_and_explain_still_works(cluster):
+    cluster.arrange(
+        virtual("cloud", "west"),
+        deployment("web", "1", on={"cloud": 1}, tolerations=[{"operator": "Exists"}]),
+    )
+    assert cluster.plan()["state"] == "NoPools"
+    explanation = cluster.ask("explain", f"default/{min(cluster.pod_names())}")
+    assert explanation["landing"] == ["cloud"]
+    assert explanation["skipped"]["message"] == "its node is virtual"
+
+
+def test_a_replacement_that_would_have_to_preempt_is_not_started(cluster):
+    urgent = resource("scheduling.k8s.io/v1", "PriorityClass", "urgent", value=1000)
+    cluster.add(urgent)
+    web = deployment("web", "1", on={"a": 4}, priorityClassName="urgent")
+    cluster.arrange(node("a"), node("b"), web, pod("victim", "3500m", on="b"))
+    plan = cluster.plan()
+    assert (plan["moves"], reasons(plan, "web")) == ([], {"NoFit"})
+
+
+def test_a_host_port_that_is_taken_on_the_idle_node_blocks_the_move(cluster):
+    listener = [container("1", ports=[{"containerPort": 80, "hostPort": 80}])]
+    edge = deployment("edge", on={"a": 1}, containers=listener)
+    cluster.arrange(
+        node("a"), node("b"), edge, pod("other", on="b", containers=listener), pod("ballast", "2", on="a")
+    )
+    assert "didn't have free ports" in staying(cluster.plan(), "edge")[0]["message"]

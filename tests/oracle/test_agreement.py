@@ -1,0 +1,79 @@
+"""Asks our model, then lets the real kube-scheduler decide. They must agree every time."""
+
+import itertools
+import json
+import re
+from collections import Counter
+
+import msgspec
+import pytest
+
+from kube_rebalancer.cluster.api import poll_until
+from kube_rebalancer.cluster.connect import connect
+from kube_rebalancer.cluster.reader import read_view
+from kube_rebalancer.model.pod import ApiPod
+from kube_rebalancer.scheduler import filters
+from kube_rebalancer.scheduler.forecast import forecast
+from kube_rebalancer.scheduler.ledger import Ledger
+from tests.oracle.world import World, prepare
+
+PODS_PER_CLUSTER = 50
+
+
+def verdict_on(cluster, path):
+    """The pod once the scheduler has dealt with it, and its message if it found no node."""
+    pod = {}
+
+    def decided():
+        pod.update(cluster.api.get(path))
+        return bool(pod["status"].get("conditions"))
+
+    assert poll_until(decided, 60), f"the scheduler did not decide on {path}"
+    # What follows the first sentence is about preemption and resource claims.
+    return pod, re.sub(
+        r"(?<=\.) (no new claims|preemption:).*", "", pod["status"]["conditions"][0].get("message", "")
+    )
+
+
+@pytest.mark.timeout(3600)
+def test_the_model_agrees_with_the_real_scheduler(bare_cluster, pytestconfig):
+    cluster, wanted = bare_cluster, pytestconfig.getoption("--oracle-pods")
+    prepare(cluster)
+    api = connect(str(cluster.sandbox.kubeconfig))
+    seen, wordings, disagreements = Counter(), set(), []
+    for seed in itertools.islice(
+        itertools.count(pytestconfig.getoption("--first-seed")), -(-wanted // PODS_PER_CLUSTER)
+    ):
+        world = World(cluster, seed)
+        snapshot = read_view(api).snapshot
+        ledger = Ledger(snapshot)
+        for _ in range(PODS_PER_CLUSTER):
+            (created,) = cluster.create([world.pod()])
+            shape = ledger.shape(snapshot.interner.pod(msgspec.convert(created, ApiPod)))
+            best = [ledger.table.names[node] for node in forecast(ledger, shape).nodes]
+            expected = best or [filters.summary(ledger, shape)]
+            path = cluster.path_of(created)
+            pod, message = verdict_on(cluster, path)
+            real = pod["spec"].get("nodeName") or message
+            if real not in expected:
+                disagreements.append(
+                    f"seed {seed} {path}\n  ours: {expected}\n  real: {real}\n  {json.dumps(pod['spec'])}"
+                )
+            seen["unschedulable" if not best else "one best node" if len(best) == 1 else "tied"] += 1
+            wordings.update(
+                re.sub(r'^\d+ |"[^"]*"| \{.*', "", each)
+                for each in message.partition(": ")[2].rstrip(".").split(", ")
+            )
+            if message:
+                cluster.api.write("DELETE", path, {})
+            else:
+                ledger.put(snapshot.interner.pod(msgspec.convert(pod, ApiPod)))
+
+    print(
+        f"\n{api.server_version}: {seen.total() - len(disagreements)} of {seen.total()} agree; {dict(seen)}; {len(wordings - {''})} kinds of reason"
+    )
+    assert not disagreements, "\n".join(disagreements[:8])
+    # Agreement means little unless the clusters pose real choices and real refusals.
+    assert seen["one best node"] > wanted / 3
+    assert seen["unschedulable"] > wanted / 10
+    assert len(wordings) > 15
