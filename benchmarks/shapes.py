@@ -1,4 +1,4 @@
-"""Other clusters of the same shape as a scenario: same nodes, steps and load, with the workloads drawn anew."""
+"""Other clusters of a scenario's shape: same nodes, steps and load, with the workloads drawn anew."""
 
 import random
 
@@ -9,7 +9,7 @@ from tests.support.cluster import load_scenario
 
 
 def reseeded(name: str, seed: int) -> Json:
-    """Seed 0 is the file itself. Others draw size, count, rules and budget independently from its Deployments."""
+    """Seed 0 is the file itself. Others draw size, count, rules and budget independently from it."""
     scenario: Json = load_scenario(name)
     if seed == 0:
         return scenario

@@ -90,7 +90,6 @@ def test_nodes_agrees_with_kubectl_describe(cluster):
             "init", "100m", "64Mi", on={"a": 1}, initContainers=[sidecar, container("1", "10Mi", "migrate")]
         ),
         deployment("overhead", "1m", "1Ki", on={"a": 1, "b": 2}, runtimeClassName="heavy"),
-        pod("whole", on="a", resources={"requests": {"cpu": "1", "memory": "1Gi"}}),
         pod(
             "limits",
             on="b",

@@ -92,7 +92,7 @@ def test_the_kubeconfig_comes_from_the_flag_in_either_place_then_from_the_enviro
 
 
 def test_the_policy_that_is_used_is_named_and_a_choice_is_never_guessed(cluster):
-    cluster.arrange(*piled(), policy("first"))
+    cluster.arrange(*piled(), policy("first", {"dry-run": "true"}))
     done = cluster.cli("plan", "--check", code=3)
     assert done.stderr == "Using the policy first.\n"
     cluster.add(policy("second", strategy="Evict"))

@@ -68,7 +68,7 @@ def test_l5_a_replacement_that_lands_back_cools_its_workload_across_restarts(clu
 
 @pytest.mark.parametrize("strategy", ["Surge", "Evict"])
 def test_a_bin_packing_scheduler_stops_the_run_after_a_few_moves(cluster, strategy):
-    cluster.arrange(node("a"), node("b"), *singles(8), profile=BIN_PACKING)
+    cluster.arrange(node("a", "6", "12Gi"), node("b", "6", "12Gi"), *singles(8), profile=BIN_PACKING)
     run = cluster.apply(code=1, strategy=strategy, allow=["Downtime"])
     assert outcomes(run) == ["BadLanding"] * 3
     assert run["result"] == "SchedulerDisagrees"

@@ -122,7 +122,7 @@ def test_v10_with_a_sibling_evicted_our_eviction_waits_for_its_replacement_too(c
         cluster.wait(
             lambda: cluster.api.get(WEB)["status"].get("availableReplicas") == 1, "our replacement to count"
         )
-        # Time in which a move that did not look at the siblings would evict. It takes no verdict from the clock.
+        # A move that did not look at the siblings would evict while this command runs.
         cluster.cli("nodes")
         assert old["metadata"]["name"] in cluster.pod_names()
         cluster.kubelet.release()
@@ -159,7 +159,7 @@ def test_a_budget_that_closes_after_planning_defers_the_move_and_nothing_is_dele
     originals = cluster.pod_names()
 
     def close_budget(request):
-        if "/eviction" in request.path and not cluster.api.items(kinds.BUDGET.path()):
+        if "/eviction" in request.path and not cluster.api.items(kinds.BUDGET.path("default")):
             cluster.add(budget("app0", minAvailable=2))
             cluster.await_settled()
 

@@ -218,9 +218,8 @@ def test_v4_not_now_is_tried_again_later(cluster):
 
 
 def test_v5_two_budgets_on_one_pod_are_both_named_and_the_run_goes_on(cluster):
-    cluster.arrange(
-        *piled(), budget("first", "app0", maxUnavailable=1), budget("second", "app0", minAvailable=1)
-    )
+    cluster.arrange(*piled())
+    cluster.add(budget("first", "app0", maxUnavailable=1), budget("second", "app0", minAvailable=1))
     plan = cluster.plan()
     assert reasons(plan, "app0") == {"MultipleBudgets"}
     assert "first and second" in staying(plan, "app0")[0]["message"]

@@ -59,8 +59,10 @@ def test_r2_r3_required_affinity_holds_both_the_followers_and_their_anchor(clust
     )
     plan = cluster.plan()
     assert (plan["state"], plan["moves"]) == ("Blocked", [])
-    assert reasons(plan, "follower") == {"WouldReturn"}
-    assert reasons(plan, "anchor") == {"WouldBreakRule"}
+    assert reasons(plan, "follower") == reasons(plan, "anchor") == {"WouldReturn"}
+    # Steering could send the anchor west, and no filter would stop it.
+    steered = cluster.plan("--steering")
+    assert (steered["moves"], reasons(steered, "anchor")) == ([], {"WouldBreakRule"})
 
 
 @pytest.mark.parametrize(

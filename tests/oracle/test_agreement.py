@@ -69,9 +69,8 @@ def test_the_model_agrees_with_the_real_scheduler(bare_cluster, pytestconfig):
             else:
                 ledger.put(snapshot.interner.pod(msgspec.convert(pod, ApiPod)))
 
-    print(
-        f"\n{api.server_version}: {seen.total() - len(disagreements)} of {seen.total()} agree; {dict(seen)}; {len(wordings - {''})} kinds of reason"
-    )
+    agreed = f"{seen.total() - len(disagreements)} of {seen.total()} agree"
+    print(f"\n{api.server_version}: {agreed}; {dict(seen)}; {len(wordings - {''})} kinds of reason")
     assert not disagreements, "\n".join(disagreements[:8])
     # Agreement means little unless the clusters pose real choices and real refusals.
     assert seen["one best node"] > wanted / 3

@@ -156,7 +156,8 @@ def piled(apps=2, replicas=2, cpu="500m", **fields):
 
 
 BIN_PACKING = {
-    "pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}]
+    "plugins": {"score": {"enabled": [{"name": "NodeResourcesFit", "weight": 5}]}},
+    "pluginConfig": [{"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}],
 }
 
 

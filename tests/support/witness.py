@@ -29,6 +29,8 @@ class Witness:
         """(app, node) of each pod that was told to go, in order."""
         self.arrived = []
         """(app, node) of each new pod, in order."""
+        self.nominated = {}
+        """(app, node) of each pod that was nominated to a node before it was bound, by UID."""
         self.overlaps = []
         """For each removal, how long before it the app's newest pod had become Ready."""
         self._gone = set()
@@ -79,7 +81,7 @@ class Witness:
 
     @property
     def wasted(self):
-        """Pods that were removed although their app ended up no less present on that node, or vice versa."""
+        """Removals that were cancelled out by a pod of the same app arriving on the same node."""
         return len(self.removed) - (Counter(self.removed) - Counter(self.arrived)).total()
 
     def imbalance(self):
@@ -145,6 +147,8 @@ class Witness:
         self.most[app] = max(self.most[app], self._ready[app])
         self.fewest_in_all = min(self.fewest_in_all, self._ready.total())
         self.most_in_all = max(self.most_in_all, self._ready.total())
+        if not node and "nominatedNodeName" in pod["status"]:
+            self.nominated[uid] = app, pod["status"]["nominatedNodeName"]
         if node and uid not in self._placed:
             self._placed.add(uid)
             self.arrived.append((app, node))

@@ -48,6 +48,8 @@ for _name in ("timestamp", "value", "binary"):
 def load_yaml(data: bytes, name: str) -> list[Any]:
     # `cat` leaves the byte-order marks of later files in the middle.
     data = re.sub(rb"(?m)^\xef\xbb\xbf", b"", data)
+    if b"\n---" not in data and data.count(b"\nitems:") > 1:  # `kubectl get -o yaml >> file`, twice.
+        data = re.sub(rb"(?<=\n)(?=apiVersion: v1\r?\nitems:)", b"---\n", data)
     try:
         _check_limits(data)
         return list(yaml.load_all(data, _Loader))

@@ -23,6 +23,7 @@ from kube_rebalancer.model.snapshot import Snapshot
 SNAPSHOT_KIND = "Snapshot"
 SNAPSHOT_FORMAT = 1
 _KINDS = {(kind.group, kind.name): kind for kind in kinds.PLANNING_KINDS}
+_LISTS = {"List", *(f"{kind.name}List" for kind in (*kinds.PLANNING_KINDS, kinds.POLICY, kinds.CONFIG_MAP))}
 _MOST_POLICY_BYTES = 16 * 2**20
 
 
@@ -124,9 +125,9 @@ def _items(document: Document, list_head: _Head | None = None) -> Iterator[_Item
         raise InputError(f"{place}: the {head.kind[:63]} has no `apiVersion`")
     group = head.api_version.rpartition("/")[0]
     is_snapshot = (group, head.kind) == (names.GROUP, SNAPSHOT_KIND)
-    if is_snapshot or not head.kind.endswith("List"):
+    if head.kind not in _LISTS:
         yield _Item(place, group, head.kind, data)
-    if head.items and (is_snapshot or head.kind.endswith("List")):
+    if head.items and (is_snapshot or head.kind in _LISTS):
         for number, raw in enumerate(_list_items(head, place), 1):
             if place.count(", item ") > 4:
                 raise InputError(f"{place}: lists are nested too deeply")

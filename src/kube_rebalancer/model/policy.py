@@ -128,6 +128,16 @@ class Policy(Section):
         return self.spec.suspend or names.is_on(self.metadata.annotations.get(names.PAUSE))
 
 
+_PARTS: tuple[type[Part], ...] = (
+    *Section.__subclasses__(),
+    PolicyMetadata,
+    Window,
+    LabelSelector,
+    Expression,
+)
+_FIELDS = {name for part in _PARTS for name in part.__struct_encode_fields__}
+
+
 def parse_policy(document: Any) -> Policy:
     try:
         policy = msgspec.convert(_without_nulls(document), Policy, dec_hook=_decode_duration)
@@ -143,7 +153,9 @@ def parse_policy(document: Any) -> Policy:
 def _without_nulls(value: Any) -> Any:
     """The API server treats `limits:` with nothing under it as unset."""
     if isinstance(value, dict):
-        return {key: _without_nulls(item) for key, item in value.items() if item is not None}
+        return {
+            key: _without_nulls(item) for key, item in value.items() if item is not None or key not in _FIELDS
+        }
     return value
 
 
@@ -157,9 +169,7 @@ def _suggestion(message: str) -> str:
     unknown = re.search(r"unknown field `([^`]*)`", message)
     if not unknown:
         return ""
-    sections: tuple[type[Part], ...] = (*Section.__subclasses__(), Window, LabelSelector, Expression)
-    known = {name for section in sections for name in section.__struct_encode_fields__}
-    close = difflib.get_close_matches(unknown[1], sorted(known), n=1)
+    close = difflib.get_close_matches(unknown[1], sorted(_FIELDS), n=1)
     if not close:
         return ""
     return (

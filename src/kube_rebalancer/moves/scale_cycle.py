@@ -38,7 +38,8 @@ class ScaleCycle(Evict):
 
         went = feed.wait_for(lambda: before - remaining(), _SCALE_DOWN_SECONDS)
         restored = restore_count(api, self._deployment_path)
-        if restored is None or restored["metadata"]["generation"] != scaled["metadata"]["generation"] + 1:
+        expected = scaled["metadata"]["generation"] + 1, self.workload.spec.replicas
+        if restored is None or (restored["metadata"]["generation"], restored["spec"]["replicas"]) != expected:
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, "the Deployment was changed")
         self.workload = msgspec.convert(restored, Deployment)
         if self.pod.uid not in went:

@@ -21,7 +21,7 @@ from kube_rebalancer.operator.node_log import NodeLog
 from kube_rebalancer.operator.schedule import RETRY, Progress, Schedule, Waiting
 from kube_rebalancer.operator.status import Status
 from kube_rebalancer.operator.supervision import Supervision
-from kube_rebalancer.planning.plan import Plan, make_plan
+from kube_rebalancer.planning.plan import Plan, State, make_plan
 from kube_rebalancer.planning.pools import exclusion, owner_among
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.verdict import counted, verdict
@@ -195,7 +195,7 @@ class Steward:
             self._record(result)
         if result.result == Ending.ERROR:
             self._error = result.message
-        if remaining and not (remaining.moves or remaining.more_later):
+        if result.result == Ending.COMPLETED and remaining and remaining.state != State.FIXABLE:
             schedule.done(_now())
         else:
             # A limit means little if the next run follows at once.

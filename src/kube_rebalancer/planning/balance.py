@@ -13,6 +13,7 @@ from kube_rebalancer.scheduler.shape import Shape
 # Far above rounding error, and far below the effect of the smallest real pod.
 EPSILON = 1e-13
 _EMPTIEST_KEPT = 16
+_LOPSIDEDNESS_WEIGHT = 8
 
 
 class Loads:
@@ -39,6 +40,7 @@ class Loads:
         # A node that does not offer a resource is never the emptiest in it.
         self._low: Floats = np.where(self._offered, self.load, np.inf)
         self._emptiest.clear()
+        self._means: dict[str, Floats] = {}
 
     def gaps(self, pool: Pool) -> Floats:
         """Fullest minus emptiest, for each resource."""
@@ -46,8 +48,17 @@ class Loads:
         return gaps
 
     def overhang(self, pool: Pool) -> float:
-        """By how much the pool's gaps exceed the tolerance, summed over resources."""
-        return float(np.maximum(self.gaps(pool) - self.tolerance, 0).sum())
+        """The least load that would have to shift for the pool to be within the tolerance."""
+        high, low = -np.sort(-self.load.take(pool.nodes, 1)), np.sort(self._low.take(pool.nodes, 1))
+        return float(np.maximum(high - low - self.tolerance, 0).sum())
+
+    def extremes(self, pool: Pool) -> list[int]:
+        """The nodes at either end of each gap that is too wide, the widest gap first."""
+        gaps = self.gaps(pool)
+        found = []
+        for row in np.argsort(-gaps, kind="stable")[: np.count_nonzero(gaps > self.tolerance)]:
+            found += [self.load[row, pool.nodes].argmax(), self._low[row, pool.nodes].argmin()]
+        return list(dict.fromkeys(pool.nodes[found].tolist()))
 
     def imbalance(self) -> float:
         return max((float(self.gaps(pool).max()) for pool in self._pools.pools), default=0.0)
@@ -106,13 +117,46 @@ class Loads:
             full[source] - low[node] > self.tolerance for full, low in zip(self.load, self._low, strict=True)
         )
 
-    def best_gains(self, shapes: list[Shape], source: int) -> Floats:
-        """The most that moving each pod could gain, were it to land on the best of the emptiest nodes."""
-        at = self.emptiest(self._pools.of(source))
+    def appeal(self, old: Shape, new: Shape, source: int, at: Ints) -> Floats:
+        """How good each destination looks. Gain decides whether a move is allowed, appeal which is made."""
+        leaving, arriving = (np.array(self.sizes(shape))[:, None, None] for shape in (old, new))
+        appeal: Floats = self._appeal(leaving, arriving, source, at)[0]
+        return appeal
+
+    def best_appeals(self, shapes: list[Shape], source: int, at: Ints, *, gainful: bool) -> Floats:
+        """For each pod, its appeal on the best of these nodes; with `gainful`, -inf if it gains on none."""
         sizes = np.array([self.sizes(shape) for shape in shapes])
-        here = slice(source, source + 1)
-        gap = self.load[:, here] - self.load.take(at, 1)
-        step = self._inverse[:, here] + self._inverse.take(at, 1)
-        gains = sizes @ (2 * gap * self._weight[:, here]) - sizes**2 @ (step * self._weight[:, here])
-        best: Floats = gains.max(1)
+        appeals = self._appeal(sizes.T[:, :, None], sizes.T[:, :, None], source, at)
+        if gainful:
+            here = slice(source, source + 1)
+            gap = self.load[:, here] - self.load.take(at, 1)
+            step = self._inverse[:, here] + self._inverse.take(at, 1)
+            gains = sizes @ (2 * gap * self._weight[:, here]) - sizes**2 @ (step * self._weight[:, here])
+            appeals[gains <= EPSILON] = -np.inf
+        # Rounded, so that equal pods rank by name and not by the order of a sum.
+        best: Floats = appeals.max(1).round(12)
         return best
+
+    def _appeal(self, leaving: Floats, arriving: Floats, source: int, at: Ints) -> Floats:
+        """Sizes come by resource and pod; the result is by pod and destination."""
+        pool = self._pools.of(source)
+        if pool.name not in self._means:
+            self._means[pool.name] = self.load.take(pool.nodes, 1).sum(1, keepdims=True) / len(pool.nodes)
+        nodes = np.concatenate((at, (source,)))
+        deviation = (self.load.take(nodes, 1) - self._means[pool.name])[:, None, :]
+        inverse = self._inverse.take(nodes, 1)[:, None, :]
+        change = arriving * inverse
+        change[:, :, -1:] = -leaving * inverse[:, :, -1:]
+        relief = _strain(deviation) - _strain(deviation + change)
+        return relief[:, :-1] + relief[:, -1:]
+
+
+def _strain(deviation: Floats) -> Floats:
+    """A node's squared distance from its pool's mean, plus a surcharge for being lopsided.
+
+    A node that is full in everything can shed any pod later. One that is full in CPU and empty in
+    memory needs two moves, and that is where a search by gain alone stalls.
+    """
+    squares, total = (deviation * deviation).sum(0), deviation.sum(0)
+    strain: Floats = squares + _LOPSIDEDNESS_WEIGHT * (squares - total * total / len(deviation))
+    return strain

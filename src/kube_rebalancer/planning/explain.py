@@ -83,7 +83,8 @@ def _find(snapshot: Snapshot, namespace: str, name: str) -> Pod:
     if pod := snapshot.pods.get((namespace, name)):
         return pod
     known = ["/".join(key) for key in snapshot.pods if key[0] == namespace or key[1] == name]
-    close = difflib.get_close_matches(f"{namespace}/{name}", known, n=1)
+    namesakes = sorted(each for each in known if each.endswith(f"/{name}"))
+    close = namesakes or difflib.get_close_matches(f"{namespace}/{name}", known, n=1)
     hint = f"; did you mean {close[0]}?" if close else ""
     raise InputError(f"there is no running or Pending pod {namespace}/{name}{hint}")
 

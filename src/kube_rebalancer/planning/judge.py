@@ -29,8 +29,8 @@ _SOME_TIME = datetime.fromtimestamp(0, UTC)
 class Goal(Enum):
     REPAIR = auto()
     BALANCE = auto()
-    OPEN_EXCHANGE = auto()
-    """The first move of a pair, which may overshoot but must harm nothing else."""
+    EXCHANGE = auto()
+    """One move of a pair. By itself it may worsen the balance, but nothing else."""
 
 
 class Verdict(IntEnum):
@@ -51,7 +51,7 @@ class Verdict(IntEnum):
 _WORST_ACCEPTED = {
     Goal.REPAIR: Verdict.REPLICA_SPREAD,
     Goal.BALANCE: Verdict.IMBALANCE,
-    Goal.OPEN_EXCHANGE: Verdict.NO_GAIN,
+    Goal.EXCHANGE: Verdict.NO_GAIN,
 }
 _CONSEQUENCES = {
     Verdict.NO_GAIN: "which would not improve the balance",
@@ -73,14 +73,31 @@ class Proposal(NamedTuple):
     """Every node on which the replacement is expected to land."""
     verdict: Verdict
     gain: float
+    appeal: float
+    opens_exchange: bool = False
 
     @property
     def purpose(self) -> Purpose:
-        return Purpose.EXCHANGE if self.goal == Goal.OPEN_EXCHANGE else Purpose[self.verdict.name]
+        return Purpose.EXCHANGE if self.goal == Goal.EXCHANGE else Purpose[self.verdict.name]
 
     @property
     def moves_needed(self) -> int:
-        return 2 if self.goal == Goal.OPEN_EXCHANGE else 1
+        return 1 + self.opens_exchange
+
+    @property
+    def is_certain(self) -> bool:
+        return self.certainty in (Certainty.EXACT, Certainty.STEERED)
+
+    def replacement(self, node_names: list[str]) -> Pod:
+        """The pod that will exist if all goes as predicted."""
+        pod, sample = self.candidate.pod, self.candidate.mobility.replacement.sample
+        return replace(
+            sample,
+            uid=f"replaces/{pod.uid}",
+            name=pod.name,
+            node=node_names[self.destination],
+            owner=pod.owner,
+        )
 
 
 class Judge:
@@ -133,7 +150,10 @@ class Judge:
         good = verdicts <= _WORST_ACCEPTED[goal]
         chosen = 0
         if seen.certainty == Certainty.STEERED:
-            chosen = int(np.where(verdicts == verdicts.min(), gains, -np.inf).argmax())
+            best = np.flatnonzero(
+                good if goal == Goal.EXCHANGE and good.any() else verdicts == verdicts.min()
+            )
+            chosen = int(best[self._appeal(candidate, nodes[best]).argmax()])
             nodes = nodes[chosen : chosen + 1]
         elif seen.chances is None and not good.all():
             chosen = int(verdicts.argmax())
@@ -142,13 +162,26 @@ class Judge:
             return self._refusal(max(verdict, Verdict.NO_GAIN), destination, seen.certainty)
         if seen.chances is not None and (doubt := self._doubt(candidate, seen, float(seen.chances @ good))):
             return doubt
-        return Proposal(
-            candidate, strategy, goal, destination, seen.certainty, nodes, verdict, float(gains[chosen])
-        )
+        gain, appeal = float(gains[chosen]), float(self._appeal(candidate, np.array([destination]))[0])
+        return Proposal(candidate, strategy, goal, destination, seen.certainty, nodes, verdict, gain, appeal)
+
+    def _appeal(self, candidate: Candidate, at: Ints) -> Floats:
+        return self.loads.appeal(candidate.shape, candidate.mobility.replacement, candidate.source, at)
+
+    def confirm(self, proposal: Proposal, candidate: Candidate, seen: Forecast) -> Proposal | None:
+        """The proposal under a newer forecast, if it still stands."""
+        result = self.decide(candidate, proposal.strategy, proposal.goal, seen)
+        if isinstance(result, Refusal):
+            return None
+        if proposal.goal == Goal.EXCHANGE and not (
+            result.is_certain and result.destination == proposal.destination
+        ):
+            return None  # Half of a pair is worth nothing anywhere else.
+        return result._replace(opens_exchange=proposal.opens_exchange)
 
     def accepts(self, proposal: Proposal, node: int) -> bool:
         """Whether the move is still worth finishing, now that the replacement has landed on `node`."""
-        if proposal.goal == Goal.OPEN_EXCHANGE and node == proposal.destination:
+        if proposal.goal == Goal.EXCHANGE and node == proposal.destination:
             return True
         verdicts, gains = self.weigh(proposal.candidate, np.array([node]))
         # The tolerance says when to start a move. One that has started need only do some good.

@@ -165,7 +165,7 @@ def _book_moves(search: Search) -> tuple[list[Move], bool]:
         if len(moves) + proposal.moves_needed > search.spec.limits.max_moves:
             return moves, True
         moves.append(describe_move(proposal, search.ledger.table.names))
-        search.book(proposal, search.predicted_replacement(proposal))
+        search.book(proposal, proposal.replacement(search.ledger.table.names))
     return moves, False
 
 
@@ -178,6 +178,6 @@ def _skipped(search: Search, *, at_limit: bool) -> list[Skipped]:
             if pod.uid not in search.settled_pods:
                 refusal = search.candidates.assess(pod)
                 if not isinstance(refusal, Refusal):
-                    refusal = refusal.waiting or search.refusals.get(pod.uid, untried)
+                    refusal = refusal.waiting or search.why_it_stays(refusal) or untried
                 skipped.append(Skipped(pod.namespace, pod.name, pod.node, *refusal))
     return sorted(skipped, key=lambda each: (each.namespace, each.pod))

@@ -4,31 +4,28 @@ It answers one move at a time from the ledger as it stands. A preview books each
 predicted to land, and a run where it did land; both ask the same question.
 """
 
+import math
 from collections import deque
 from collections.abc import Iterator
 from itertools import islice
 
-import numpy as np
-from msgspec.structs import replace
-
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec, Strategy
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.balance import EPSILON
 from kube_rebalancer.planning.candidates import Candidate, Candidates
+from kube_rebalancer.planning.exchange import Exchanges
 from kube_rebalancer.planning.judge import Goal, Judge, Proposal
 from kube_rebalancer.planning.pools import Pools
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.scheduler.forecast import Certainty
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.shape import Shape
 
 # Looking further finds better moves. It is free on a small cluster, and too slow on a large one.
 _THOROUGH_UP_TO_NODES = 100
-_SOURCES_COMPARED = 4
+_SOURCES_COMPARED = 12
 _REPLICAS_COMPARED = 4
-_EXCHANGES_TRIED = 200
+_TIE = 1e-11
 _NO_GAIN = Refusal(Reason.NO_GAIN, "moving it to any node would leave the balance no better")
 
 
@@ -50,18 +47,16 @@ class Search:
         self._parked: set[str] = set()
         self._exhausted = ~ledger.table.all
         self._swept = self._changed_since_sweep = False
-        self._overshot: int | None = None
+        self._exchanges = Exchanges(ledger, self.pools, self.judge, self._movable_on, thorough=self._thorough)
 
     def next_move(self) -> Proposal | None:
-        if self._overshot is not None:
-            overshot, self._overshot = self._overshot, None
-            if second := self._best_from(overshot, None, set()):
-                return second
+        if second := self._exchanges.close():
+            return second
         if not self._swept:
             self._start_sweep()
         while not (proposal := self._next_repair() or self._next_balance()):
             if not self._changed_since_sweep:
-                return self._next_exchange()
+                return self._exchanges.open()
             self._start_sweep()
         return proposal
 
@@ -72,19 +67,24 @@ class Search:
 
     def book(self, proposal: Proposal, replacement: Pod) -> None:
         """Enters a move in the ledger as though it had finished."""
+        if proposal.opens_exchange:
+            self._exchanges.note_opened(proposal, replacement)
         self.ledger.drop(proposal.candidate.pod.uid)
         self.ledger.put(replacement)
         self.settled_pods.add(replacement.uid)
-        if proposal.goal == Goal.OPEN_EXCHANGE:
-            self._overshot = self.ledger.table.index[replacement.node]
         self.ledger_changed()
         if self._thorough:
             self._unpark()
 
-    def predicted_replacement(self, proposal: Proposal) -> Pod:
-        pod, node = proposal.candidate.pod, self.ledger.table.names[proposal.destination]
-        sample = proposal.candidate.mobility.replacement.sample
-        return replace(sample, uid=f"replaces/{pod.uid}", name=pod.name, node=node, owner=pod.owner)
+    def why_it_stays(self, candidate: Candidate) -> Refusal | None:
+        """None if it was never worth trying."""
+        refusal = self.refusals.get(candidate.pod.uid)
+        # It was dismissed on its size alone. That it fits nowhere would be more useful to know.
+        if refusal is _NO_GAIN and self._thorough:
+            closer = self.judge.propose(candidate, Goal.BALANCE)
+            if isinstance(closer, Refusal) and closer.reason == Reason.NO_FIT:
+                return closer
+        return refusal
 
     def ledger_changed(self) -> None:
         self.judge.refresh()
@@ -126,6 +126,9 @@ class Search:
             return None
         return candidate
 
+    def _movable_on(self, node: int) -> list[Candidate]:
+        return [each for pod in self.ledger.pods_on[node].values() if (each := self._movable(pod))]
+
     def _misplaced(self, siblings: list[Pod]) -> tuple[int, list[Candidate]]:
         """The replicas that break a rule or share needlessly, worst first, then from the fullest node."""
         shape, index = self.ledger.shape(siblings[0]), self.ledger.table.index
@@ -152,7 +155,7 @@ class Search:
             siblings = self._repairs.popleft()
             proposals = self._proposals(self._misplaced(siblings)[1], Goal.REPAIR)
             compared = islice(proposals, _REPLICAS_COMPARED if self._thorough else 1)
-            if best := min(compared, key=lambda each: (each.verdict, -each.gain), default=None):
+            if best := min(compared, key=lambda each: (each.verdict, -round(each.appeal, 12)), default=None):
                 # To the back, so that consecutive moves belong to different workloads and can overlap.
                 self._repairs.append(siblings)
                 return best
@@ -169,7 +172,7 @@ class Search:
     def _next_balance(self) -> Proposal | None:
         best, compared = None, 0
         for source in self.judge.loads.sources(ignoring=self._exhausted):
-            best = self._best_from(source, best, self._parked)
+            best = self._best_from(source, best)
             if best is None:
                 self._exhausted[source] = True
                 continue
@@ -178,66 +181,32 @@ class Search:
                 break
         return best
 
-    def _ranked(self, source: int, parked: set[str]) -> list[tuple[float, Candidate]]:
-        """A node's movable pods, each with the most that it could gain, best first."""
-        pods = self.ledger.pods_on[source].values()
-        found = [each for pod in pods if pod.uid not in parked and (each := self._movable(pod))]
+    def _best_from(self, source: int, best: Proposal | None) -> Proposal | None:
+        """Tries a node's pods from the most promising down, until none can beat the best move so far."""
+        found = [each for each in self._movable_on(source) if each.pod.uid not in self._parked]
         if not found:
-            return []
-        bounds = self.judge.loads.best_gains([each.shape for each in found], source)
-        ranked = zip(np.round(bounds, 15).tolist(), found, strict=True)
-        return sorted(
-            ranked, key=lambda each: (-_worth(each[0], each[1].mobility.strategies[0]), each[1].pod.key)
+            return best
+        loads = self.judge.loads
+        emptiest = loads.emptiest(self.pools.of(source))
+        bounds = loads.best_appeals([each.shape for each in found], source, emptiest, gainful=True).tolist()
+        worths = (
+            _worth(bound, each.mobility.strategies[0]) for bound, each in zip(bounds, found, strict=True)
         )
-
-    def _best_from(self, source: int, best: Proposal | None, parked: set[str]) -> Proposal | None:
-        for bound, candidate in self._ranked(source, parked):
-            to_beat = _worth(best.gain, best.strategy) + EPSILON if best else 0
-            if best and (not self._thorough or _worth(bound, candidate.mobility.strategies[0]) <= to_beat):
+        for worth, candidate in sorted(
+            zip(worths, found, strict=True), key=lambda each: (-each[0], each[1].pod.key)
+        ):
+            to_beat = _worth(best.appeal, best.strategy) + _TIE if best else -math.inf
+            if best and (not self._thorough or worth <= to_beat):
                 break
-            result = self.judge.propose(candidate, Goal.BALANCE) if bound > EPSILON else _NO_GAIN
+            result = self.judge.propose(candidate, Goal.BALANCE) if worth > -math.inf else _NO_GAIN
             if isinstance(result, Refusal):
-                parked.add(candidate.pod.uid)
+                self._parked.add(candidate.pod.uid)
                 self.refusals[candidate.pod.uid] = result
-            elif not best or _worth(result.gain, result.strategy) > to_beat:
+            elif _worth(result.appeal, result.strategy) > to_beat:
                 best = result
         return best
 
-    def _next_exchange(self) -> Proposal | None:
-        loads = self.judge.loads
-        sources = list(islice(loads.sources(ignoring=~self.ledger.table.all), _EXCHANGES_TRIED))
-        openings = (candidate for source in sources for _, candidate in self._ranked(source, set()))
-        refusals = dict(self.refusals)
-        best: tuple[float, Proposal] | None = None
-        for candidate in islice(openings, _EXCHANGES_TRIED):
-            first = self.judge.propose(candidate, Goal.OPEN_EXCHANGE)
-            if isinstance(first, Refusal) or first.certainty == Certainty.SAMPLED or len(first.possible) > 1:
-                continue
-            if loads.is_apart(candidate.source, first.destination):
-                narrowing = self._narrowing_by_pair(first)
-                if narrowing > (best[0] if best else 0) + EPSILON:
-                    best = narrowing, first
-        self.refusals = refusals
-        return best[1] if best else None
 
-    def _narrowing_by_pair(self, first: Proposal) -> float:
-        """How far the pool's imbalance falls if the best move out of `first`'s destination follows it."""
-        loads, pool = self.judge.loads, self.pools.of(first.candidate.source)
-        before, narrowing = loads.overhang(pool), 0.0
-        arrived = self.predicted_replacement(first)
-        with self.ledger.supposing(absent=[first.candidate.pod], present=[arrived]):
-            self.judge.refresh()
-            second = self._best_from(first.destination, None, {arrived.uid})
-            if second and first.gain + second.gain > EPSILON:
-                with self.ledger.supposing(
-                    absent=[second.candidate.pod], present=[self.predicted_replacement(second)]
-                ):
-                    loads.refresh()
-                    narrowing = before - loads.overhang(pool)
-        self.judge.refresh()
-        return narrowing
-
-
-def _worth(gain: float, strategy: Strategy) -> float:
-    """A move that costs a replica for a while must gain twice as much as a Surge to be preferred."""
-    return gain * 2 if strategy == Strategy.SURGE else gain
+def _worth(appeal: float, strategy: Strategy) -> float:
+    """A move that costs a replica for a while must look twice as good as a Surge to be preferred."""
+    return appeal * 2 if strategy == Strategy.SURGE and appeal > 0 else appeal

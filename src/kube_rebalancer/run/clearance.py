@@ -54,21 +54,20 @@ class Clearance:
             return Hold.FOR_OLD_PODS if lingering else Hold.FOR_STATUS
         with search.ledger.supposing(present=lingering):
             seen = search.judge.foresee(candidate, proposal.strategy)
-        checked = search.judge.decide(candidate, proposal.strategy, proposal.goal, seen)
+        checked = search.judge.confirm(proposal, candidate, seen)
         if not lingering:
-            return Hold.FOR_GOOD if isinstance(checked, Refusal) else checked
+            return checked or Hold.FOR_GOOD
         # They may go at any moment, so the landing must be the same with them and without.
-        if isinstance(checked, Refusal) or not self._same_without_them(checked):
-            return Hold.FOR_OLD_PODS
-        return checked
-
-    def _same_without_them(self, checked: Proposal) -> bool:
-        judge = self._search.judge
-        seen = judge.foresee(checked.candidate, checked.strategy)
-        without = judge.decide(checked.candidate, checked.strategy, checked.goal, seen)
-        if isinstance(without, Refusal):
-            return False
-        return seen.chances is not None or without.possible.tolist() == checked.possible.tolist()
+        without = search.judge.confirm(
+            proposal, candidate, search.judge.foresee(candidate, proposal.strategy)
+        )
+        if (
+            checked
+            and without
+            and (seen.chances is not None or checked.possible.tolist() == without.possible.tolist())
+        ):
+            return checked
+        return Hold.FOR_OLD_PODS
 
     def _conflict(self, one: Candidate, other: Candidate) -> bool:
         """Moves tied by a required rule go in turn: undoing the first could leave the second in breach."""

@@ -94,6 +94,7 @@ class Sandbox:
             *flags,
             "--leader-elect=false",
             "--secure-port=0",
+            "--pvclaimbinder-sync-period=1s",
             f"--controllers={_CONTROLLERS}",
         )
 

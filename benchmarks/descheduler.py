@@ -1,0 +1,38 @@
+"""Sets descheduler up fairly: it checks that a pod fits elsewhere, and aims for the same 10 points."""
+
+import json
+from pathlib import Path
+
+from kube_rebalancer.sandbox.control_plane import Sandbox
+from kube_rebalancer.sandbox.processes import LOOPBACK, free_ports
+
+_FIVE_POINTS = {"cpu": 5, "memory": 5}
+_UTILISATION = {"useDeviationThresholds": True, "thresholds": _FIVE_POINTS, "targetThresholds": _FIVE_POINTS}
+_PROFILE = {
+    "name": "fair",
+    "pluginConfig": [
+        {"name": "DefaultEvictor", "args": {"nodeFit": True}},
+        {"name": "RemoveDuplicates"},
+        {"name": "LowNodeUtilization", "args": _UTILISATION},
+    ],
+    "plugins": {"balance": {"enabled": ["RemoveDuplicates", "LowNodeUtilization"]}},
+}
+
+
+def one_pass(binary: Path, sandbox: Sandbox) -> list[str]:
+    policy = sandbox.folder / "descheduler.json"
+    policy.write_text(
+        json.dumps(
+            {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "profiles": [_PROFILE]}
+        )
+    )
+    return [
+        str(binary),
+        f"--kubeconfig={sandbox.kubeconfig}",
+        f"--policy-config-file={policy}",
+        "--client-connection-qps=2000",
+        "--client-connection-burst=2000",
+        f"--bind-address={LOOPBACK}",
+        f"--secure-port={free_ports(1)[0]}",
+        "--v=1",
+    ]

@@ -1,0 +1,64 @@
+"""Large clusters: 30 pods and 3 Deployments a node, three zones, and 5% of nodes just returned."""
+
+import random
+from collections import Counter
+
+from kube_rebalancer.cluster.api import Json
+from tests.support.builders import apart, deployment, node
+
+_REPLICAS = 10
+_SIZES = [
+    ("100m", "256Mi"),
+    ("100m", "600Mi"),
+    ("250m", "512Mi"),
+    ("250m", "1500Mi"),
+    ("500m", "1Gi"),
+    ("500m", "3Gi"),
+]
+
+
+def nodes(count: int) -> tuple[list[Json], list[str]]:
+    """All of them, and the names of those that are to be empty."""
+    names = [f"node-{number:04}" for number in range(count)]
+    returned = random.Random(count).sample(names, count // 20)
+    built = [
+        node(
+            name, "16", "64Gi", zone=f"z{number % 3}", labels={} if name in returned else {"veteran": "true"}
+        )
+        for number, name in enumerate(names)
+    ]
+    return built, returned
+
+
+def deployments(node_count: int, *, pinned: bool = False) -> list[Json]:
+    """A fifth have host anti-affinity. `pinned` keeps all of them off the returned nodes."""
+    rng, built = random.Random(0), []
+    for number in range(3 * node_count):
+        name = f"app-{number:05}"
+        rules = {
+            **({"affinity": apart(name)} if number % 5 == 0 else {}),
+            **({"nodeSelector": {"veteran": "true"}} if pinned else {}),
+        }
+        built.append(deployment(name, *rng.choice(_SIZES), own={"replicas": _REPLICAS}, **rules))
+    return built
+
+
+def dealt_out(node_count: int, *, pinned: bool) -> list[Json]:
+    """Without a scheduler: workloads are sorted by size and dealt round the other nodes, which ends even."""
+    all_nodes, returned = nodes(node_count)
+    zones = [
+        [each["metadata"]["name"] for each in all_nodes[zone::3] if each["metadata"]["name"] not in returned]
+        for zone in range(3)
+    ]
+    turns = [0, 0, 0]
+    workloads = sorted(
+        deployments(node_count, pinned=pinned),
+        key=lambda each: str(each["spec"]["template"]["spec"]["containers"]),
+    )
+    for number, workload in enumerate(workloads):
+        workload["on"] = Counter()
+        for replica in range(_REPLICAS):
+            zone = (number + replica) % 3
+            workload["on"][zones[zone][turns[zone] % len(zones[zone])]] += 1
+            turns[zone] += 1
+    return [*all_nodes, *workloads]

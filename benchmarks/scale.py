@@ -1,0 +1,132 @@
+"""1,000 nodes and 30,000 pods on the real control plane: planning, idling, and steering."""
+
+import json
+import re
+import time
+from collections import Counter
+from collections.abc import Callable
+from datetime import datetime
+from itertools import pairwise
+from pathlib import Path
+
+from benchmarks import descheduler, large
+from benchmarks.meter import metered, typical
+from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.model import kinds
+from kube_rebalancer.sandbox.control_plane import Sandbox
+from tests.support.builders import policy
+from tests.support.cluster import LEASE, Cluster
+from tests.support.commands import COMMAND
+from tests.support.webhooks import enable_steering
+from tests.support.witness import Witness
+
+_NODES = 1000
+_REPEATS = 5
+_IDLE_SECONDS = 45
+_STEERED_MOVES = 200
+
+
+def measure(descheduler_binary: Path | None) -> Json:
+    with Sandbox() as sandbox:
+        cluster = Cluster(sandbox)
+        load(cluster)
+        return {"planning": planning(cluster, descheduler_binary), **operating(cluster)}
+
+
+def load(cluster: Cluster) -> None:
+    nodes, returned = large.nodes(_NODES)
+    cluster.install_operator()
+    cluster.create(nodes)
+    cluster.cordon(returned)
+    cluster.sandbox.start_scheduler()
+    cluster.add(*large.deployments(_NODES))
+    cluster.await_settled(seconds=15_000)
+    cluster.uncordon(returned)
+
+
+def planning(cluster: Cluster, descheduler_binary: Path | None) -> Json:
+    """In turns, so that both meet the same machine."""
+    sandbox = cluster.sandbox
+    (sandbox.folder / "policy.json").write_text(json.dumps(policy(limits={"maxMoves": 2000})))
+    ours, theirs = [], []
+    for _ in range(_REPEATS):
+        flags = [f"--kubeconfig={sandbox.kubeconfig}", f"--policy={sandbox.folder / 'policy.json'}"]
+        ours.append(metered(*COMMAND, "plan", *flags, "-o", "json"))
+        if descheduler_binary:
+            theirs.append(
+                metered(*descheduler.one_pass(descheduler_binary, sandbox), "--dry-run", cwd=sandbox.folder)
+            )
+    plan = json.loads(ours[0].output)
+    results = {"plan": {**typical(ours), "moves": plan["moveCount"], **plan["imbalance"]}}
+    if theirs:
+        results["descheduler"] = {
+            **typical(theirs),
+            "moves": theirs[0].log.count("Evicted pod in dry run mode"),
+        }
+        results["time ratio"] = round(results["plan"]["seconds"] / results["descheduler"]["seconds"], 2)
+    return results
+
+
+def operating(cluster: Cluster) -> Json:
+    operator = cluster.operate(*enable_steering(cluster, cluster.sandbox.folder / "tls"))
+    cluster.wait(lambda: cluster.metric("leader") == 1, "the operator")
+    cluster.add(policy(annotations={"dry-run": "true"}, limits={"maxMoves": 2000}))
+    while_planning = _vital_signs(cluster, lambda: "plan" in cluster.status())
+
+    lists, deadline = _pod_lists(cluster), time.monotonic() + _IDLE_SECONDS
+    _vital_signs(cluster, lambda: time.monotonic() > deadline)
+    idle = {"MiB": _resident(operator.pid), "pod lists": _pod_lists(cluster) - lists}
+
+    with Witness(cluster.sandbox) as witness:
+        live = {"metadata": {"annotations": None}, "spec": {"limits": {"maxMoves": _STEERED_MOVES}}}
+        cluster.patch(kinds.POLICY.path(name="test"), live)
+        counts = cluster.await_run(seconds=1800)["counts"]
+    idle["MiB after a run"] = _resident(operator.pid)
+    return {
+        "while planning": while_planning,
+        "idle": idle,
+        "steered": {
+            **counts,
+            **_landings(witness),
+            "dipped": len(witness.dipped),
+            "peak MiB": _resident(operator.pid, "VmHWM"),
+        },
+    }
+
+
+def _landings(witness: Witness) -> Json:
+    nominated = Counter(witness.nominated.values())
+    return {
+        "nominated": nominated.total(),
+        "landed as nominated": (nominated & Counter(witness.arrived)).total(),
+    }
+
+
+def _vital_signs(cluster: Cluster, finished: Callable[[], bool]) -> Json:
+    answers, renewals = [], set()
+
+    def probe() -> bool:
+        started, healthy = time.monotonic(), cluster.endpoint("/healthz")
+        answers.append(time.monotonic() - started if healthy else float("inf"))
+        renewals.add(datetime.fromisoformat(cluster.api.get(LEASE)["spec"]["renewTime"]).timestamp())
+        return finished()
+
+    cluster.wait(probe, "the operator", 300)
+    gaps = [later - earlier for earlier, later in pairwise(sorted(renewals))]
+    return {
+        "slowest /healthz seconds": round(max(answers), 2),
+        "longest Lease gap seconds": round(max(gaps, default=0), 1),
+    }
+
+
+def _pod_lists(cluster: Cluster) -> int:
+    lines = cluster.api.get_raw("/metrics").decode().splitlines()
+    return sum(
+        int(line.split()[-1])
+        for line in lines
+        if re.match(r'apiserver_request_total.*,resource="pods".*verb="LIST"', line)
+    )
+
+
+def _resident(pid: int, field: str = "VmRSS") -> int:
+    return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) // 1024

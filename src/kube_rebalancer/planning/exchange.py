@@ -1,0 +1,138 @@
+"""Pairs of moves that improve the balance together, for when no single move does.
+
+The pair as a whole must lower the sum of squares, as a single move must, so planning still ends.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.planning.balance import EPSILON
+from kube_rebalancer.planning.candidates import Candidate
+from kube_rebalancer.planning.judge import Goal, Judge, Proposal
+from kube_rebalancer.planning.pools import Pool, Pools
+from kube_rebalancer.planning.reasons import Refusal
+from kube_rebalancer.scheduler.arrays import Ints
+from kube_rebalancer.scheduler.ledger import Ledger
+
+_FIRST_MOVES_TRIED = 30
+_SECOND_MOVES_TRIED = 10
+_PARTNER_NODES = 30
+_MOST_PAIRS = 50
+# Two restarts must buy a whole point, or finish the job.
+_LEAST_NARROWING = 0.01
+
+
+class Opening(NamedTuple):
+    first: Proposal
+    arrived: Pod
+    overhang: float
+    """The pool's, before the first move."""
+
+
+class Closing(NamedTuple):
+    second: Proposal
+    overhang: float
+
+
+class Exchanges:
+    def __init__(
+        self,
+        ledger: Ledger,
+        pools: Pools,
+        judge: Judge,
+        movable_on: Callable[[int], list[Candidate]],
+        *,
+        thorough: bool,
+    ) -> None:
+        self._ledger = ledger
+        self._pools = pools
+        self._judge = judge
+        self._loads = judge.loads
+        self._movable_on = movable_on
+        self._thorough = thorough
+        self._opened: Opening | None = None
+        self._pairs = 0
+
+    def open(self) -> Proposal | None:
+        """The first move of the best pair."""
+        for pool in self._pools.pools if self._pairs < _MOST_PAIRS else ():
+            pairs = self._pairs_in(pool)
+            if best := min(
+                islice(pairs, None if self._thorough else 1), key=lambda pair: pair[0], default=None
+            ):
+                return best[1]._replace(opens_exchange=True)
+        return None
+
+    def note_opened(self, first: Proposal, arrived: Pod) -> None:
+        """To be called before the first move is booked."""
+        self._opened = Opening(first, arrived, self._loads.overhang(self._pools.of(first.candidate.source)))
+        self._pairs += 1
+
+    def close(self) -> Proposal | None:
+        """The second move of the pair that was just opened, sought anew from where the first one landed."""
+        opening, self._opened = self._opened, None
+        closing = self._best_closing(opening) if opening else None
+        return closing.second if closing else None
+
+    def _pairs_in(self, pool: Pool) -> Iterator[tuple[float, Proposal]]:
+        extremes = self._loads.extremes(pool)
+        if not extremes:
+            return
+        overhang = self._loads.overhang(pool)
+        leaving = _best(self._appeals(extremes, self._loads.emptiest(pool)), 2 * _FIRST_MOVES_TRIED)
+        joining = _best(self._appeals(self._partners(pool, extremes), np.array(extremes)), _FIRST_MOVES_TRIED)
+        for _, candidate in leaving + joining:
+            if first := self._propose(candidate):
+                with self._supposing(first) as arrived:
+                    closing = self._best_closing(Opening(first, arrived, overhang))
+                if closing:
+                    yield round(closing.overhang, 12), first
+
+    def _best_closing(self, opening: Opening) -> Closing | None:
+        first = opening.first
+        source, pool = first.candidate.source, self._pools.of(first.candidate.source)
+        onward = self._appeals([first.destination], self._loads.emptiest(pool))
+        refill = self._appeals(self._partners(pool, [source, first.destination]), np.array([source]))
+        best = None
+        for appeal, candidate in _best([*onward, *refill], _SECOND_MOVES_TRIED):
+            if appeal + first.appeal <= 0:
+                break
+            second = self._propose(candidate) if candidate.pod.uid != opening.arrived.uid else None
+            if second and first.gain + second.gain > EPSILON:
+                with self._supposing(second):
+                    left = self._loads.overhang(pool)
+                worthwhile = left == 0 or opening.overhang - left > _LEAST_NARROWING
+                if worthwhile and (best is None or left < best.overhang - EPSILON):
+                    best = Closing(second, left)
+        return best
+
+    def _propose(self, candidate: Candidate) -> Proposal | None:
+        result = self._judge.propose(candidate, Goal.EXCHANGE)
+        return None if isinstance(result, Refusal) or not result.is_certain else result
+
+    def _partners(self, pool: Pool, taken: list[int]) -> list[int]:
+        fullest = pool.nodes[np.argsort(-self._loads.load.take(pool.nodes, 1).sum(0), kind="stable")]
+        return [node for node in fullest[:_PARTNER_NODES].tolist() if node not in taken]
+
+    def _appeals(self, sources: list[int], at: Ints) -> Iterator[tuple[float, Candidate]]:
+        for source in sources:
+            if found := self._movable_on(source):
+                appeals = self._loads.best_appeals([each.shape for each in found], source, at, gainful=False)
+                yield from zip(appeals.tolist(), found, strict=True)
+
+    @contextmanager
+    def _supposing(self, move: Proposal) -> Iterator[Pod]:
+        arrived = move.replacement(self._ledger.table.names)
+        with self._ledger.supposing(absent=[move.candidate.pod], present=[arrived]):
+            self._judge.refresh()
+            yield arrived
+        self._judge.refresh()
+
+
+def _best(appeals: Iterable[tuple[float, Candidate]], count: int) -> list[tuple[float, Candidate]]:
+    return sorted(appeals, key=lambda each: (-each[0], each[1].pod.key))[:count]

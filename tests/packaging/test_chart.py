@@ -1,0 +1,192 @@
+"""The Helm chart, rendered and really installed."""
+
+import json
+import runpy
+import subprocess
+
+import pytest
+import yaml
+
+from kube_rebalancer import __version__
+from kube_rebalancer.cluster.api import MERGE_PATCH, Api
+from kube_rebalancer.cluster.connect import load_configuration
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.sandbox.binaries import helm
+from kube_rebalancer.sandbox.processes import isolated_environment
+from tests.support.builders import OURS, node, piled, resource
+from tests.support.commands import ROOT, cli, outcomes, run
+from tests.support.witness import Witness
+
+CHART = ROOT / "deploy" / "chart"
+NAMESPACE = "kube-rebalancer"
+JOB = kinds.Resource("Job", "batch/v1", "jobs").path(NAMESPACE, "kube-rebalancer-recover")
+
+
+def render(*settings, code=0):
+    return run(
+        helm(), "template", CHART, "--kube-version=1.34.3", *(f"--set={each}" for each in settings), code=code
+    )
+
+
+def test_the_manifest_and_the_charts_crd_have_not_drifted():
+    for path, text in runpy.run_path(ROOT / "deploy" / "render.py")["rendered"]().items():
+        assert path.read_text() == text, "run `make manifests`"
+    assert yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"] == __version__
+
+
+def test_the_schema_refuses_a_misspelt_or_wrong_value():
+    run(helm(), "lint", "--strict", "--kube-version=1.34.3", CHART)
+    assert "enable" in render("steering.enable=true", code=1).stderr
+    assert "logFormat" in render("logFormat=xml", code=1).stderr
+
+
+def test_the_optional_parts_render():
+    switches = [
+        "steering.enabled",
+        "steering.certManager",
+        "monitoring.serviceMonitor",
+        "monitoring.prometheusRule",
+        "monitoring.dashboard",
+    ]
+    text = render(*(f"{each}=true" for each in switches), "monitoring.labels.release=prometheus").stdout
+    objects = {each["kind"]: each for each in yaml.safe_load_all(text) if each}
+    assert objects["PrometheusRule"]["spec"] == yaml.safe_load((CHART / "alerts.yaml").read_text())
+    assert objects["ServiceMonitor"]["metadata"]["labels"]["release"] == "prometheus"
+    assert objects["ConfigMap"]["metadata"]["labels"]["grafana_dashboard"] == "1"
+    assert json.loads(objects["ConfigMap"]["data"]["kube-rebalancer.json"])["panels"]
+    assert objects["Certificate"]["spec"]["secretName"] == "kube-rebalancer-webhook"
+    assert objects["MutatingWebhookConfiguration"]["webhooks"][0]["failurePolicy"] == "Ignore"
+
+
+def test_the_kustomization_installs_what_the_manifest_does(cluster):
+    built = cluster.kubectl("kustomize", ROOT / "deploy").stdout
+    manifest = (ROOT / "deploy" / "install.yaml").read_text()
+    assert sorted(each["kind"] for each in yaml.safe_load_all(built)) == sorted(
+        each["kind"] for each in yaml.safe_load_all(manifest)
+    )
+    done = cluster.kubectl("apply", "--dry-run=server", "-k", ROOT / "deploy")
+    assert "PodSecurity" not in done.stderr
+
+
+def operator_api(cluster):
+    return Api(load_configuration(str(cluster.operator_kubeconfig()), None))
+
+
+def test_the_admission_policy_confines_the_service_account(cluster):
+    cluster.arrange(*piled())
+    cluster.grant({"apiGroups": [""], "resources": ["pods", "pods/status"], "verbs": ["delete", "patch"]})
+    api, pod = operator_api(cluster), kinds.POD.path("default", min(cluster.pod_names()))
+    workload = kinds.DEPLOYMENT.path("default", "app0")
+    image = {
+        "spec": {
+            "containers": [
+                {**cluster.api.get(pod)["spec"]["containers"][0], "image": "example.invalid/other"}
+            ]
+        }
+    }
+    stranger = [{"apiVersion": "v1", "kind": "ConfigMap", "name": "x", "uid": "x"}]
+    attempts = [
+        ("DELETE", pod, {}, "not delete them"),
+        ("PATCH", pod, image, "nothing in a spec"),
+        ("PATCH", pod, {"metadata": {"labels": {"app": None}}}, "no label but its own"),
+        ("PATCH", pod, {"metadata": {"annotations": {"x": "y"}}}, "no annotation but"),
+        ("PATCH", pod, {"metadata": {"finalizers": ["example.com/x"]}}, "finalizers"),
+        (
+            "PATCH",
+            pod,
+            {"metadata": {"labels": {OURS + "move": "handed-over"}, "ownerReferences": stranger}},
+            "only pass a marked pod",
+        ),
+        ("PATCH", f"{pod}/status", {"status": {"phase": "Failed"}}, "nothing in a pod's status"),
+        ("PATCH", workload, {"spec": {"template": image}}, "nothing in a spec"),
+        ("PATCH", workload, {"spec": {"replicas": 0}}, "only by one"),
+    ]
+    for method, path, body, message in attempts:
+        content_type = MERGE_PATCH if method == "PATCH" else "application/json"
+        with pytest.raises(RebalancerError, match=message):
+            api.write(method, path, body, content_type, dryRun="All")
+
+
+def test_o6_install_upgrade_run_and_uninstall_mid_run(bare_cluster, tmp_path):
+    cluster = bare_cluster
+    restricted = {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
+    home = node("home", taints=[{"key": "system", "effect": "NoSchedule"}], labels={"system": "true"})
+    cluster.arrange(resource("v1", "Namespace", NAMESPACE, metadata=restricted), home, *piled())
+    quick = {
+        "trigger": {"settle": "0s"},
+        "limits": {"minOverlap": "0s", "cooldown": "0s"},
+        "protect": {"minPodAge": "0s"},
+    }
+    values = {
+        "defaultPolicy": {"enabled": True, "name": "test", "spec": quick},
+        "nodeSelector": {"system": "true"},
+        "tolerations": [{"key": "system"}],
+    }
+    (tmp_path / "values.json").write_text(json.dumps(values))
+    release = [NAMESPACE, f"--namespace={NAMESPACE}", f"--kubeconfig={cluster.sandbox.kubeconfig}"]
+    private = {f"HELM_{name}_HOME": str(tmp_path) for name in ("CACHE", "CONFIG", "DATA")}
+
+    run(helm(), "install", *release, CHART, "--wait", "-f", tmp_path / "values.json", env=private)
+    assert cluster.layout()["home"] == 2
+    operator = cluster.operate()
+    cluster.await_condition("Progressing", "DryRun")
+    run(helm(), "upgrade", *release, CHART, "--reuse-values", "--set=defaultPolicy.dryRun=false", env=private)
+    assert outcomes(cluster.await_run()) == ["Moved"] * 2
+
+    # The webhook's Service has no address in the sandbox, so it is checked without being installed.
+    steering = run(
+        helm(),
+        "template",
+        *release,
+        CHART,
+        "--kube-version=1.34.3",
+        "--set=steering.enabled=true",
+        env=private,
+    )
+    cluster.kubectl("apply", "--dry-run=server", "-f", "-", stdin=steering.stdout)
+
+    cluster.drain(["b"])
+    cluster.await_settled()
+    originals = cluster.pod_names("app0") | cluster.pod_names("app1")
+    cluster.kubelet.hold(lambda labels: "app" in labels)
+    with Witness(cluster.sandbox) as witness:
+        cluster.uncordon(["b"])
+        nodes = cluster.api.items(kinds.NODE.path())
+        cluster.wait(lambda: len(cluster.handed_over()) == 2, "two moves in flight")
+        operator.kill()  # The worst case: it gets no chance to undo them itself.
+        cluster.expire_lease()
+        with subprocess.Popen(
+            [helm(), "uninstall", *release], env={**isolated_environment(), **private}
+        ) as uninstall:
+            play_the_hook(cluster)
+        assert uninstall.returncode == 0
+    assert witness.fewest["app0"] == witness.fewest["app1"] == 2
+    cluster.assert_whole({"app0": 2, "app1": 2})
+    assert cluster.pod_names("app0") | cluster.pod_names("app1") == originals
+    assert cluster.api.items(kinds.NODE.path()) == nodes
+    assert (
+        "kube-rebalancer"
+        not in cluster.kubectl("get", "clusterroles,validatingadmissionpolicies,rbp", "-o", "name").stdout
+    )
+
+
+def play_the_hook(cluster):
+    """The sandbox runs no containers, so this runs the Job's command, as its service account."""
+    job = cluster.until(lambda: cluster.api.find(JOB), "the pre-delete hook")
+    spec = job["spec"]["template"]["spec"]
+    assert spec["serviceAccountName"] == "kube-rebalancer"
+    cli(*spec["containers"][0]["args"], f"--kubeconfig={cluster.operator_kubeconfig()}")
+    assert cluster.replicas()["kube-rebalancer"] == 0
+
+    def running():
+        return cluster.api.items(
+            kinds.POD.path(NAMESPACE), labelSelector="job-name", fieldSelector="status.phase=Running"
+        )
+
+    cluster.set_status(
+        kinds.POD,
+        cluster.until(running, "the hook's pod")[0]["metadata"]["name"],
+        {"phase": "Succeeded"},
+        NAMESPACE,
+    )

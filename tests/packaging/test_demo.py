@@ -1,0 +1,48 @@
+"""The demo, and the sandbox's promise to leave nothing behind."""
+
+import os
+import signal
+import subprocess
+
+import pytest
+
+from kube_rebalancer.cluster.api import poll_until
+from kube_rebalancer.sandbox.processes import isolated_environment
+from tests.support.commands import COMMAND, cli
+
+
+def processes_using(folder):
+    listing = subprocess.check_output(["ps", "-eww", "-o", "args"], text=True)
+    return [line for line in listing.splitlines() if str(folder) in line]
+
+
+def test_the_demo_shows_the_drain_the_imbalance_the_moves_and_the_result(shared_cluster, tmp_path):
+    shared_cluster.stop()
+    shown = cli("demo", env={"TMPDIR": str(tmp_path)}).stdout
+    landmarks = [
+        "Draining worker-3",
+        "would take the imbalance",
+        "by Surge: Moved",
+        "The result",
+        "Completed",
+    ]
+    assert sorted(landmarks, key=shown.index) == landmarks
+    assert processes_using(tmp_path) == list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
+def test_an_interrupted_demo_leaves_no_process_and_no_file(shared_cluster, tmp_path, sign):
+    shared_cluster.stop()
+    environment = {**isolated_environment(), "TMPDIR": str(tmp_path)}
+    with subprocess.Popen(
+        [*COMMAND, "demo"],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        env=environment,
+        start_new_session=True,
+    ) as demo:
+        assert any(b"Draining" in line for line in demo.stdout)
+        assert len(processes_using(tmp_path)) >= 4
+        os.killpg(demo.pid, sign)
+        assert b"Traceback" not in demo.communicate()[1]
+    assert poll_until(lambda: not processes_using(tmp_path) and not list(tmp_path.iterdir()), 30)

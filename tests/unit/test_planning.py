@@ -1,0 +1,92 @@
+"""Decisions that need particular or large clusters."""
+
+import pytest
+
+from tests.support.builders import OURS, deployment, node, piled, pod, singles, taint
+from tests.support.commands import reasons
+from tests.support.offline import expand, plan_of
+
+
+def test_two_pods_are_exchanged_when_neither_move_helps_alone():
+    def pair(name, on, cpu, memory):
+        return [deployment(f"{name}{number}", cpu, memory, on={on: 1}) for number in range(2)]
+
+    objects = expand(
+        [node("a"), node("b"), *pair("compute", "a", "1", "1Gi"), *pair("store", "b", "500m", "2Gi")]
+    )
+    plan = plan_of(objects)
+    assert [(move["reason"], move["to"]) for move in plan["moves"]] == [("Exchange", "b"), ("Exchange", "a")]
+    assert plan["imbalance"] == {"before": 25, "after": 0}
+    assert plan_of(objects, limits={"maxMoves": 1})["moves"] == []
+
+
+def test_the_replica_on_the_fullest_node_is_the_one_that_is_spread():
+    web = deployment("web", "250m", on={"a": 2, "b": 2})
+    ballast = [pod("heavy", "2", on="b"), pod("light", "1", on="a")]
+    assert plan_of(expand([*map(node, "abcd"), web, *ballast]))["moves"][0]["from"] == "b"
+
+
+def test_a_tie_lists_every_candidate():
+    (move, *_) = plan_of(expand([*piled(), node("c")]))["moves"]
+    assert (move["certainty"], move["candidates"]) == ("Tied", ["b", "c"])
+
+
+def test_a_tie_is_refused_if_one_of_its_nodes_would_not_help():
+    outside = node("c", metadata={"annotations": {OURS + "skip": "true"}})
+    assert plan_of(expand([*piled(), outside]))["moves"] == []
+
+
+def test_pools_are_balanced_apart_and_the_worst_one_counts():
+    nodes = [node(name, labels={"size": size}) for name, size in zip("abcd", "ssll", strict=True)]
+    tainted = node("e", labels={"size": "l"}, taints=[taint("batch")])
+    plan = plan_of(
+        [*nodes, tainted, pod("x", "1", on="a"), pod("y", "3", on="c"), pod("z", "1", on="d")],
+        balance={"poolBy": ["size"]},
+    )
+    assert {pool["name"]: pool["before"]["cpu"] for pool in plan["pools"]} == {
+        "size=l": 50,
+        "size=l,batch:NoSchedule": 0,
+        "size=s": 25,
+    }
+    assert plan["imbalance"]["before"] == 50
+
+
+def test_any_resource_can_be_balanced_and_one_that_no_node_offers_is_pointed_out():
+    objects = expand(
+        [node("a", offers={"pods": "10"}), node("b", offers={"pods": "10"}), *singles(6, None, None)]
+    )
+    plan = plan_of(objects, balance={"resources": ["pods", "nvidia.com/gpus"]})
+    assert (plan["moveCount"], plan["imbalance"]) == (3, {"before": 60, "after": 0})
+    assert "No node in any pool offers nvidia.com/gpus" in plan["notes"][1]
+
+
+def test_a_gap_of_exactly_the_tolerance_is_balanced():
+    assert plan_of(expand([node("a"), node("b"), *singles(4, "100m", None)]))["state"] == "WithinTolerance"
+
+
+def test_max_moves_is_named_as_the_reason():
+    plan = plan_of(expand([node("a"), node("b"), *singles(8)]), limits={"maxMoves": 1})
+    assert (plan["moveCount"], plan["moreLater"], reasons(plan, "one")) == (1, True, {"MoveLimit"})
+
+
+def large_cluster(empty):
+    names = [f"n{number:03}" for number in range(300)]
+    return expand(
+        [
+            *map(node, names),
+            *(deployment(f"{name}-{copy}", "1", on={name: 1}) for name in names[empty:] for copy in "xy"),
+        ]
+    )
+
+
+@pytest.mark.parametrize(
+    ("empty", "steering", "moves", "certainty"),
+    [(1, False, 0, None), (1, True, 1, "Steered"), (20, False, 17, "Sampled")],
+)
+def test_where_the_scheduler_samples_a_move_needs_a_high_chance_or_steering(
+    empty, steering, moves, certainty
+):
+    # Of 300 nodes it looks at 48%, so it finds one of k empty nodes with chance 1 - 0.52^k: over 90% from k = 4.
+    plan = plan_of(large_cluster(empty), steering)
+    assert [move["certainty"] for move in plan["moves"]] == [certainty] * moves
+    assert steering or "UncertainLanding" in reasons(plan, "n")
