@@ -1,7 +1,6 @@
 """Asks our model, then lets the real kube-scheduler decide. They must agree every time."""
 
 import itertools
-import json
 import re
 from collections import Counter
 
@@ -31,7 +30,9 @@ def verdict_on(cluster, path):
     assert poll_until(decided, 60), f"the scheduler did not decide on {path}"
     # What follows the first sentence is about preemption and resource claims.
     return pod, re.sub(
-        r"(?<=\.) (no new claims|preemption:).*", "", pod["status"]["conditions"][0].get("message", "")
+        r"(?<=\.) (no new claims|not found|preemption:).*",
+        "",
+        pod["status"]["conditions"][0].get("message", ""),
     )
 
 
@@ -57,7 +58,7 @@ def test_the_model_agrees_with_the_real_scheduler(bare_cluster, pytestconfig):
             real = pod["spec"].get("nodeName") or message
             if real not in expected:
                 disagreements.append(
-                    f"seed {seed} {path}\n  ours: {expected}\n  real: {real}\n  {json.dumps(pod['spec'])}"
+                    f"seed {seed} {path}\n  ours: {expected}\n  real: {real}\n  {msgspec.json.encode(shape.sample.spec).decode()}"
                 )
             seen["unschedulable" if not best else "one best node" if len(best) == 1 else "tied"] += 1
             wordings.update(
@@ -71,7 +72,8 @@ def test_the_model_agrees_with_the_real_scheduler(bare_cluster, pytestconfig):
 
     agreed = f"{seen.total() - len(disagreements)} of {seen.total()} agree"
     print(f"\n{api.server_version}: {agreed}; {dict(seen)}; {len(wordings - {''})} kinds of reason")
-    assert not disagreements, "\n".join(disagreements[:8])
+    if disagreements:
+        pytest.fail("\n".join(disagreements), pytrace=False)
     # Agreement means little unless the clusters pose real choices and real refusals.
     assert seen["one best node"] > wanted / 3
     assert seen["unschedulable"] > wanted / 10

@@ -1,18 +1,22 @@
 """kube-scheduler's filters, in its order and in its words, over all nodes at once."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import msgspec
 import numpy as np
 
+from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.quantity import PODS
 from kube_rebalancer.scheduler.arrays import Mask
+from kube_rebalancer.scheduler.census import NOBODY
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.shape import Shape
 from kube_rebalancer.scheduler.volumes import Stage
 
 _TAINTS_UNNAMED_SINCE = 34
+_UNTRIED_NODES_LISTED_SINCE = 32
+_UNTRIED = "node(s) didn't satisfy plugin(s) [NodeAffinity]"
 _SPREAD = "node(s) didn't match pod topology spread constraints"
 _ANY_ADDRESS = "0.0.0.0"
 
@@ -53,6 +57,8 @@ def summary(ledger: Ledger, shape: Shape) -> str:
         else:
             for reason, nodes in _first_refusals(ledger, shape):
                 counts[reason] += int(np.count_nonzero(nodes))
+        if ledger.minor_version < _UNTRIED_NODES_LISTED_SINCE:
+            del counts[_UNTRIED]
         detail = ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items() if count))
     available = f"{ledger.table.size - np.count_nonzero(refused)}/{ledger.table.size} nodes are available"
     return f"{available}: {detail}." if detail else f"{available}."
@@ -64,10 +70,15 @@ def rejection(ledger: Ledger, shape: Shape) -> str | None:
     return ledger.volumes.rejection(shape.sample) if shape.sample.spec.volumes else None
 
 
-def _first_refusals(ledger: Ledger, shape: Shape) -> Stage:
+def _first_refusals(
+    ledger: Ledger, shape: Shape, nominees: Sequence[Pod] = (), *, with_affinity: bool = True
+) -> Stage:
     undecided = ledger.table.all
     refusals: Stage = []
-    for stage in (*_node_stages(ledger, shape), *_pod_stages(ledger, shape)):
+    for stage in (
+        *_node_stages(ledger, shape),
+        *_pod_stages(ledger, shape, nominees, with_affinity=with_affinity),
+    ):
         refusals += [(reason, nodes & undecided) for reason, nodes in stage]
         for _, nodes in stage:
             undecided = undecided & ~nodes
@@ -82,19 +93,24 @@ def _reasons_with_nominees(ledger: Ledger, shape: Shape) -> Iterator[tuple[int, 
         for other in ledger.nominees.values()
         if other.spec.priority >= pod.spec.priority and other.key != pod.key
     ]
+    # The affinity plugin bows out before nominees are added, if it has found nothing to check by then.
+    with_affinity = bool(waiting) and (
+        any(term.required for term in shape.incoming_terms)
+        or any(nodes.any() for [(_, nodes)] in _affinity_stages(ledger, shape))
+    )
     for name in sorted({other.nominated for other in waiting}):
         placed = [msgspec.structs.replace(other, node=name) for other in waiting if other.nominated == name]
         node = ledger.table.index[name]
         with ledger.supposing(present=placed):
-            reasons = [reason for reason, nodes in _first_refusals(ledger, shape) if nodes[node]]
-        yield node, reasons
+            refusals = _first_refusals(ledger, shape, placed, with_affinity=with_affinity)
+        yield node, [reason for reason, nodes in refusals if nodes[node]]
 
 
 def _node_stages(ledger: Ledger, shape: Shape) -> Iterator[Stage]:
     placement = shape.placement
     if placement.named is not None:
         others = np.array([name not in placement.named for name in ledger.table.names], np.bool_)
-        yield [("node(s) didn't satisfy plugin(s) [NodeAffinity]", others)]
+        yield [(_UNTRIED, others)]
     yield [("node(s) were unschedulable", placement.cordoned)]
     for taint, nodes in placement.untolerated:
         which = "(s)" if ledger.minor_version >= _TAINTS_UNNAMED_SINCE else f" {{{taint.key}: {taint.value}}}"
@@ -102,7 +118,9 @@ def _node_stages(ledger: Ledger, shape: Shape) -> Iterator[Stage]:
     yield [("node(s) didn't match Pod's node affinity/selector", ~placement.matched)]
 
 
-def _pod_stages(ledger: Ledger, shape: Shape) -> Iterator[Stage]:
+def _pod_stages(
+    ledger: Ledger, shape: Shape, nominees: Sequence[Pod] = (), *, with_affinity: bool = True
+) -> Iterator[Stage]:
     if shape.ports:
         yield [("node(s) didn't have free ports for the requested pod ports", _port_clashes(ledger, shape))]
     yield [
@@ -114,8 +132,9 @@ def _pod_stages(ledger: Ledger, shape: Shape) -> Iterator[Stage]:
     ]
     if shape.sample.spec.volumes:
         yield from ledger.volumes.stages(shape.sample)
-    yield from _spread_stages(ledger, shape)
-    yield from _affinity_stages(ledger, shape)
+    yield from _spread_stages(ledger, shape, nominees)
+    if with_affinity:
+        yield from _affinity_stages(ledger, shape)
 
 
 def _port_clashes(ledger: Ledger, shape: Shape) -> Mask:
@@ -128,12 +147,17 @@ def _port_clashes(ledger: Ledger, shape: Shape) -> Mask:
     return clashes
 
 
-def _spread_stages(ledger: Ledger, shape: Shape) -> Iterator[Stage]:
+def _spread_stages(ledger: Ledger, shape: Shape, nominees: Sequence[Pod]) -> Iterator[Stage]:
     for spread in shape.spreads:
         if not spread.required:
             continue
         topology, eligible = ledger.table.topology(spread.key), ledger.compiler.eligible(spread)
-        counts = topology.totals(ledger.census.tally(spread.matcher).staying, eligible)
+        matching = ledger.census.tally(spread.matcher).staying
+        if spread.matches_holder and spread.matcher == NOBODY:  # An empty selector counts nominees only.
+            matching = Counter(
+                ledger.table.index[each.node] for each in nominees if each.namespace == shape.cohort.namespace
+            )
+        counts = topology.totals(matching, eligible)
         domains = counts[topology.present(eligible)]
         fewest = domains.min() if len(domains) >= max(spread.min_domains, 1) else 0
         yield [(f"{_SPREAD} (missing required label)", ~topology.labelled)]
@@ -142,14 +166,14 @@ def _spread_stages(ledger: Ledger, shape: Shape) -> Iterator[Stage]:
 
 def _affinity_stages(ledger: Ledger, shape: Shape) -> Iterator[Stage]:
     table = ledger.table
-    if wanted := [term for term in shape.terms if term.required and term.attracts]:
+    if wanted := [term for term in shape.incoming_terms if term.required and term.attracts]:
         partners = ledger.census.tally(wanted[0].partner).seen
         nearby = [table.topology(term.key).neighbours(partners) for term in wanted]
         first_of_group = wanted[0].matches_holder and not any(counts.any() for counts in nearby)
         for term, counts in zip(wanted, nearby, strict=True):
             unmet = ~table.topology(term.key).labelled if first_of_group else counts == 0
             yield [("node(s) didn't match pod affinity rules", unmet)]
-    for term in shape.terms:
+    for term in shape.incoming_terms:
         if term.required and not term.attracts:
             rivals = table.topology(term.key).neighbours(ledger.census.tally(term.matcher).seen)
             yield [("node(s) didn't match pod anti-affinity rules", rivals > 0)]

@@ -9,7 +9,7 @@ from kube_rebalancer.model.quantity import CPU, MEMORY, PODS, Amounts, millis, t
 
 # The least-allocated score assumes these for a container that asks for nothing.
 _ASSUMED = millis({CPU: "100m", MEMORY: "200Mi"})
-_SIDECAR_PORTS_SINCE = 33
+_SIDECAR_PORTS_SINCE = 34
 
 
 class HostPort(NamedTuple):

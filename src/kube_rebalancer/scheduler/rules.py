@@ -52,7 +52,7 @@ class RuleCompiler:
         self._selected_namespaces: dict[Selector, frozenset[str]] = {}
         self._eligible: dict[tuple[object, ...], Mask] = {}
 
-    def terms(self, pod: Pod) -> tuple[Term, ...]:
+    def terms(self, pod: Pod, *, blind_to_namespace_labels: bool = False) -> tuple[Term, ...]:
         affinity = pod.spec.affinity
         if not affinity:
             return ()
@@ -60,13 +60,13 @@ class RuleCompiler:
         for attracts, group in ((True, affinity.pod_affinity), (False, affinity.pod_anti_affinity)):
             if not group:
                 continue
-            matchers = [self._matcher(pod, term) for term in group.required]
+            matchers = [self._matcher(pod, term, blind_to_namespace_labels) for term in group.required]
             for term, matcher in zip(group.required, matchers, strict=True):
                 partner = reduce(Matcher.intersect, matchers) if attracts else matcher
                 itself = partner.matches(pod.namespace, pod.labels)
                 terms.append(Term(attracts, True, 1, term.topology_key, matcher, partner, itself))
             for each in group.preferred:
-                matcher = self._matcher(pod, each.pod_affinity_term)
+                matcher = self._matcher(pod, each.pod_affinity_term, blind_to_namespace_labels)
                 key, itself = each.pod_affinity_term.topology_key, matcher.matches(pod.namespace, pod.labels)
                 terms.append(Term(attracts, False, each.weight, key, matcher, matcher, itself))
         return tuple(terms)
@@ -131,7 +131,7 @@ class RuleCompiler:
             self._eligible[key] = mask
         return self._eligible[key]
 
-    def _matcher(self, pod: Pod, term: PodTerm) -> Matcher:
+    def _matcher(self, pod: Pod, term: PodTerm, blind_to_namespace_labels: bool) -> Matcher:
         if term.label_selector is None:
             return NOBODY
         selector = both(
@@ -142,7 +142,8 @@ class RuleCompiler:
         if term.namespace_selector is None:
             return Matcher(frozenset(term.namespaces or (pod.namespace,)), selector)
         wanted = term.namespace_selector.compile()
-        return Matcher(self._namespaces(wanted).union(term.namespaces) if wanted else None, selector)
+        everywhere = selects(wanted, {}) if blind_to_namespace_labels else not wanted
+        return Matcher(None if everywhere else self._namespaces(wanted).union(term.namespaces), selector)
 
     def _namespaces(self, selector: Selector) -> frozenset[str]:
         if selector not in self._selected_namespaces:

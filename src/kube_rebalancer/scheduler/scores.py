@@ -76,7 +76,7 @@ def _spread(ledger: Ledger, shape: Shape, feasible: Mask) -> Ints | int:
 
 
 def _affinity(ledger: Ledger, shape: Shape, feasible: Mask) -> Ints | int:
-    own = [(term, ledger.census.tally(term.matcher)) for term in shape.terms if not term.required]
+    own = [(term, ledger.census.tally(term.matcher)) for term in shape.incoming_terms if not term.required]
     others = [
         (term, held) for term, held in ledger.terms_about(shape.cohort) if term.attracts or not term.required
     ]

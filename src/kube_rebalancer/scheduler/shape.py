@@ -2,27 +2,37 @@
 
 from functools import cached_property
 
+from msgspec.structs import replace
+
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.scheduler.arrays import LARGEST_REQUEST
 from kube_rebalancer.scheduler.census import Cohort
 from kube_rebalancer.scheduler.nodes import NodeTable, Placement
 from kube_rebalancer.scheduler.requests import host_ports, pod_requests, scored_requests
-from kube_rebalancer.scheduler.rules import RuleCompiler, Spread
+from kube_rebalancer.scheduler.rules import RuleCompiler, Spread, Term
+
+# In 1.34 the least-allocated score overlooks the incoming pod's pod-level requests.
+_POD_LEVEL_SCORED_SINCE = 36
+# A namespaceSelector that an unlabelled namespace would match is taken to match them all.
+_NAMESPACE_SELECTOR_FAULT_SINCE = 34
+_RESIZE_SINCE = 33
 
 
 class Shape:
     def __init__(
         self, pod: Pod, cohort: Cohort, *, table: NodeTable, compiler: RuleCompiler, minor_version: int
     ) -> None:
+        resize = pod.resize if minor_version >= _RESIZE_SINCE else None
         self.sample = pod
         self.cohort = cohort
         self.requests = {
-            name: min(size, LARGEST_REQUEST) for name, size in pod_requests(pod.spec, pod.resize).items()
+            name: min(size, LARGEST_REQUEST) for name, size in pod_requests(pod.spec, resize).items()
         }
-        self.scored = _capped(scored_requests(pod.spec, pod.resize, incoming=False))
+        self.scored = _capped(scored_requests(pod.spec, resize, incoming=False))
         self.ports = host_ports(pod.spec, minor_version)
         self.terms = compiler.terms(pod)
         self.spreads = compiler.spreads(pod)
+        self._minor_version = minor_version
         self._table = table
         self._compiler = compiler
 
@@ -33,7 +43,18 @@ class Shape:
     @cached_property
     def scored_incoming(self) -> tuple[int, int]:
         spec = self.sample.spec
-        return _capped(scored_requests(spec, None, incoming=True)) if spec.resources else self.scored
+        if not spec.resources:
+            return self.scored
+        if self._minor_version < _POD_LEVEL_SCORED_SINCE:
+            spec = replace(spec, resources=None)
+        return _capped(scored_requests(spec, None, incoming=True))
+
+    @cached_property
+    def incoming_terms(self) -> tuple[Term, ...]:
+        """Its terms as the scheduler reads them while it places the pod."""
+        if self.terms and self._minor_version >= _NAMESPACE_SELECTOR_FAULT_SINCE:
+            return self._compiler.terms(self.sample, blind_to_namespace_labels=True)
+        return self.terms
 
     @cached_property
     def scored_spreads(self) -> tuple[Spread, ...]:
