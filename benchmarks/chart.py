@@ -32,5 +32,6 @@ def draw(contest: Json) -> str:
         parts += [f'<text x="10" y="{y + row * _ROW}">{name}</text>' for row, name in enumerate(results, 1)]
         y += len(results) * _ROW
     size = f'width="{_LABEL_WIDTH + len(_PANELS) * _PANEL_WIDTH}" height="{y + 16}"'
-    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="13" fill="#1c2430">'
+    style = 'font-family="sans-serif" font-size="13" fill="#1c2430"'
+    head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} {style}>'
     return "\n".join([head, f'<rect {size} fill="#fff"/>', *parts, "</svg>\n"])

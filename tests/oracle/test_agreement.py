@@ -57,9 +57,8 @@ def test_the_model_agrees_with_the_real_scheduler(bare_cluster, pytestconfig):
             pod, message = verdict_on(cluster, path)
             real = pod["spec"].get("nodeName") or message
             if real not in expected:
-                disagreements.append(
-                    f"seed {seed} {path}\n  ours: {expected}\n  real: {real}\n  {msgspec.json.encode(shape.sample.spec).decode()}"
-                )
+                spec = msgspec.json.encode(shape.sample.spec).decode()
+                disagreements.append(f"seed {seed} {path}\n  ours: {expected}\n  real: {real}\n  {spec}")
             seen["unschedulable" if not best else "one best node" if len(best) == 1 else "tied"] += 1
             wordings.update(
                 re.sub(r'^\d+ |"[^"]*"| \{.*', "", each)

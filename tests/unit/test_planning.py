@@ -86,7 +86,7 @@ def large_cluster(empty):
 def test_where_the_scheduler_samples_a_move_needs_a_high_chance_or_steering(
     empty, steering, moves, certainty
 ):
-    # Of 300 nodes it looks at 48%, so it finds one of k empty nodes with chance 1 - 0.52^k: over 90% from k = 4.
+    # It looks at 48% of 300 nodes, so finds one of k empty ones with chance 1 - 0.52^k: over 90% from k = 4.
     plan = plan_of(large_cluster(empty), steering)
     assert [move["certainty"] for move in plan["moves"]] == [certainty] * moves
     assert steering or "UncertainLanding" in reasons(plan, "n")

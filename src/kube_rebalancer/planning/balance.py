@@ -113,9 +113,8 @@ class Loads:
         return gains.sum(0), (apart & (gains > EPSILON)).any(0)
 
     def is_apart(self, source: int, node: int) -> bool:
-        return any(
-            full[source] - low[node] > self.tolerance for full, low in zip(self.load, self._low, strict=True)
-        )
+        gaps = [self.load.item(row, source) - self._low.item(row, node) for row in range(len(self.resources))]
+        return max(gaps) > self.tolerance
 
     def appeal(self, old: Shape, new: Shape, source: int, at: Ints) -> Floats:
         """How good each destination looks. Gain decides whether a move is allowed, appeal which is made."""

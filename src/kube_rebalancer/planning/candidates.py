@@ -45,6 +45,7 @@ class Candidates:
         self._admission = Admission(ledger.snapshot)
         self.strategies = Strategies(ledger.snapshot)
         self._mobilities: dict[tuple[Shape, int, bool], Mobility | Refusal] = {}
+        self._assessed: dict[Pod, Candidate | Refusal] = {}
         min_age = spec.protect.min_pod_age
         self._born_by = situation.now - min_age if min_age else None
         self._too_young = Refusal(
@@ -53,6 +54,11 @@ class Candidates:
 
     def assess(self, pod: Pod) -> Candidate | Refusal:
         """Workloads and budgets are judged as they were when first asked about."""
+        if pod not in self._assessed:
+            self._assessed[pod] = self._assess(pod)
+        return self._assessed[pod]
+
+    def _assess(self, pod: Pod) -> Candidate | Refusal:
         shape = self._ledger.shape(pod)
         key = shape, id(pod.annotations), pod.generation > 1
         mobility = self._mobilities.get(key)

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import Enum, IntEnum, auto
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -17,7 +18,7 @@ from kube_rebalancer.planning.pools import Pools
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
-from kube_rebalancer.scheduler.forecast import Certainty, Forecast, forecast
+from kube_rebalancer.scheduler.forecast import Certainty, Forecast, Ranking, forecast, forecast_from, rank
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.rules import binds_placement
 from kube_rebalancer.scheduler.shape import Shape
@@ -109,8 +110,8 @@ class Judge:
         self._ledger = ledger
         self._pools = pools
         self._balance = balance
-        self._favourites: dict[Shape, int] = {}
-        self._latest: tuple[Shape, Forecast] | None = None
+        self._favourites: dict[Shape, int | None] = {}
+        self._latest: tuple[Shape, Ranking] | None = None
 
     def refresh(self) -> None:
         """To be called after every change to the ledger."""
@@ -159,7 +160,9 @@ class Judge:
             chosen = int(verdicts.argmax())
         verdict, destination = Verdict(verdicts[chosen]), int(seen.nodes[chosen])
         if not good[chosen]:
-            return self._refusal(max(verdict, Verdict.NO_GAIN), destination, seen.certainty)
+            return _refusal(
+                max(verdict, Verdict.NO_GAIN), self._ledger.table.names[destination], seen.certainty
+            )
         if seen.chances is not None and (doubt := self._doubt(candidate, seen, float(seen.chances @ good))):
             return doubt
         gain, appeal = float(gains[chosen]), float(self._appeal(candidate, np.array([destination]))[0])
@@ -215,29 +218,29 @@ class Judge:
         return verdicts, gains
 
     def _propose_by(self, strategy: Strategy, candidate: Candidate, goal: Goal) -> Proposal | Refusal:
-        if strategy != Strategy.SURGE:
+        if strategy != Strategy.SURGE or self.steering:
             return self.decide(candidate, strategy, goal, self.foresee(candidate, strategy))
-        # A Surge leaves the old pod in place, so one forecast serves all of its siblings.
+        # A Surge leaves the old pod in place, so one ranking serves all of its siblings.
         shape = candidate.mobility.replacement
-        if goal == Goal.BALANCE and (refusal := self._hopeless(candidate)):
+        if shape not in self._favourites:
+            self._favourites[shape] = self._ranking(shape).favourite
+        if goal == Goal.BALANCE and (refusal := self._hopeless(candidate.source, self._favourites[shape])):
             return refusal
-        if not self._latest or self._latest[0] is not shape:
-            self._latest = shape, self.foresee(candidate, strategy)
-        seen = self._latest[1]
-        if len(seen.nodes) and not self.steering:
-            self._favourites[shape] = int(seen.nodes[0])
-        return self.decide(candidate, strategy, goal, seen)
+        return self.decide(candidate, strategy, goal, forecast_from(self._ranking(shape)))
 
-    def _hopeless(self, candidate: Candidate) -> Refusal | None:
-        """Saves a forecast for each replica of a workload that would land nowhere emptier."""
-        node, source = self._favourites.get(candidate.mobility.replacement), candidate.source
-        if node is None or self._pools.number_of[node] != self._pools.number_of[source]:
+    def _ranking(self, shape: Shape) -> Ranking:
+        if not self._latest or self._latest[0] is not shape:
+            self._latest = shape, rank(self._ledger, shape)
+        return self._latest[1]
+
+    def _hopeless(self, source: int, favourite: int | None) -> Refusal | None:
+        """The quick answer for most pods of a cluster that is nearly as balanced as it can get."""
+        if favourite is None or self.loads.is_apart(source, favourite):
             return None
-        if self.loads.is_apart(source, node):
+        if self._pools.number_of.item(favourite) != self._pools.number_of.item(source):
             return None
-        return self._refusal(
-            Verdict.WOULD_RETURN if node == source else Verdict.NO_GAIN, node, Certainty.EXACT
-        )
+        verdict = Verdict.WOULD_RETURN if favourite == source else Verdict.NO_GAIN
+        return _refusal(verdict, self._ledger.table.names[favourite], Certainty.EXACT)
 
     def _reachable(self, shape: Shape, source: int) -> Mask:
         """Its own pool, and the nodes of other pools that suit its node affinity better."""
@@ -265,12 +268,13 @@ class Judge:
                 )
         return None
 
-    def _refusal(self, verdict: Verdict, node: int, certainty: Certainty) -> Refusal:
-        lands = {Certainty.EXACT: "would land on", Certainty.STEERED: "fits best on"}.get(
-            certainty, "may land on"
-        )
-        where = f"its replacement {lands} {self._ledger.table.names[node]}"
-        return Refusal(Reason[verdict.name], f"{where}, {_CONSEQUENCES[verdict]}")
+
+@lru_cache(maxsize=1024)
+def _refusal(verdict: Verdict, node: str, certainty: Certainty) -> Refusal:
+    lands = {Certainty.EXACT: "would land on", Certainty.STEERED: "fits best on"}.get(
+        certainty, "may land on"
+    )
+    return Refusal(Reason[verdict.name], f"its replacement {lands} {node}, {_CONSEQUENCES[verdict]}")
 
 
 def _old_pod_at_scheduling(candidate: Candidate, strategy: Strategy) -> dict[str, list[Pod]]:

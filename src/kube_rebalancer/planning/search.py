@@ -45,6 +45,8 @@ class Search:
         self._ignore_waiting = False
         self._repairs: deque[list[Pod]] = deque()
         self._parked: set[str] = set()
+        self._freshly_parked: set[str] = set()
+        """Refused since the ledger last changed, so not worth asking about again."""
         self._exhausted = ~ledger.table.all
         self._swept = self._changed_since_sweep = False
         self._exchanges = Exchanges(ledger, self.pools, self.judge, self._movable_on, thorough=self._thorough)
@@ -89,14 +91,15 @@ class Search:
     def ledger_changed(self) -> None:
         self.judge.refresh()
         self._changed_since_sweep = True
+        self._freshly_parked.clear()
 
     def _unpark(self) -> None:
-        self._parked.clear()
+        self._parked = set(self._freshly_parked)
         self._exhausted[:] = False
 
     def _start_sweep(self) -> None:
         self._swept, self._changed_since_sweep = True, False
-        self.refusals.clear()
+        self.refusals = {uid: self.refusals[uid] for uid in self._freshly_parked}
         self._unpark()
         if not (self.spec.balance.repair_rules or self.spec.balance.spread_replicas):
             return
@@ -183,7 +186,8 @@ class Search:
 
     def _best_from(self, source: int, best: Proposal | None) -> Proposal | None:
         """Tries a node's pods from the most promising down, until none can beat the best move so far."""
-        found = [each for each in self._movable_on(source) if each.pod.uid not in self._parked]
+        residents = self.ledger.pods_on[source].items()
+        found = [each for uid, pod in residents if uid not in self._parked and (each := self._movable(pod))]
         if not found:
             return best
         loads = self.judge.loads
@@ -201,6 +205,7 @@ class Search:
             result = self.judge.propose(candidate, Goal.BALANCE) if worth > -math.inf else _NO_GAIN
             if isinstance(result, Refusal):
                 self._parked.add(candidate.pod.uid)
+                self._freshly_parked.add(candidate.pod.uid)
                 self.refusals[candidate.pod.uid] = result
             elif _worth(result.appeal, result.strategy) > to_beat:
                 best = result

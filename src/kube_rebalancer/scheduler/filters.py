@@ -123,18 +123,22 @@ def _pod_stages(
 ) -> Iterator[Stage]:
     if shape.ports:
         yield [("node(s) didn't have free ports for the requested pod ports", _port_clashes(ledger, shape))]
-    yield [
+    yield ledger.memo(("shortages", *shape.requests.items()), lambda: _shortages(ledger, shape))
+    if shape.sample.spec.volumes:
+        yield from ledger.volumes.stages(shape.sample)
+    yield from _spread_stages(ledger, shape, nominees)
+    if with_affinity:
+        yield from _affinity_stages(ledger, shape)
+
+
+def _shortages(ledger: Ledger, shape: Shape) -> Stage:
+    return [
         (
             "Too many pods" if resource == PODS else f"Insufficient {resource}",
             ledger.requested[resource] + size > ledger.table.allocatable(resource),
         )
         for resource, size in shape.requests.items()
     ]
-    if shape.sample.spec.volumes:
-        yield from ledger.volumes.stages(shape.sample)
-    yield from _spread_stages(ledger, shape, nominees)
-    if with_affinity:
-        yield from _affinity_stages(ledger, shape)
 
 
 def _port_clashes(ledger: Ledger, shape: Shape) -> Mask:

@@ -32,20 +32,37 @@ class Forecast(NamedTuple):
     """For a sampled forecast, each node's chance of winning."""
 
 
-def forecast(ledger: Ledger, shape: Shape) -> Forecast:
+class Ranking(NamedTuple):
+    feasible: Mask
+    scores: Ints
+    """Negative where the pod does not fit."""
+
+    @property
+    def favourite(self) -> int | None:
+        return best if len(self.scores) and self.feasible[best := int(self.scores.argmax())] else None
+
+
+def rank(ledger: Ledger, shape: Shape) -> Ranking:
     fitting = feasible(ledger, shape)
-    fitting_count = int(np.count_nonzero(fitting))
-    if fitting_count <= 1:
-        return Forecast(fitting, np.flatnonzero(fitting), Certainty.EXACT)
     nominated = ledger.table.index.get(shape.sample.nominated)
-    if nominated is not None and fitting[nominated]:
-        return Forecast(fitting, np.array([nominated]), Certainty.EXACT)
-    scores = np.where(fitting, total_scores(ledger, shape, fitting), -1)
-    sample = _sample_size(ledger.table.size)
+    if nominated is not None and fitting[nominated]:  # It wins without being scored.
+        fitting = np.arange(ledger.table.size) == nominated
+    scores = total_scores(ledger, shape, fitting) if np.count_nonzero(fitting) > 1 else ledger.table.zeros()
+    scores[~fitting] = -1
+    return Ranking(fitting, scores)
+
+
+def forecast(ledger: Ledger, shape: Shape) -> Forecast:
+    return forecast_from(rank(ledger, shape))
+
+
+def forecast_from(ranking: Ranking) -> Forecast:
+    fitting, scores = ranking
+    fitting_count, sample = int(np.count_nonzero(fitting)), _sample_size(len(scores))
     if fitting_count > sample:
         return _sampled(fitting, scores, sample / fitting_count)
-    best = np.flatnonzero(scores == scores.max())
-    return Forecast(fitting, best, Certainty.EXACT if len(best) == 1 else Certainty.TIED)
+    best = np.flatnonzero(scores == scores.max(initial=0))
+    return Forecast(fitting, best, Certainty.TIED if len(best) > 1 else Certainty.EXACT)
 
 
 def _sample_size(node_count: int) -> int:

@@ -5,8 +5,9 @@ judged on the pods that stay. Both sets are kept here, so that they cannot drift
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Any, TypeVar
 
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
@@ -18,6 +19,10 @@ from kube_rebalancer.scheduler.requests import HostPort
 from kube_rebalancer.scheduler.rules import Rule, RuleCompiler, Term
 from kube_rebalancer.scheduler.shape import Shape
 from kube_rebalancer.scheduler.volumes import VolumeBook
+
+T = TypeVar("T")
+
+_MOST_MEMOS = 256
 
 
 class Ledger:
@@ -42,6 +47,7 @@ class Ledger:
         self._rule_index: MatcherIndex[tuple[Rule, Tally]] = MatcherIndex()
         self._rules_about: dict[Cohort, list[tuple[Rule, Tally]]] = {}
         self._tallies: dict[Shape, list[Tally]] = {}
+        self._memos: dict[object, Any] = {}
         for pod in snapshot.pods.values():
             self.put(pod)
 
@@ -84,6 +90,15 @@ class Ledger:
         finally:
             self._apply(before)
 
+    def memo(self, key: object, compute: Callable[[], T]) -> T:
+        """Remembers a result until the books next change. Many workloads have pods of one size."""
+        if key not in self._memos:
+            if len(self._memos) >= _MOST_MEMOS:
+                self._memos.clear()
+            self._memos[key] = compute()
+        result: T = self._memos[key]
+        return result
+
     def rules_about(self, cohort: Cohort) -> list[tuple[Rule, Tally]]:
         """The rules of any pod that select this cohort, each with the pods that hold it."""
         rules = self._rules_about.get(cohort)
@@ -100,6 +115,7 @@ class Ledger:
 
     def _count(self, pod: Pod, sign: int) -> None:
         shape, node, stays = self.shape(pod), self.table.index[pod.node], pod.deleted is None
+        self._memos.clear()
         for resource, size in shape.requests.items():
             self.requested[resource][node] += sign * size
             if stays:

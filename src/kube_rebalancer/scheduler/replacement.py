@@ -37,6 +37,8 @@ class Admission:
 
         def admitted(running: Container, autoscaler: VerticalPodAutoscaler | None) -> Container:
             source = stated.get(running.name, running).resources
+            if source == running.resources and not (limits or autoscaler):
+                return running
             requests, ceilings = _with_defaults(source, limits)
             if not resized:
                 # A webhook may have raised them, and would again. The larger size is the safe guess.

@@ -17,13 +17,16 @@ _BALANCE_BY_CHANGE_SINCE = 36
 
 def plugin_scores(ledger: Ledger, shape: Shape, feasible: Mask) -> dict[str, Ints | int]:
     """Each plugin's weighted score: one number where it is the same on every node."""
+    assumed, real = shape.scored_incoming, (shape.requests.get(CPU, 0), shape.requests.get(MEMORY, 0))
     return {
         "TaintToleration": 3 * (100 - _share_of_highest(shape.placement.soft_taints, feasible)),
         "NodeAffinity": 2 * _share_of_highest(shape.placement.preference, feasible),
         "PodTopologySpread": 2 * _spread(ledger, shape, feasible),
         "InterPodAffinity": 2 * _affinity(ledger, shape, feasible),
-        "NodeResourcesFit": _least_allocated(ledger, shape),
-        "NodeResourcesBalancedAllocation": _balanced_allocation(ledger, shape),
+        "NodeResourcesFit": ledger.memo(("least", assumed), lambda: _least_allocated(ledger, assumed)),
+        "NodeResourcesBalancedAllocation": ledger.memo(
+            ("even", real), lambda: _balanced_allocation(ledger, *real)
+        ),
         "ImageLocality": _image_locality(ledger, shape),
     }
 
@@ -59,20 +62,23 @@ def _spread(ledger: Ledger, shape: Shape, feasible: Mask) -> Ints | int:
     for spread in spreads:
         topology, matching = table.topology(spread.key), ledger.census.tally(spread.matcher).staying
         if spread.key == names.HOSTNAME:
-            counts = table.zeros()
-            counts[list(matching)] = list(matching.values())
-            exact += (counts * math.log(scored_count + 2) + (spread.max_skew - 1)) * topology.labelled
+            weight, term = math.log(scored_count + 2), np.empty(table.size)
+            term.fill(spread.max_skew - 1)
+            for node, count in matching.items():
+                term[node] = count * weight + (spread.max_skew - 1)
+            np.add(exact, term, out=exact, where=topology.labelled)
         else:
             weight = math.log(np.count_nonzero(topology.present(scored)) + 2)
             by_domain = topology.totals(matching, ledger.compiler.eligible(spread)) * weight + (
                 spread.max_skew - 1
             )
             by_domain[-1] = 0
-            exact += by_domain[topology.domain]
+            exact += by_domain.take(topology.domain)
     raw = (exact + 0.5).astype(np.int64)
     among_scored = raw[scored]
     lowest, highest = int(among_scored.min()), int(among_scored.max())
-    return (100 * (highest + lowest - raw) // highest if highest else 100) * scored.astype(np.int64)
+    normalised: Ints = 100 * (highest + lowest - raw) // highest if highest else table.zeros() + 100
+    return normalised if scored is feasible else normalised * scored
 
 
 def _affinity(ledger: Ledger, shape: Shape, feasible: Mask) -> Ints | int:
@@ -90,19 +96,18 @@ def _affinity(ledger: Ledger, shape: Shape, feasible: Mask) -> Ints | int:
     return (100 * ((raw - lowest) / (highest - lowest))).astype(np.int64) if highest > lowest else 0
 
 
-def _least_allocated(ledger: Ledger, shape: Shape) -> Ints:
+def _least_allocated(ledger: Ledger, sizes: tuple[int, int]) -> Ints:
     table = ledger.table
     cpu, memory = (
         np.maximum(table.allocatable(resource) - size - used, 0) * 100 // table.divisor(resource)
-        for resource, used, size in zip((CPU, MEMORY), ledger.scored, shape.scored_incoming, strict=True)
+        for resource, used, size in zip((CPU, MEMORY), ledger.scored, sizes, strict=True)
     )
     # A node that lacks one of the two is scored on the other alone.
     mean: Ints = (cpu + memory) >> table.has_cpu_and_memory
     return mean
 
 
-def _balanced_allocation(ledger: Ledger, shape: Shape) -> Ints | int:
-    cpu, memory = shape.requests.get(CPU, 0), shape.requests.get(MEMORY, 0)
+def _balanced_allocation(ledger: Ledger, cpu: int, memory: int) -> Ints | int:
     if not (cpu or memory) and ledger.minor_version >= _BEST_EFFORT_UNBALANCED_SINCE:
         return 0
     with_pod = _evenness(ledger, cpu, memory)

@@ -16,6 +16,8 @@ _POD_LEVEL_SCORED_SINCE = 36
 # A namespaceSelector that an unlabelled namespace would match is taken to match them all.
 _NAMESPACE_SELECTOR_FAULT_SINCE = 34
 _RESIZE_SINCE = 33
+# Before, that score took the sidecars of pods already on a node for ordinary init containers.
+_SIDECARS_SCORED_SINCE = 32
 
 
 class Shape:
@@ -28,7 +30,11 @@ class Shape:
         self.requests = {
             name: min(size, LARGEST_REQUEST) for name, size in pod_requests(pod.spec, resize).items()
         }
-        self.scored = _capped(scored_requests(pod.spec, resize, incoming=False))
+        resident = pod.spec
+        if resident.init_containers and minor_version < _SIDECARS_SCORED_SINCE:
+            ordinary = tuple(replace(each, restart_policy="") for each in resident.init_containers)
+            resident = replace(resident, init_containers=ordinary)
+        self.scored = _capped(scored_requests(resident, resize, incoming=False))
         self.ports = host_ports(pod.spec, minor_version)
         self.terms = compiler.terms(pod)
         self.spreads = compiler.spreads(pod)
@@ -43,7 +49,7 @@ class Shape:
     @cached_property
     def scored_incoming(self) -> tuple[int, int]:
         spec = self.sample.spec
-        if not spec.resources:
+        if not (spec.resources or spec.init_containers):
             return self.scored
         if self._minor_version < _POD_LEVEL_SCORED_SINCE:
             spec = replace(spec, resources=None)
