@@ -15,7 +15,7 @@ demo: install
 	$(BIN)/kube-rebalancer demo
 
 test: install
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
@@ -27,7 +27,7 @@ manifests: install
 	$(BIN)/python deploy/render.py
 
 chaos: install
-	$(BIN)/pytest tests/cluster/test_crashes.py -k random --kills=100 $(ARGS)
+	$(BIN)/pytest -s tests/cluster/test_crashes.py -k random --kills=100 --timeout=3600 $(ARGS)
 
 oracle: install
 	$(BIN)/pytest -s tests/oracle --oracle-pods=2500 --kubernetes=1.31.4 $(ARGS)

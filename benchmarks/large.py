@@ -4,7 +4,7 @@ import random
 from collections import Counter
 
 from kube_rebalancer.cluster.api import Json
-from tests.support.builders import apart, deployment, node
+from tests.support.builders import apart, deployment, node, resource
 
 _REPLICAS = 10
 _SIZES = [
@@ -17,7 +17,7 @@ _SIZES = [
 ]
 
 
-def nodes(count: int) -> tuple[list[Json], list[str]]:
+def _nodes(count: int) -> tuple[list[Json], list[str]]:
     """All of them, and the names of those that are to be empty."""
     names = [f"node-{number:04}" for number in range(count)]
     returned = random.Random(count).sample(names, count // 20)
@@ -30,7 +30,7 @@ def nodes(count: int) -> tuple[list[Json], list[str]]:
     return built, returned
 
 
-def deployments(node_count: int, *, pinned: bool = False) -> list[Json]:
+def _deployments(node_count: int, *, pinned: bool) -> list[Json]:
     """A fifth have host anti-affinity. `pinned` keeps all of them off the returned nodes."""
     rng, built = random.Random(0), []
     for number in range(3 * node_count):
@@ -39,20 +39,28 @@ def deployments(node_count: int, *, pinned: bool = False) -> list[Json]:
             **({"affinity": apart(name)} if number % 5 == 0 else {}),
             **({"nodeSelector": {"veteran": "true"}} if pinned else {}),
         }
-        built.append(deployment(name, *rng.choice(_SIZES), own={"replicas": _REPLICAS}, **rules))
+        built.append(
+            deployment(
+                name,
+                *rng.choice(_SIZES),
+                namespace=f"team-{number // 30:03}",
+                own={"replicas": _REPLICAS},
+                **rules,
+            )
+        )
     return built
 
 
 def dealt_out(node_count: int, *, pinned: bool) -> list[Json]:
     """Without a scheduler: workloads are sorted by size and dealt round the other nodes, which ends even."""
-    all_nodes, returned = nodes(node_count)
+    all_nodes, returned = _nodes(node_count)
     zones = [
         [each["metadata"]["name"] for each in all_nodes[zone::3] if each["metadata"]["name"] not in returned]
         for zone in range(3)
     ]
     turns = [0, 0, 0]
     workloads = sorted(
-        deployments(node_count, pinned=pinned),
+        _deployments(node_count, pinned=pinned),
         key=lambda each: str(each["spec"]["template"]["spec"]["containers"]),
     )
     for number, workload in enumerate(workloads):
@@ -61,4 +69,5 @@ def dealt_out(node_count: int, *, pinned: bool) -> list[Json]:
             zone = (number + replica) % 3
             workload["on"][zones[zone][turns[zone] % len(zones[zone])]] += 1
             turns[zone] += 1
-    return [*all_nodes, *workloads]
+    namespaces = sorted({each["metadata"]["namespace"] for each in workloads})
+    return [*(resource("v1", "Namespace", name) for name in namespaces), *all_nodes, *workloads]

@@ -5,6 +5,7 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
@@ -34,14 +35,21 @@ def measure(descheduler_binary: Path | None) -> Json:
 
 
 def load(cluster: Cluster) -> None:
-    nodes, returned = large.nodes(_NODES)
+    """Binds the pods itself: on two cores the scheduler would take twenty minutes over them."""
     cluster.install_operator()
-    cluster.create(nodes)
-    cluster.cordon(returned)
+    cluster.sandbox.processes.stop("kube-scheduler")
+    objects = large.dealt_out(_NODES, pinned=False)
+    cluster.add(*(each for each in objects if "on" not in each))
+    workloads = [each for each in objects if "on" in each]
+
+    def start(workload: Json) -> None:
+        cluster.add(workload)
+        cluster.place(workload)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(start, workloads))
     cluster.sandbox.start_scheduler()
-    cluster.add(*large.deployments(_NODES))
-    cluster.await_settled(seconds=15_000)
-    cluster.uncordon(returned)
+    cluster.await_settled(seconds=3000)
 
 
 def planning(cluster: Cluster, descheduler_binary: Path | None) -> Json:

@@ -12,6 +12,17 @@ def pytest_addoption(parser):
     parser.addoption("--first-seed", type=int, default=0, help="the seed of the oracle's first cluster")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One worker takes every test that needs a sandbox, and the other takes the rest."""
+    for item in items:
+        item.add_marker(
+            pytest.mark.xdist_group("sandbox" if "shared_cluster" in item.fixturenames else "offline")
+        )
+    # Those that stop the shared sandbox go last, so that it is started only once.
+    items.sort(key=lambda item: "cluster" not in item.fixturenames)
+
+
 @pytest.fixture(autouse=True)
 def _no_ambient_cluster(monkeypatch):
     monkeypatch.setenv("KUBECONFIG", "/dev/null")

@@ -107,3 +107,22 @@ def test_l8_gpu_nodes_are_a_pool_of_their_own(cluster):
     plan = cluster.plan()
     assert {pool["name"]: pool["nodes"] for pool in plan["pools"]} == {"default": 2, "nvidia.com/gpu": 2}
     assert (plan["moves"], reasons(plan, "app")) == ([], {"WouldLeavePool"})
+
+
+def test_an_exchange_is_carried_out_as_a_pair(cluster):
+    compute = [deployment(f"compute{number}", "1", "1Gi", on={"a": 1}) for number in range(2)]
+    store = [deployment(f"store{number}", "500m", "2Gi", on={"b": 1}) for number in range(2)]
+    cluster.arrange(node("a"), node("b"), *compute, *store)
+    run = cluster.apply()
+    assert [(move["reason"], move["outcome"]) for move in run["moves"]] == [("Exchange", "Moved")] * 2
+    assert run["imbalance"] == {"before": 25, "after": 0}
+
+
+def test_where_the_scheduler_samples_moves_are_made_on_the_odds(cluster):
+    # It looks at 100 of these 110 nodes, so it cannot overlook all 19 empty ones.
+    names = [f"n{number:03}" for number in range(109)]
+    ballast = [pod(f"ballast-{name}", "2", on=name) for name in names[19:]]
+    cluster.arrange(node("a"), *map(node, names), *ballast, *singles(3, "1", None))
+    run = cluster.apply()
+    assert [(move["certainty"], move["outcome"]) for move in run["moves"]] == [("Sampled", "Moved")] * 2
+    assert run["counts"]["mispredicted"] == 0

@@ -6,6 +6,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from kube_rebalancer.model import kinds
+from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.operator.metrics import Metrics
+from kube_rebalancer.operator.status import Status
+from kube_rebalancer.operator.supervision import Supervision
 from tests.support.builders import OURS, deployment, node, piled, policy, taint
 from tests.support.commands import moved_apps, outcomes
 from tests.support.proxy import Proxy
@@ -155,6 +159,20 @@ def test_a_move_in_flight_finishes_and_no_more_start(cluster, ending, interfere)
         )
     cluster.assert_whole({"app0": 2, "app1": 2, "app2": 2})
     assert cluster.layout() == {"a": 5, "b": 1}
+
+
+def test_a_closed_window_stops_a_run_unless_it_was_requested(cluster):
+    # Windows go by whole minutes, so this asks the run's supervisor and does not wait for one to close.
+    (stored,) = cluster.add(policy(trigger={"windows": [window(-2, -1)]}))
+
+    def stop(requested):
+        status = Status(cluster.api, stored)
+        return Supervision(
+            cluster.api, parse_policy(stored), status, Metrics(), requested=requested
+        ).should_stop()
+
+    assert stop(requested=False).ending == "WindowClosed"
+    assert stop(requested=True) is None
 
 
 def test_the_older_of_two_policies_owns_a_node_and_a_preview_owns_nothing(cluster):

@@ -44,6 +44,19 @@ def test_with_the_webhook_unreachable_pods_are_scheduled_normally(cluster, tmp_p
     cluster.assert_whole({"app0": 2, "app1": 2})
 
 
+def test_an_unsteered_pod_that_lands_badly_is_undone_and_is_no_failure(cluster, tmp_path):
+    cluster.arrange(
+        node("a"), node("b"), *singles(1), pod("ballast", "2", "4Gi", on="a"), profile=BIN_PACKING
+    )
+    originals, flags = cluster.pod_names(), enable_steering(cluster, tmp_path)
+    issue_certificate(tmp_path)
+    cluster.operate(*flags)
+    cluster.add(policy())
+    missed = cluster.await_run()["moves"][0]
+    assert (missed["certainty"], missed["outcome"], missed.get("mispredicted")) == ("Steered", "Missed", None)
+    assert cluster.pod_names() == originals
+
+
 @pytest.mark.parametrize("moment", ["gated", "nominated"])
 def test_a_kill_between_gate_and_release_loses_nothing_and_the_successor_removes_the_gate(
     cluster, tmp_path, moment

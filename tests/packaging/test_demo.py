@@ -3,6 +3,8 @@
 import os
 import signal
 import subprocess
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
@@ -12,8 +14,11 @@ from tests.support.commands import COMMAND, cli
 
 
 def processes_using(folder):
-    listing = subprocess.check_output(["ps", "-eww", "-o", "args"], text=True)
-    return [line for line in listing.splitlines() if str(folder) in line]
+    commands = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            commands.append(path.read_bytes())
+    return [command for command in commands if bytes(folder) in command]
 
 
 def test_the_demo_shows_the_drain_the_imbalance_the_moves_and_the_result(shared_cluster, tmp_path):

@@ -30,7 +30,7 @@ def test_a_wheel_and_a_git_url_each_give_working_commands(cluster, checkout, tmp
     programs = tmp_path / "venv" / "bin"
 
     for source in (*(tmp_path / "dist").glob("*.whl"), f"git+file://{checkout}"):
-        run(programs / "pip", "install", "--no-compile", "--constraint", ROOT / "constraints.txt", source)
+        run(programs / "pip", "install", "--constraint", ROOT / "constraints.txt", source)
         assert (
             "would take the imbalance"
             in run(programs / "kube-rebalancer", "plan", "--example", cwd=tmp_path).stdout

@@ -62,8 +62,7 @@ class Cluster(Admin):
         self.sandbox.processes.stop("kube-scheduler")
         self.add(*objects)
         for workload in (item for item in objects if item.get("on")):
-            for node in Counter(workload["on"]).elements():
-                self._bind_one(workload["metadata"], node)
+            self.place(workload)
         self.sandbox.start_scheduler(profile)
         self.await_settled()
         self.wait(
@@ -133,16 +132,28 @@ class Cluster(Admin):
             return str(error)
         return None
 
-    def _bind_one(self, workload, node):
-        def unbound():
-            path = kinds.POD.path(workload["namespace"])
-            return self.api.items(
-                path, labelSelector=f"app={workload['name']}", fieldSelector="spec.nodeName="
-            )
+    def place(self, workload):
+        """Binds its pods as they appear. A StatefulSet's come one at a time."""
+        namespace, app = workload["metadata"]["namespace"], workload["metadata"]["name"]
+        nodes = list(Counter(workload["on"]).elements())
 
-        name = self.until(unbound, f"a pod of {workload['name']}")[0]["metadata"]["name"]
-        binding = builders.resource("v1", "Binding", name, target={"kind": "Node", "name": node})
-        self.api.write("POST", f"{kinds.POD.path(workload['namespace'], name)}/binding", binding)
+        bound = set()
+
+        def bind_what_is_there():
+            # From the server's cache, which is far cheaper but may still show a bound pod as unbound.
+            unbound = {"labelSelector": f"app={app}", "fieldSelector": "spec.nodeName=", "resourceVersion": 0}
+            found = {
+                each["metadata"]["name"] for each in self.api.items(kinds.POD.path(namespace), **unbound)
+            }
+            for name in sorted(found - bound):
+                bound.add(name)
+                binding = builders.resource(
+                    "v1", "Binding", name, target={"kind": "Node", "name": nodes.pop(0)}
+                )
+                self.api.write("POST", f"{kinds.POD.path(namespace, name)}/binding", binding)
+            return not nodes
+
+        self.wait(bind_what_is_there, f"the pods of {app}")
 
     # Looking.
 

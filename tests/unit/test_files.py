@@ -138,6 +138,10 @@ def test_a_kind_that_may_just_be_empty_gets_a_warning():
     )
 
 
+def test_pods_whose_node_is_missing_get_a_warning():
+    assert "do not hold are left out: a." in cli("nodes", "-f", "-", stdin=as_list(OBJECTS[1:])).stderr
+
+
 def test_a_snapshot_reads_back_in_each_format_and_a_cut_one_does_not(tmp_path):
     expected = cli_json("plan", "--example")
     for name in ("saved.json.gz", "saved.yaml"):

@@ -90,6 +90,7 @@ def plan(
     inputs = _source(call).gather(policy)
     situation = inputs.situation(steering=steering, ignore_cooldowns=ignore_cooldowns)
     result = make_plan(inputs.view.snapshot, inputs.policy.spec, situation)
+    gc.freeze()  # Nor should the collection at exit walk through it all.
     if output == PlanOutput.HTML:
         from kube_rebalancer.report.html import to_html
 
@@ -195,6 +196,10 @@ def operator(
     context: options.Context = None,
 ) -> None:
     """Watch the nodes, and carry out the cluster's RebalancePolicies."""
+    from kube_rebalancer.operator.memory import choose_allocator
+
+    choose_allocator()
+
     from kube_rebalancer.cli.process import catching_signals, start_logging
     from kube_rebalancer.operator.main import Endpoints, operate
 

@@ -13,8 +13,6 @@ from urllib.parse import urlencode, urlsplit
 import msgspec
 import tenacity
 import urllib3
-from kubernetes.client import ApiClient
-from kubernetes.client.exceptions import ApiException
 
 from kube_rebalancer import __version__
 from kube_rebalancer.model.errors import RebalancerError
@@ -92,6 +90,11 @@ def poll_until(condition: Callable[[], bool], seconds: float, *, every: float = 
 
 class Api:
     def __init__(self, configuration: Any) -> None:
+        # Imported here, since it takes half a second that offline commands should not pay.
+        from kubernetes.client import ApiClient
+        from kubernetes.client.exceptions import ApiException
+
+        self._transport_errors = (urllib3.exceptions.HTTPError, ApiException, OSError)
         configuration.retries = False
         configuration.connection_pool_maxsize = _CONNECTIONS
         self.configuration = configuration
@@ -200,7 +203,7 @@ class Api:
     def _translating_errors(self) -> Iterator[None]:
         try:
             yield
-        except (urllib3.exceptions.HTTPError, ApiException, OSError) as error:
+        except self._transport_errors as error:
             cause = " ".join(str(error.__cause__ or getattr(error, "reason", None) or error).split())
             raise Unreachable(f"cannot reach the cluster at {self.host}: {cause}") from None
 

@@ -17,7 +17,12 @@ def check_complete(saved: Saved, wanted: Iterable[Kind[ApiObject]]) -> None:
         raise InputError(
             f"the files hold no {_names(missing)}; add the output of: {kubectl_command(missing)}"
         )
-    if saved.view.snapshot.all(kinds.CLAIM) == []:
+    snapshot = saved.view.snapshot
+    hosts = {pod.node for pod in snapshot.pods.values() if pod.node and pod.active}
+    if unknown := sorted(name for name in hosts if not snapshot.get(kinds.NODE, "", name)):
+        which = ", ".join(unknown[:3]) + (" and more" if len(unknown) > 3 else "")
+        saved.view.warnings.append(f"Pods on nodes that the files do not hold are left out: {which}.")
+    if not snapshot.all(kinds.CLAIM):
         absent = [kind for kind in absent if kind not in _STORAGE_KINDS]
     if doubtful := [kind for kind in absent if not kind.custom]:
         saved.view.warnings.append(

@@ -4,9 +4,6 @@ import os
 from pathlib import Path
 from typing import Any
 
-from kubernetes import config
-from kubernetes.client import Configuration
-
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model.errors import InputError, RebalancerError
 
@@ -19,7 +16,9 @@ def connect(kubeconfig: str | None = None, context: str | None = None) -> Api:
 
 
 def load_configuration(kubeconfig: str | None, context: str | None) -> Any:
-    configuration = Configuration()
+    from kubernetes import client, config
+
+    configuration = client.Configuration()
     files = kubeconfig or os.environ.get("KUBECONFIG")
     in_cluster = not (files or context) and "KUBERNETES_SERVICE_HOST" in os.environ
     paths = [Path(each).expanduser() for each in (files or "~/.kube/config").split(os.pathsep) if each]

@@ -19,6 +19,7 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 _PAGE_SIZE = 1000
+_SHORT_LIST = 500
 _WATCH_SECONDS = 15
 
 
@@ -44,14 +45,28 @@ class _Versioned(msgspec.Struct):
 def pages(api: Api, path: str, into: type[T], *, size: int = _PAGE_SIZE) -> Iterator[tuple[list[T], str]]:
     """Each page's objects, and the list's resource version. The next page loads while one is decoded."""
 
-    def fetch(**position: str) -> _Page:
+    def fetch(**position: str | int) -> _Page:
         try:
-            return msgspec.json.decode(api.get_raw(path, limit=size, **position), type=_Page)
+            return msgspec.json.decode(api.get_raw(path, **{"limit": size, **position}), type=_Page)
         except msgspec.DecodeError:
             raise Unreachable(f"{api.host} did not answer {path} with a list") from None
 
+    def first_page() -> _Page:
+        newest = fetch(limit=min(size, _SHORT_LIST))
+        if not newest.metadata.next_page:
+            return newest
+        # At the version that the server's cache has reached, it can serve every page from there. That
+        # is far quicker than from etcd, and at worst a moment old.
+        cached = fetch(resourceVersion="0", fieldSelector="metadata.name=-").metadata.resource_version
+        try:
+            return fetch(resourceVersion=cached, resourceVersionMatch="Exact")
+        except ApiError as error:
+            if error.status == 410:
+                return newest
+            raise
+
     with ThreadPoolExecutor(1) as loader:
-        page: _Page | None = fetch()
+        page: _Page | None = first_page()
         while page:
             token = page.metadata.next_page
             following = loader.submit(fetch, **{"continue": token}) if token else None

@@ -1,6 +1,5 @@
 """Pods, kept small: replicas share one spec, one set of labels and one owner."""
 
-import sys
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -119,7 +118,12 @@ class Interner:
 
     def __init__(self) -> None:
         self._parts: dict[bytes, Any] = {}
+        self._texts: dict[str, str] = {}
         self._specs: dict[bytes, PodSpec] = {}
+
+    def text(self, value: str) -> str:
+        # Not sys.intern, whose strings newer Pythons never free.
+        return self._texts.setdefault(value, value)
 
     def part(self, value: T) -> T:
         shared: T = self._parts.setdefault(msgspec.msgpack.encode(value), value)
@@ -146,18 +150,18 @@ class Interner:
                 unschedulable = True
             elif condition.type == "PodResizePending":
                 infeasible = condition.reason == "Infeasible"
-        namespace = sys.intern(metadata.namespace or "default")
+        namespace = self.text(metadata.namespace or "default")
         return Pod(
             namespace=namespace,
             name=metadata.name,
             uid=metadata.uid or f"{namespace}/{metadata.name}",
-            node=sys.intern(node),
+            node=self.text(node),
             labels=self.part(metadata.labels),
             annotations=self.part(metadata.annotations),
             owner=self.part(metadata.controller),
             spec=self.spec(raw.spec),
             generation=metadata.generation,
-            phase=sys.intern(status.phase),
+            phase=self.text(status.phase),
             created=metadata.creation_timestamp,
             started=status.start_time,
             deleted=metadata.deletion_timestamp,

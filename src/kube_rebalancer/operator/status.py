@@ -1,7 +1,8 @@
 """A policy's status, built up here and written from this one place."""
 
-import copy
 from datetime import UTC, datetime
+
+import msgspec
 
 from kube_rebalancer.cluster.api import JSON_PATCH, Api, ApiError, Json, has_status, retrying
 from kube_rebalancer.cluster.events import post_event
@@ -24,7 +25,7 @@ class Status:
         self._api = api
         self._name, self._uid = stored["metadata"]["name"], stored["metadata"]["uid"]
         self.fields: Json = stored.get("status") or {}
-        self._written = copy.deepcopy(self.fields)
+        self._written = _encoded(self.fields)
         self._last_event: tuple[str, str] | None = None
 
     def set_condition(self, kind: str, holds: bool | None, reason: str, message: str) -> None:
@@ -68,7 +69,7 @@ class Status:
         self.fields["history"] = [brief, *self.fields.get("history", ())][:_HISTORY]
 
     def write(self) -> None:
-        if self.fields == self._written:
+        if _encoded(self.fields) == self._written:
             return
         patch = [
             {"op": "test", "path": "/metadata/uid", "value": self._uid},
@@ -82,7 +83,7 @@ class Status:
         except ApiError as error:
             if error.status != 404:
                 raise
-        self._written = copy.deepcopy(self.fields)
+        self._written = _encoded(self.fields)
 
     def announce(self, reason: str, message: str, *, warning: bool = False) -> None:
         if (reason, message) != self._last_event:
@@ -96,6 +97,10 @@ class Status:
                 message=message,
                 warning=warning,
             )
+
+
+def _encoded(fields: Json) -> bytes:
+    return msgspec.json.encode(fields, order="sorted")
 
 
 def _shortened(record: Json, longest: int = _LONGEST_LIST) -> Json:

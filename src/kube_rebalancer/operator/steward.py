@@ -54,6 +54,7 @@ class Steward:
         self._older: tuple[Policy, ...] = ()
         self._error = ""
         self._plan_is_stale = True
+        self._has_read_cluster = False
         self._next_preview = 0.0
         due_since = self._status.fields.get("dueSince")
         self._schedule = Schedule(_now(), datetime.fromisoformat(due_since) if due_since else None)
@@ -103,6 +104,9 @@ class Steward:
                 self._schedule.stay_due(_now())
                 self._status.announce("Error", self._error, warning=True)
         self._report()
+        if self._has_read_cluster:
+            self._has_read_cluster = False
+            return_free_memory()
         return ran
 
     def _make_due(self, cause: str, *, at_once: bool = False) -> None:
@@ -151,7 +155,6 @@ class Steward:
         plan = self._plan(policy)
         self._next_preview = time.monotonic() + _REST_PER_PREVIEW_SECOND * (time.monotonic() - started)
         self._show(plan)
-        return_free_memory()
         if policy.dry_run:
             self._status.announce("Preview", verdict(plan))
             self._schedule.last_attempt, self._schedule.retry_at = _now(), None
@@ -202,12 +205,10 @@ class Steward:
             schedule.stay_due(
                 _now(), rest=policy.spec.limits.cooldown if result.result in _REST_AFTER else timedelta()
             )
-        del remaining
-        return_free_memory()
         return result.result != Ending.INTERRUPTED
 
     def _show(self, plan: Plan) -> None:
-        self._plan_is_stale, self._error = False, ""
+        self._plan_is_stale, self._error, self._has_read_cluster = False, "", True
         self._status.set_plan(plan)
         self._services.metrics.set_plan(self.name, plan)
 

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import Enum, IntEnum, auto
-from functools import lru_cache
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -107,6 +107,7 @@ class Judge:
         self.loads = Loads(ledger, pools, balance)
         self.penalties = Penalties(ledger, pools.pooled)
         self.crowding = Crowding(ledger, pools)
+        self._refusal = cache(_refusal)
         self._ledger = ledger
         self._pools = pools
         self._balance = balance
@@ -130,6 +131,16 @@ class Judge:
         ):
             return self._propose_by(fallbacks[0], candidate, goal)
         return result
+
+    def known_refusal(self, candidate: Candidate) -> Refusal | None:
+        """Refuses a move for balance from what a sibling's ranking showed, which is nearly free."""
+        source, favourite = candidate.source, self._favourites.get(candidate.mobility.replacement)
+        if favourite is None or self.loads.is_apart(source, favourite):
+            return None
+        if self._pools.number_of.item(favourite) != self._pools.number_of.item(source):
+            return None
+        verdict = Verdict.WOULD_RETURN if favourite == source else Verdict.NO_GAIN
+        return self._refusal(verdict, self._ledger.table.names[favourite], Certainty.EXACT)
 
     def foresee(self, candidate: Candidate, strategy: Strategy) -> Forecast:
         """The scheduler's choice, with the old pod as the scheduler will find it."""
@@ -160,7 +171,7 @@ class Judge:
             chosen = int(verdicts.argmax())
         verdict, destination = Verdict(verdicts[chosen]), int(seen.nodes[chosen])
         if not good[chosen]:
-            return _refusal(
+            return self._refusal(
                 max(verdict, Verdict.NO_GAIN), self._ledger.table.names[destination], seen.certainty
             )
         if seen.chances is not None and (doubt := self._doubt(candidate, seen, float(seen.chances @ good))):
@@ -224,7 +235,7 @@ class Judge:
         shape = candidate.mobility.replacement
         if shape not in self._favourites:
             self._favourites[shape] = self._ranking(shape).favourite
-        if goal == Goal.BALANCE and (refusal := self._hopeless(candidate.source, self._favourites[shape])):
+        if goal == Goal.BALANCE and (refusal := self.known_refusal(candidate)):
             return refusal
         return self.decide(candidate, strategy, goal, forecast_from(self._ranking(shape)))
 
@@ -232,15 +243,6 @@ class Judge:
         if not self._latest or self._latest[0] is not shape:
             self._latest = shape, rank(self._ledger, shape)
         return self._latest[1]
-
-    def _hopeless(self, source: int, favourite: int | None) -> Refusal | None:
-        """The quick answer for most pods of a cluster that is nearly as balanced as it can get."""
-        if favourite is None or self.loads.is_apart(source, favourite):
-            return None
-        if self._pools.number_of.item(favourite) != self._pools.number_of.item(source):
-            return None
-        verdict = Verdict.WOULD_RETURN if favourite == source else Verdict.NO_GAIN
-        return _refusal(verdict, self._ledger.table.names[favourite], Certainty.EXACT)
 
     def _reachable(self, shape: Shape, source: int) -> Mask:
         """Its own pool, and the nodes of other pools that suit its node affinity better."""
@@ -269,7 +271,6 @@ class Judge:
         return None
 
 
-@lru_cache(maxsize=1024)
 def _refusal(verdict: Verdict, node: str, certainty: Certainty) -> Refusal:
     lands = {Certainty.EXACT: "would land on", Certainty.STEERED: "fits best on"}.get(
         certainty, "may land on"

@@ -93,6 +93,11 @@ class Search:
         self._changed_since_sweep = True
         self._freshly_parked.clear()
 
+    def _park(self, uid: str, refusal: Refusal) -> None:
+        self._parked.add(uid)
+        self._freshly_parked.add(uid)
+        self.refusals[uid] = refusal
+
     def _unpark(self) -> None:
         self._parked = set(self._freshly_parked)
         self._exhausted[:] = False
@@ -186,8 +191,13 @@ class Search:
 
     def _best_from(self, source: int, best: Proposal | None) -> Proposal | None:
         """Tries a node's pods from the most promising down, until none can beat the best move so far."""
-        residents = self.ledger.pods_on[source].items()
-        found = [each for uid, pod in residents if uid not in self._parked and (each := self._movable(pod))]
+        found = []
+        for uid, pod in self.ledger.pods_on[source].items():
+            if uid not in self._parked and (candidate := self._movable(pod)):
+                if refusal := self.judge.known_refusal(candidate):
+                    self._park(uid, refusal)
+                else:
+                    found.append(candidate)
         if not found:
             return best
         loads = self.judge.loads
@@ -204,9 +214,7 @@ class Search:
                 break
             result = self.judge.propose(candidate, Goal.BALANCE) if worth > -math.inf else _NO_GAIN
             if isinstance(result, Refusal):
-                self._parked.add(candidate.pod.uid)
-                self._freshly_parked.add(candidate.pod.uid)
-                self.refusals[candidate.pod.uid] = result
+                self._park(candidate.pod.uid, result)
             elif _worth(result.appeal, result.strategy) > to_beat:
                 best = result
         return best

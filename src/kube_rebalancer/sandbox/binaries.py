@@ -23,7 +23,7 @@ def control_plane(version: str = DEFAULT_VERSION) -> Path:
 
 
 def helm() -> Path:
-    return install("helm", "kubernetes-helm") / "helm"
+    return install("helm", "kubernetes-helm>=4,<5") / "helm"
 
 
 def install(name: str, *specs: str) -> Path:
