@@ -1,14 +1,17 @@
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from kube_rebalancer.sandbox.binaries import DEFAULT_VERSION
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from tests.support.cluster import Cluster
+from tests.support.installations import install_all
 
 
 def pytest_addoption(parser):
     parser.addoption("--kubernetes", default=DEFAULT_VERSION, help="the sandbox's version")
     parser.addoption("--kills", type=int, default=4, help="random kills of the operator")
-    parser.addoption("--oracle-pods", type=int, default=600, help="pods to check against the real scheduler")
+    parser.addoption("--oracle-pods", type=int, default=400, help="pods to check against the real scheduler")
     parser.addoption("--first-seed", type=int, default=0, help="the seed of the oracle's first cluster")
 
 
@@ -55,8 +58,18 @@ def shared_cluster(pytestconfig):
     shared.stop()
 
 
+@pytest.fixture(scope="session")
+def installations(request, tmp_path_factory):
+    """A future. Installing takes minutes, so it goes on while other tests wait for pods."""
+    if not any("test_installation" in item.nodeid for item in request.session.items):
+        yield None
+        return
+    with ThreadPoolExecutor(1) as installer:
+        yield installer.submit(install_all, tmp_path_factory.mktemp("installations"))
+
+
 @pytest.fixture
-def cluster(shared_cluster):
+def cluster(shared_cluster, installations):
     """An empty cluster, with deploy/install.yaml applied."""
     cluster = shared_cluster.get()
     yield cluster

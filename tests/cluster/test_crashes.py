@@ -72,45 +72,37 @@ def test_kills_at_random_moments(cluster, pytestconfig):
         node("b", "8"),
         *(deployment(app, "300m", on={"a": count}) for app, count in apps.items()),
     )
-    cluster.add(policy(limits={"cooldown": "0s", "minOverlap": "300ms", "maxConcurrent": 3}))
-    interrupted = 0
-    for seed in range(pytestconfig.getoption("--kills")):
-        rng, strategy = random.Random(seed), ("Surge", "ScaleCycle")[seed % 2]
-        if cluster.layout()["b"] > 4:
-            cluster.drain(["b"])
-            cluster.await_settled()
-            cluster.uncordon(["b"])
-        cluster.patch(kinds.POLICY.path(name="test"), {"spec": {"strategy": strategy, "suspend": False}})
-        with Witness(cluster.sandbox) as witness:
-            kill_at_random(cluster, rng)
-            interrupted += bool(cluster.traces())
-            # Suspended, the successor only recovers, so nothing can hide behind a later move.
-            cluster.patch(kinds.POLICY.path(name="test"), {"spec": {"suspend": True}})
-            cluster.expire_lease()
-            successor = cluster.operate()
-            cluster.wait(
-                lambda: cluster.metric("leader") == 1 and not cluster.traces(), f"recovery from seed {seed}"
-            )
-            cluster.assert_whole(apps)
-            successor.terminate()
-            assert successor.wait(30) == 0
-        assert witness.emptied == [], seed
-        assert strategy == "ScaleCycle" or witness.dipped == witness.written == [], seed
+    cluster.add(policy(suspend=True, limits={"cooldown": "0s", "minOverlap": "300ms", "maxConcurrent": 3}))
+    path, interrupted = kinds.POLICY.path(name="test"), 0
+    with Proxy(cluster.sandbox) as proxy:
+        operator = cluster.operate(server=proxy.url)
+        for seed in range(pytestconfig.getoption("--kills")):
+            strategy = ("Surge", "ScaleCycle")[seed % 2]
+            if cluster.layout()["b"] > 4:
+                cluster.drain(["b"])
+                cluster.await_settled()
+                cluster.uncordon(["b"])
+            with Witness(cluster.sandbox) as witness:
+                proxy.after = assassin(operator, random.Random(seed))
+                cluster.patch(path, {"spec": {"strategy": strategy, "suspend": False}})
+                assert operator.wait(60) == -9
+                interrupted += bool(cluster.traces())
+                # Suspended, the successor only recovers, so nothing can hide behind a later move.
+                cluster.patch(path, {"spec": {"suspend": True}})
+                cluster.expire_lease()
+                operator = cluster.operate(server=proxy.url)
+                cluster.await_condition("Progressing", "Suspended")
+                cluster.assert_whole(apps)
+            assert witness.emptied == [], seed
+            assert strategy == "ScaleCycle" or witness.dipped == witness.written == [], seed
     print(f"{interrupted} of the kills left something to recover")
 
 
-def kill_at_random(cluster, rng):
-    """Some milliseconds after a randomly chosen write."""
+def assassin(operator, rng):
+    """Kills the operator some milliseconds after a randomly chosen write."""
     steps, chosen = itertools.count(1), rng.randint(1, 8)
-    timer = threading.Timer(rng.expovariate(1 / 0.03), lambda: operator.kill())
-
-    def arm(request):
-        if request.is_move_step and next(steps) == chosen:
-            timer.start()
-
-    with Proxy(cluster.sandbox, after=arm) as proxy:
-        operator = cluster.operate(server=proxy.url)
-        assert operator.wait(60) == -9
+    timer = threading.Timer(rng.expovariate(1 / 0.03), operator.kill)
+    return lambda request: request.is_move_step and next(steps) == chosen and timer.start()
 
 
 def test_o4_a_standby_takes_over_when_the_lease_of_a_killed_leader_expires(cluster):

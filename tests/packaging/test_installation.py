@@ -1,36 +1,19 @@
 """The product as it is shipped: a wheel, a git URL, and the Dockerfile's steps."""
 
 import json
-import shlex
 import shutil
-import sys
 
 import pytest
 
 from tests.support.builders import piled, policy
-from tests.support.commands import ROOT, outcomes, run
+from tests.support.commands import outcomes, run
 
 pytestmark = pytest.mark.timeout(900)
 ARBITRARY_UID = 54321
 
 
-@pytest.fixture
-def checkout(tmp_path):
-    """A clean copy, from which nothing can import by accident once it is removed."""
-    ignored = shutil.ignore_patterns(".*", "__pycache__", "tests", "out")
-    return shutil.copytree(ROOT, tmp_path / "checkout", ignore=ignored)
-
-
-def test_a_wheel_and_a_git_url_each_give_working_commands(cluster, checkout, tmp_path):
-    run(sys.executable, "-m", "build", "--outdir", tmp_path / "dist", checkout)
-    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
-    for arguments in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "Copy"]):
-        run("git", *arguments, cwd=checkout)
-    run(sys.executable, "-m", "venv", tmp_path / "venv")
-    programs = tmp_path / "venv" / "bin"
-
-    for source in (*(tmp_path / "dist").glob("*.whl"), f"git+file://{checkout}"):
-        run(programs / "pip", "install", "--constraint", ROOT / "constraints.txt", source)
+def test_a_wheel_and_a_git_url_each_give_working_commands(cluster, installations, tmp_path):
+    for programs in installations.result().environments:
         assert (
             "would take the imbalance"
             in run(programs / "kube-rebalancer", "plan", "--example", cwd=tmp_path).stdout
@@ -45,51 +28,10 @@ def test_a_wheel_and_a_git_url_each_give_working_commands(cluster, checkout, tmp
         done = run(programs / "kube-rebalancer", "apply", *flags, stdin=json.dumps(policy()), cwd=tmp_path)
         assert outcomes(json.loads(done.stdout)) == ["Moved"] * 2
         cluster.wipe()
-        run(programs / "pip", "uninstall", "--yes", "kube-rebalancer")
 
 
-def follow_dockerfile(context, root):
-    """Carries out each instruction under `root`. Only what the last stage copies is left."""
-    workdir, image = root, {"ENV": {}}
-
-    def rooted(word):
-        return str(root / word[1:]) if word.startswith("/") else word
-
-    for line in (ROOT / "Dockerfile").read_text().splitlines():
-        instruction, _, rest = line.partition(" ")
-        if instruction == "WORKDIR":
-            workdir = root / rest[1:]
-            workdir.mkdir(parents=True)
-        elif instruction == "COPY" and rest.startswith("--from"):
-            assert (root / rest.split()[1][1:]).is_dir()
-            shutil.rmtree(workdir)
-        elif instruction == "COPY":
-            *sources, target = rest.split()
-            (workdir / target).mkdir(exist_ok=True)
-            for source in sources:
-                assert f"!{source}\n" in (ROOT / ".dockerignore").read_text()
-                run(
-                    "cp",
-                    "-R",
-                    f"{source}/." if (context / source).is_dir() else source,
-                    workdir / target,
-                    cwd=context,
-                )
-        elif instruction == "RUN":
-            program, *arguments = map(rooted, shlex.split(rest))
-            run(sys.executable if program == "python" else program, *arguments, cwd=workdir)
-        elif instruction == "ENV":
-            image["ENV"] |= dict(each.split("=") for each in rest.split())
-        elif instruction in ("ENTRYPOINT", "CMD"):
-            image[instruction] = list(map(rooted, json.loads(rest)))
-        else:
-            assert instruction in ("FROM", "USER", "#", ""), f"this test cannot follow {instruction}"
-            image[instruction] = rest
-    return image
-
-
-def test_the_image_runs_under_an_arbitrary_uid_with_a_read_only_home(cluster, checkout, tmp_path):
-    image = follow_dockerfile(checkout, tmp_path / "root")
+def test_the_image_runs_under_an_arbitrary_uid_with_a_read_only_home(cluster, installations, tmp_path):
+    image = installations.result().image
     assert int(image["USER"].partition(":")[0]) > 0
     (tmp_path / "home").mkdir(0o555)
     nobody = ["unshare", "--user", f"--map-user={ARBITRARY_UID}", "--map-group=0", "env", "-i"]

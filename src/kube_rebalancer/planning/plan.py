@@ -174,7 +174,7 @@ def _skipped(search: Search, *, at_limit: bool) -> list[Skipped]:
     skipped = []
     for pods, excess in zip(search.ledger.pods_on, loads.excess().tolist(), strict=True):
         untried = _AT_LIMIT if at_limit and excess > loads.tolerance else _IN_TOLERANCE
-        for pod in pods.values():
+        for pod in list(pods.values()):  # Asking why takes a pod off the books for a moment.
             if pod.uid not in search.settled_pods:
                 refusal = search.candidates.assess(pod)
                 if not isinstance(refusal, Refusal):
