@@ -38,6 +38,7 @@ class Cluster(Admin):
         self.kubelet = sandbox.kubelet
         self.operators = {}
         self._created = set()
+        self._scheduler_is_starting = False
 
     # Setting the scene.
 
@@ -63,7 +64,8 @@ class Cluster(Admin):
         self.add(*objects)
         for workload in (item for item in objects if item.get("on")):
             self.place(workload)
-        self.sandbox.start_scheduler(profile)
+        self.sandbox.launch_scheduler(profile)
+        self._scheduler_is_starting = True
         self.await_settled()
         self.wait(
             lambda: all(each["status"]["phase"] == "Bound" for each in self.api.items(kinds.CLAIM.path())),
@@ -72,6 +74,12 @@ class Cluster(Admin):
         self.wait(
             lambda: all(each["status"].get("used") for each in self.api.items(kinds.QUOTA.path())), "quotas"
         )
+
+    def _await_scheduler(self):
+        """Before anything with a timeout. Tests that only plan need not wait for it."""
+        if self._scheduler_is_starting:
+            self.sandbox.await_scheduler()
+            self._scheduler_is_starting = False
 
     def play(self, scenario):
         objects = scenario["objects"]
@@ -244,9 +252,11 @@ class Cluster(Admin):
         return self.ask("plan", *flags, **spec)
 
     def apply(self, *flags, code=0, **spec):
+        self._await_scheduler()
         return self.ask("apply", "--yes", *flags, code=code, **spec)
 
     def start_apply(self, server=None, **spec):
+        self._await_scheduler()
         path = self.sandbox.folder / "apply-policy.json"
         path.write_text(json.dumps(builders.policy(**spec)))
         kubeconfig = self.sandbox.write_kubeconfig("applier", self.sandbox.admin_token, server)
@@ -264,6 +274,7 @@ class Cluster(Admin):
     # The operator.
 
     def operate(self, *flags, name="operator", server=None):
+        self._await_scheduler()
         (port,) = free_ports(1)
         process = self.start_operator(f"--health-addr=127.0.0.1:{port}", *flags, name=name, server=server)
         self.operators[name] = port
@@ -327,6 +338,7 @@ class Cluster(Admin):
         for name in self.operators:
             self.sandbox.processes.stop(name)
         self.operators.clear()
+        self._scheduler_is_starting = False
         self.kubelet.release()
         self.kubelet.start_delay, self.kubelet.stop_delay = 0.1, 0.5
         self.wait(self._remove_workloads, "the workloads to go")

@@ -99,7 +99,11 @@ class Sandbox:
         )
 
     def start_scheduler(self, profile: Json | None = None) -> None:
-        """Returns once the scheduler has read the whole cluster."""
+        self.launch_scheduler(profile)
+        self.await_scheduler()
+
+    def launch_scheduler(self, profile: Json | None = None) -> None:
+        """It reads the whole cluster before it places any pod."""
         configuration = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
@@ -110,6 +114,8 @@ class Sandbox:
         path = self.folder / "scheduler.json"
         path.write_text(json.dumps(configuration))
         self._start("kube-scheduler", f"--config={path}", *self._serving(self._scheduler_port))
+
+    def await_scheduler(self) -> None:
         probe = self.write_kubeconfig("probe", "", f"https://{LOOPBACK}:{self._scheduler_port}")
         health = Api(load_configuration(str(probe), None)).impatient()
         self._await("kube-scheduler", lambda: health.get_raw("/readyz"))
