@@ -10,7 +10,7 @@ from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.podspec import PodSpec
 from kube_rebalancer.model.quantity import amounts, format_amount, parse_milli
 from kube_rebalancer.model.selectors import Requirement
-from kube_rebalancer.scheduler.requests import pod_requests, scored_requests
+from kube_rebalancer.scheduler.requests import pod_requests, scored_requests, scored_requests_without_sidecars
 from tests.support.builders import container
 
 
@@ -104,6 +104,13 @@ def test_an_init_container_counts_with_the_sidecars_before_it_only():
         overhead={"cpu": "5m"},
     )
     assert pod_requests(pod) == {"cpu": 3005, "pods": 1}
+
+
+def test_the_scheduler_of_1_31_scores_a_sidecar_only_while_the_pod_starts():
+    sidecar = container("1", name="sidecar", restartPolicy="Always")
+    pod = spec(containers=[container("3")], initContainers=[sidecar, container("2500m", name="init")])
+    assert scored_requests_without_sidecars(pod)[0] == 3500
+    assert scored_requests(pod, None, incoming=False)[0] == 4000
 
 
 def test_a_pod_is_summed_exactly_and_rounded_once():

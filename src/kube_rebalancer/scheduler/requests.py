@@ -39,6 +39,22 @@ def scored_requests(spec: PodSpec, resize: Resize | None, *, incoming: bool) -> 
     return total.get(CPU, 0), total.get(MEMORY, 0)
 
 
+def scored_requests_without_sidecars(spec: PodSpec) -> tuple[int, int]:
+    """The same, where a sidecar counts while the pod starts and not beside its containers."""
+    sidecars: Amounts = {}
+    peak: Amounts = {}
+    for container in spec.init_containers:
+        starting = _sum(sidecars, _held(container, None))
+        peak = _larger(peak, {**_ASSUMED, **starting})
+        if container.is_sidecar:
+            sidecars = starting
+    running: Amounts = {}
+    for container in spec.containers:
+        running = _sum(running, {**_ASSUMED, **_held(container, None)})
+    total = to_units(_sum(_larger(running, peak), millis(spec.overhead)))
+    return total[CPU], total[MEMORY]
+
+
 def host_ports(spec: PodSpec, minor_version: int) -> tuple[HostPort, ...]:
     containers = spec.containers
     if minor_version >= _SIDECAR_PORTS_SINCE:

@@ -8,7 +8,12 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.scheduler.arrays import LARGEST_REQUEST
 from kube_rebalancer.scheduler.census import Cohort
 from kube_rebalancer.scheduler.nodes import NodeTable, Placement
-from kube_rebalancer.scheduler.requests import host_ports, pod_requests, scored_requests
+from kube_rebalancer.scheduler.requests import (
+    host_ports,
+    pod_requests,
+    scored_requests,
+    scored_requests_without_sidecars,
+)
 from kube_rebalancer.scheduler.rules import RuleCompiler, Spread, Term
 
 # In 1.34 the least-allocated score overlooks the incoming pod's pod-level requests.
@@ -16,7 +21,7 @@ _POD_LEVEL_SCORED_SINCE = 36
 # A namespaceSelector that an unlabelled namespace would match is taken to match them all.
 _NAMESPACE_SELECTOR_FAULT_SINCE = 34
 _RESIZE_SINCE = 33
-# Before, that score took the sidecars of pods already on a node for ordinary init containers.
+# Before, the least-allocated score left out the running sidecars of pods already on a node.
 _SIDECARS_SCORED_SINCE = 32
 
 
@@ -30,11 +35,10 @@ class Shape:
         self.requests = {
             name: min(size, LARGEST_REQUEST) for name, size in pod_requests(pod.spec, resize).items()
         }
-        resident = pod.spec
-        if resident.init_containers and minor_version < _SIDECARS_SCORED_SINCE:
-            ordinary = tuple(replace(each, restart_policy="") for each in resident.init_containers)
-            resident = replace(resident, init_containers=ordinary)
-        self.scored = _capped(scored_requests(resident, resize, incoming=False))
+        if pod.spec.init_containers and minor_version < _SIDECARS_SCORED_SINCE:
+            self.scored = _capped(scored_requests_without_sidecars(pod.spec))
+        else:
+            self.scored = _capped(scored_requests(pod.spec, resize, incoming=False))
         self.ports = host_ports(pod.spec, minor_version)
         self.terms = compiler.terms(pod)
         self.spreads = compiler.spreads(pod)
