@@ -13,7 +13,7 @@ from kube_rebalancer.scheduler.shape import Shape
 # Far above rounding error, and far below the effect of the smallest real pod.
 EPSILON = 1e-13
 _EMPTIEST_KEPT = 16
-_LOPSIDEDNESS_WEIGHT = 8
+_LOPSIDEDNESS_WEIGHT = 4
 
 
 class Loads:
