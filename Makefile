@@ -4,7 +4,9 @@ BIN := $(VENV)/bin
 
 .PHONY: install demo test lint manifests chaos oracle bench
 
+# Tests start the program hundreds of times, and PYTHONDONTWRITEBYTECODE would have it compiled for each.
 install: $(VENV)/installed
+	@$(BIN)/python -m compileall -q src
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
