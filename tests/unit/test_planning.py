@@ -64,6 +64,17 @@ def test_a_gap_of_exactly_the_tolerance_is_balanced():
     assert plan_of(expand([node("a"), node("b"), *singles(4, "100m", None)]))["state"] == "WithinTolerance"
 
 
+def test_a_replica_does_not_take_the_place_that_its_sibling_left_while_another_pod_can():
+    workloads = [
+        deployment("api", "1", "1Gi", on={"a": 1, "b": 1}),
+        deployment("web", "500m", "2Gi", on={"b": 1}),
+        deployment("db", "500m", "1Gi", on={"a": 1}),
+    ]
+    plan = plan_of(expand([*map(node, "abc"), *workloads]), steering=True)
+    moves = [(move["workload"]["name"], move["from"], move["to"]) for move in plan["moves"]]
+    assert moves == [("api", "a", "c"), ("web", "b", "a")]
+
+
 def test_max_moves_is_named_as_the_reason():
     plan = plan_of(expand([node("a"), node("b"), *singles(8)]), limits={"maxMoves": 1})
     assert (plan["moveCount"], plan["moreLater"], reasons(plan, "one")) == (1, True, {"MoveLimit"})

@@ -38,6 +38,10 @@ class Closing(NamedTuple):
     second: Proposal
     overhang: float
 
+    @property
+    def rank(self) -> tuple[bool, float]:
+        return self.second.refills, round(self.overhang, 12)
+
 
 class Exchanges:
     def __init__(
@@ -79,7 +83,7 @@ class Exchanges:
         closing = self._best_closing(opening) if opening else None
         return closing.second if closing else None
 
-    def _pairs_in(self, pool: Pool) -> Iterator[tuple[float, Proposal]]:
+    def _pairs_in(self, pool: Pool) -> Iterator[tuple[tuple[bool, float], Proposal]]:
         extremes = self._loads.extremes(pool)
         if not extremes:
             return
@@ -91,7 +95,8 @@ class Exchanges:
                 with self._supposing(first) as arrived:
                     closing = self._best_closing(Opening(first, arrived, overhang))
                 if closing:
-                    yield round(closing.overhang, 12), first
+                    refills, left = closing.rank
+                    yield (refills or first.refills, left), first
 
     def _best_closing(self, opening: Opening) -> Closing | None:
         first = opening.first
@@ -107,8 +112,9 @@ class Exchanges:
                 with self._supposing(second):
                     left = self._loads.overhang(pool)
                 worthwhile = left == 0 or opening.overhang - left > _LEAST_NARROWING
-                if worthwhile and (best is None or left < best.overhang - EPSILON):
-                    best = Closing(second, left)
+                closing = Closing(second, left)
+                if worthwhile and (best is None or closing.rank < best.rank):
+                    best = closing
         return best
 
     def _propose(self, candidate: Candidate) -> Proposal | None:

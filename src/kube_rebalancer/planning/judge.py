@@ -75,6 +75,8 @@ class Proposal(NamedTuple):
     verdict: Verdict
     gain: float
     appeal: float
+    refills: bool
+    """A replica of the same workload has just left the destination, so one move could have done for both."""
     opens_exchange: bool = False
 
     @property
@@ -113,6 +115,10 @@ class Judge:
         self._balance = balance
         self._favourites: dict[Shape, int | None] = {}
         self._latest: tuple[Shape, Ranking] | None = None
+        self._vacated: dict[str, list[int]] = {}
+
+    def note_leaving(self, candidate: Candidate) -> None:
+        self._vacated.setdefault(candidate.mobility.workload.key, []).append(candidate.source)
 
     def refresh(self) -> None:
         """To be called after every change to the ledger."""
@@ -160,11 +166,14 @@ class Judge:
                 return Refusal(Reason.NO_FIT, filters.summary(self._ledger, candidate.mobility.replacement))
         verdicts, gains = self.weigh(candidate, nodes)
         good = verdicts <= _WORST_ACCEPTED[goal]
+        vacated = self._vacated.get(candidate.mobility.workload.key, [])
         chosen = 0
         if seen.certainty == Certainty.STEERED:
             best = np.flatnonzero(
                 good if goal == Goal.EXCHANGE and good.any() else verdicts == verdicts.min()
             )
+            if vacated and goal != Goal.EXCHANGE and (fresh := ~np.isin(nodes[best], vacated)).any():
+                best = best[fresh]
             chosen = int(best[self._appeal(candidate, nodes[best]).argmax()])
             nodes = nodes[chosen : chosen + 1]
         elif seen.chances is None and not good.all():
@@ -177,7 +186,10 @@ class Judge:
         if seen.chances is not None and (doubt := self._doubt(candidate, seen, float(seen.chances @ good))):
             return doubt
         gain, appeal = float(gains[chosen]), float(self._appeal(candidate, np.array([destination]))[0])
-        return Proposal(candidate, strategy, goal, destination, seen.certainty, nodes, verdict, gain, appeal)
+        refills = destination in vacated
+        return Proposal(
+            candidate, strategy, goal, destination, seen.certainty, nodes, verdict, gain, appeal, refills
+        )
 
     def _appeal(self, candidate: Candidate, at: Ints) -> Floats:
         return self.loads.appeal(candidate.shape, candidate.mobility.replacement, candidate.source, at)

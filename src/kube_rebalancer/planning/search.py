@@ -26,6 +26,7 @@ _THOROUGH_UP_TO_NODES = 100
 _SOURCES_COMPARED = 12
 _REPLICAS_COMPARED = 4
 _TIE = 1e-11
+_REFILL_HANDICAP = 100
 _NO_GAIN = Refusal(Reason.NO_GAIN, "moving it to any node would leave the balance no better")
 
 
@@ -71,6 +72,7 @@ class Search:
         """Enters a move in the ledger as though it had finished."""
         if proposal.opens_exchange:
             self._exchanges.note_opened(proposal, replacement)
+        self.judge.note_leaving(proposal.candidate)
         self.ledger.drop(proposal.candidate.pod.uid)
         self.ledger.put(replacement)
         self.settled_pods.add(replacement.uid)
@@ -209,15 +211,20 @@ class Search:
         for worth, candidate in sorted(
             zip(worths, found, strict=True), key=lambda each: (-each[0], each[1].pod.key)
         ):
-            to_beat = _worth(best.appeal, best.strategy) + _TIE if best else -math.inf
+            to_beat = _rank(best) + _TIE if best else -math.inf
             if best and (not self._thorough or worth <= to_beat):
                 break
             result = self.judge.propose(candidate, Goal.BALANCE) if worth > -math.inf else _NO_GAIN
             if isinstance(result, Refusal):
                 self._park(candidate.pod.uid, result)
-            elif _worth(result.appeal, result.strategy) > to_beat:
+            elif _rank(result) > to_beat:
                 best = result
         return best
+
+
+def _rank(proposal: Proposal) -> float:
+    """A refill comes last. It is not refused, since the next plan would make it and so not be empty."""
+    return _worth(proposal.appeal, proposal.strategy) - _REFILL_HANDICAP * proposal.refills
 
 
 def _worth(appeal: float, strategy: Strategy) -> float:
