@@ -14,7 +14,7 @@ OUT = Path(__file__).parent / "out"
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--only", choices=PARTS, action="append", help="run just this part; repeatable")
 parser.add_argument("--descheduler", type=Path, help="the path of a descheduler binary to measure against")
-parser.add_argument("--seeds", type=int, default=3, help="clusters of each shape in the contest")
+parser.add_argument("--seeds", type=int, default=7, help="clusters of each shape in the contest")
 parser.add_argument("--first-seed", type=int, default=0, help="seed 0 is the scenario's own file")
 arguments = parser.parse_args()
 binary = arguments.descheduler and arguments.descheduler.resolve()
