@@ -75,6 +75,21 @@ def test_a_replica_does_not_take_the_place_that_its_sibling_left_while_another_p
     assert moves == [("api", "a", "c"), ("web", "b", "a")]
 
 
+@pytest.mark.parametrize(
+    ("others", "moved"),
+    [
+        ([("1", "a"), ("250m", "b"), ("500m", "a"), ("500m", "b"), ("750m", "b")], ["x0", "small", "x3"]),
+        ([("100m", "a"), ("100m", "b")], ["small"]),
+    ],
+    ids=["more-must-shift", "it-is-enough"],
+)
+def test_a_small_replica_is_spread_after_the_large_pods_that_must_move_anyway(others, moved):
+    workloads = [deployment(f"x{number}", cpu, on={on: 1}) for number, (cpu, on) in enumerate(others)]
+    objects = [*map(node, "abc"), deployment("small", "250m", on={"a": 2, "b": 1}), *workloads]
+    plan = plan_of(expand(objects), steering=True)
+    assert [move["workload"]["name"] for move in plan["moves"]] == moved
+
+
 def test_max_moves_is_named_as_the_reason():
     plan = plan_of(expand([node("a"), node("b"), *singles(8)]), limits={"maxMoves": 1})
     assert (plan["moveCount"], plan["moreLater"], reasons(plan, "one")) == (1, True, {"MoveLimit"})

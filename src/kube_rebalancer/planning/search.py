@@ -5,9 +5,6 @@ predicted to land, and a run where it did land; both ask the same question.
 """
 
 import math
-from collections import deque
-from collections.abc import Iterator
-from itertools import islice
 
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec, Strategy
@@ -17,14 +14,13 @@ from kube_rebalancer.planning.exchange import Exchanges
 from kube_rebalancer.planning.judge import Goal, Judge, Proposal
 from kube_rebalancer.planning.pools import Pools
 from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.planning.repairs import Repairs
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler.ledger import Ledger
-from kube_rebalancer.scheduler.shape import Shape
 
 # Looking further finds better moves. It is free on a small cluster, and too slow on a large one.
 _THOROUGH_UP_TO_NODES = 100
 _SOURCES_COMPARED = 12
-_REPLICAS_COMPARED = 4
 _TIE = 1e-11
 _REFILL_HANDICAP = 100
 _NO_GAIN = Refusal(Reason.NO_GAIN, "moving it to any node would leave the balance no better")
@@ -44,12 +40,19 @@ class Search:
         """Why each pod that was tried in the current sweep stays, by UID."""
         self._thorough = ledger.table.size <= _THOROUGH_UP_TO_NODES
         self._ignore_waiting = False
-        self._repairs: deque[list[Pod]] = deque()
         self._parked: set[str] = set()
         self._freshly_parked: set[str] = set()
         """Refused since the ledger last changed, so not worth asking about again."""
         self._exhausted = ~ledger.table.all
         self._swept = self._changed_since_sweep = False
+        self._repairs = Repairs(
+            ledger,
+            self.judge,
+            spec.balance,
+            movable=self._movable,
+            propose=self._propose_repair,
+            thorough=self._thorough,
+        )
         self._exchanges = Exchanges(ledger, self.pools, self.judge, self._movable_on, thorough=self._thorough)
 
     def next_move(self) -> Proposal | None:
@@ -57,7 +60,7 @@ class Search:
             return second
         if not self._swept:
             self._start_sweep()
-        while not (proposal := self._next_repair() or self._next_balance()):
+        while not (proposal := self._next_single()):
             if not self._changed_since_sweep:
                 return self._exchanges.open()
             self._start_sweep()
@@ -108,23 +111,7 @@ class Search:
         self._swept, self._changed_since_sweep = True, False
         self.refusals = {uid: self.refusals[uid] for uid in self._freshly_parked}
         self._unpark()
-        if not (self.spec.balance.repair_rules or self.spec.balance.spread_replicas):
-            return
-        siblings: dict[Shape, list[Pod]] = {}
-        for residents in self.ledger.pods_on:
-            for pod in residents.values():
-                siblings.setdefault(self.ledger.shape(pod), []).append(pod)
-        queue = []
-        for pods in siblings.values():
-            if len(pods) > 1 or self.judge.penalties.apply_to(self.ledger.shape(pods[0])):
-                urgency, misplaced = self._misplaced(pods)
-                if misplaced:
-                    first = misplaced[0]
-                    # Large pods first: the small ones that follow can even out what they leave.
-                    queue.append(
-                        (urgency, -self.judge.loads.bulk(first.shape, first.source), first.pod.key, pods)
-                    )
-        self._repairs = deque(entry[-1] for entry in sorted(queue, key=lambda entry: entry[:-1]))
+        self._repairs.survey()
 
     def _movable(self, pod: Pod) -> Candidate | None:
         if pod.uid in self.settled_pods:
@@ -139,45 +126,23 @@ class Search:
     def _movable_on(self, node: int) -> list[Candidate]:
         return [each for pod in self.ledger.pods_on[node].values() if (each := self._movable(pod))]
 
-    def _misplaced(self, siblings: list[Pod]) -> tuple[int, list[Candidate]]:
-        """The replicas that break a rule or share needlessly, worst first, then from the fullest node."""
-        shape, index = self.ledger.shape(siblings[0]), self.ledger.table.index
-        present = [pod for each in siblings if (pod := self.ledger.pods_on[index[each.node]].get(each.uid))]
-        urgency: dict[int, int] = {}
-        if self.spec.balance.spread_replicas:
-            urgency = dict.fromkeys(self.judge.crowding.crowded_nodes(shape), 2)
-        if self.spec.balance.repair_rules and self.judge.penalties.apply_to(shape):
-            required, preferred = self.judge.penalties.broken(shape)
-            for node in (index[pod.node] for pod in present):
-                if required[node] or preferred[node]:
-                    urgency[node] = 0 if required[node] else 1
-        found = [each for pod in present if index[pod.node] in urgency and (each := self._movable(pod))]
-        if not found:
-            return 0, []
-        fullness = self.judge.loads.fullness(shape, [each.source for each in found])
-        found.sort(
-            key=lambda each: (urgency[each.source], -fullness[each.source], each.source, each.pod.name)
-        )
-        return urgency[found[0].source], found
+    def _propose_repair(self, candidate: Candidate) -> Proposal | Refusal:
+        result = self.judge.propose(candidate, Goal.REPAIR)
+        if isinstance(result, Refusal):
+            self.refusals[candidate.pod.uid] = result
+        return result
 
-    def _next_repair(self) -> Proposal | None:
-        while self._repairs:
-            siblings = self._repairs.popleft()
-            proposals = self._proposals(self._misplaced(siblings)[1], Goal.REPAIR)
-            compared = islice(proposals, _REPLICAS_COMPARED if self._thorough else 1)
-            if best := min(compared, key=lambda each: (each.verdict, -round(each.appeal, 12)), default=None):
-                # To the back, so that consecutive moves belong to different workloads and can overlap.
-                self._repairs.append(siblings)
-                return best
-        return None
+    def _next_single(self) -> Proposal | None:
+        if repair := self._repairs.next_main():
+            return repair
+        if self._fillers_fall_short() and (proposal := self._next_balance()):
+            return proposal
+        return self._repairs.next_filler() or self._next_balance()
 
-    def _proposals(self, candidates: list[Candidate], goal: Goal) -> Iterator[Proposal]:
-        for candidate in candidates:
-            result = self.judge.propose(candidate, goal)
-            if isinstance(result, Refusal):
-                self.refusals[candidate.pod.uid] = result
-            else:
-                yield result
+    def _fillers_fall_short(self) -> bool:
+        """Whether moves for balance will be needed anyway. A move narrows a gap from both ends."""
+        load = self._repairs.filler_load()
+        return load > 0 and 2 * load < sum(map(self.judge.loads.overhang, self.pools.pools))
 
     def _next_balance(self) -> Proposal | None:
         best, compared = None, 0
