@@ -59,5 +59,14 @@ FORMS = {
     "powershell json": lambda objects: codecs.BOM_UTF16_LE + _crlf(_json(objects)).encode("utf-16-le"),
     "powershell yaml": lambda objects: codecs.BOM_UTF16_LE + _crlf(_yaml(objects)).encode("utf-16-le"),
     "utf-16 big-endian": lambda objects: _json(objects).encode("utf-16-be"),
+    "utf-16 without a mark": lambda objects: _yaml(objects).encode("utf-16-le"),
+    "utf-32": lambda objects: _yaml(objects).encode("utf-32"),
+    "utf-32 without a mark": lambda objects: _json(objects).encode("utf-32-be"),
+    "marks appended": lambda objects: (
+        _json(objects[:1]).encode("utf-16") + _json(objects[1:]).encode("utf-16")
+    ),
+    "gzip appended": lambda objects: b"".join(
+        gzip.compress(_yaml(part).encode("utf-8-sig")) for part in (objects[:1], objects[1:])
+    ),
     "unused kinds": lambda objects: _json([*_UNUSED, *objects]).encode(),
 }

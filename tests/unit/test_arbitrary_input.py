@@ -8,7 +8,6 @@ from math import ceil
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rebalancer.cluster.documents import to_utf8
 from kube_rebalancer.cluster.saved import load_policy, load_saved
 from kube_rebalancer.model.duration import format_duration, parse_duration
 from kube_rebalancer.model.errors import InputError
@@ -19,6 +18,7 @@ from kube_rebalancer.planning.plan import make_plan
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.report.html import to_html
 from tests.support.builders import apart, budget, mount, on_nodes, piled, policy, spread, volume
+from tests.support.dumps import dump_stream
 from tests.support.forms import FORMS
 from tests.support.offline import NOW, as_list, expand
 
@@ -83,7 +83,7 @@ def mutated(data, document):
 
 
 def read_and_plan(data):
-    snapshot = load_saved([("file", to_utf8(data, "file"))]).view.snapshot
+    snapshot = load_saved([("file", data)]).view.snapshot
     return to_html(make_plan(snapshot, PolicySpec(), Situation(now=NOW)), policy="", taken_at=NOW)
 
 
@@ -141,7 +141,10 @@ def test_arbitrary_bytes(data):
     assert_clear(value_or_error(read_and_plan, data), bytes)
 
 
-SAVED = [form(OBJECTS) for form in FORMS.values()]
+SAVED = [
+    *(form(OBJECTS) for form in FORMS.values()),
+    *(dump_stream(OBJECTS, output) for output in ("json", "yaml")),
+]
 
 
 @seeded

@@ -7,10 +7,11 @@ import json
 import pytest
 import yaml
 
-from kube_rebalancer.cluster import documents
+from kube_rebalancer.cluster.safe_yaml import yaml_as_json
 from kube_rebalancer.cluster.saved import load_policy, load_saved
+from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError
-from tests.support.builders import budget, piled, policy, resource
+from tests.support.builders import budget, node, piled, policy, resource
 from tests.support.commands import ROOT, cli, cli_json, error_line
 from tests.support.forms import FORMS
 from tests.support.offline import as_list, expand
@@ -31,7 +32,7 @@ spec:
 
 
 def read(data):
-    return load_saved([("saved", documents.to_utf8(data, "saved"))]).view
+    return load_saved([("saved", data)]).view
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -40,7 +41,7 @@ def test_a_policy_reads_the_same_in_every_form(form):
     assert expected.spec.trigger.windows[0].start == "22:00"
     document = {**policy("nights"), "spec": {"trigger": {"windows": [{"start": "22:00", "end": "06:00"}]}}}
     data = FORMS[form]([resource("v1", "Namespace", "other"), document])
-    assert load_policy(documents.to_utf8(data, "policy"), "policy") == expected
+    assert load_policy(data, "policy") == expected
 
 
 @pytest.mark.parametrize(
@@ -91,12 +92,24 @@ def laughs():
         (as_list([resource("v1", "Pod", "p", "shop")]), r"item 1 \(Pod shop/p\): .*`spec`"),
         (laughs(), "aliases expand to more than 1,000,000 values"),
         (b"a: &a [*a]", "contains itself"),
+        (b"a: &a 1\n---\nb: *a", "line 3: .*'a' is undefined"),
+        (b"items:\n- kind: Pod\n  kind: Node\n", "line 3: .*'kind' is given twice"),
+        (b"items: []\nitems: []\n", "line 2: .*'items' is given twice"),
+        (b"apiVersion: v1\nkind: Pod\napiVersion: v1\n", "line 3: .*'apiVersion' is given twice"),
+        (b"items:\n- " + b"[" * 99 + b"]" * 99, "line 2: .*nested more than 100 levels"),
+        (b"? [a]\n: b", "line 1: .*a key must be plain text"),
+        (b"a: {<<: 1}", "line 1: .*can merge only mappings"),
+        (b"```yaml\n" + AS_YAML + b"```\n", "line 1: .*remove the ``` lines"),
+        (AS_YAML.replace(b": ", b":\xc2\xa0", 1), "line 2: .*replace the no-break spaces"),
+        (AS_YAML.replace(b"kind: Node", b"kind: node"), "item 1 .*no kind 'node'; did you mean Node"),
+        (b"a: !Ref b", "line 1: .*the tag '!Ref' is not supported"),
+        (AS_YAML.replace(b"'4'", b"4 cores", 1), r"item 1 \(Node a\): '4 cores' is not a quantity"),
         (b"a: " + b"[" * 101 + b"]" * 101, "nested more than 100 levels"),
         (b"a: " + b"[" * 100_000, "nest"),
         (b'{"a":' * 100_000, "nested too deeply"),
         (b"a: !!python/object/apply:os.getcwd []", "not valid YAML"),
         (
-            b'{"apiVersion":"kube-rebalancer.io/v1alpha1","kind":"Snapshot","formatVersion":2}',
+            b'{"apiVersion":"kube-rebalancer.io/v1alpha1","kind":"Snapshot","formatVersion":3}',
             "needs a newer release",
         ),
     ],
@@ -107,13 +120,54 @@ def test_a_cut_or_wrong_file_is_refused_with_its_place(data, message):
         read(data)
 
 
-def test_size_is_limited_before_and_after_decompression(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("text", "value"),
+    [
+        ("a: [1, 0x10, 1.5, yes, ~, '1', !!str 2, !!int '3']", {"a": [1, 16, 1.5, True, None, "1", "2", 3]}),
+        ("{on: 22:00, 1: 2030-01-01, '<<': =}", {"on": "22:00", "1": "2030-01-01", "<<": "="}),
+        ("- &a {x: 1, y: 1}\n- {y: 2, <<: [*a, {x: 3, z: 3}]}", [{"x": 1, "y": 1}, {"x": 1, "y": 2, "z": 3}]),
+        ("a: &n k\nitems: [&i {*n : 1}, *i]\nb: *i", {"a": "k", "items": [{"k": 1}] * 2, "b": {"k": 1}}),
+        ("items: &all [1]\nagain: *all", {"items": [1], "again": [1]}),
+        ("items: []", {"items": []}),
+    ],
+)
+def test_yaml_means_what_it_does_to_kubectl(text, value):
+    assert [json.loads(bytes(each)) for each in yaml_as_json(text.encode(), "file")] == [value]
+
+
+def test_a_character_may_lie_across_the_pieces_in_which_a_file_is_read():
+    note = "€" * 2**20
+    text = json.dumps(node("a", labels={"note": note}), ensure_ascii=False)
+    for encoding in ("utf-8", "utf-16"):
+        assert read(text.encode(encoding)).snapshot.all(kinds.NODE)[0].metadata.labels["note"] == note
+
+
+def padded(start, mebibytes):
+    """The end is damaged, so a reader that gets that far complains of something else."""
+    return gzip.compress(start) + gzip.compress(b" " * 2**20) * mebibytes + b"damaged"
+
+
+@pytest.mark.parametrize(
+    ("flags", "data", "message"),
+    [
+        (["--example", "--policy"], padded(POLICY, 20), "a policy file may have at most 16 MiB"),
+        (["--example", "--policy"], padded(b"{}", 20), "a policy file may have at most 16 MiB"),
+        (["-f"], padded(AS_YAML, 260), "YAML over 256 MiB is not read"),
+        (["-f"], padded(as_list(OBJECTS), 260), "gzip data is cut short or damaged"),
+    ],
+    ids=["YAML policy", "JSON policy", "YAML", "JSON may be larger"],
+)
+def test_reading_stops_at_the_limit_for_the_kind_of_file(flags, data, message, tmp_path):
+    (tmp_path / "large.gz").write_bytes(data)
+    assert message in error_line(cli("plan", *flags, tmp_path / "large.gz", code=2))
+    assert message in error_line(cli("plan", *flags, "-", stdin=data, code=2))
+
+
+def test_a_file_over_every_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge").open("wb") as sparse:
-        sparse.truncate(documents.MOST_BYTES + 1)
+        sparse.truncate(2 * 2**30 + 1)
     assert "larger than the limit of 2 GiB" in error_line(cli("plan", "-f", tmp_path / "huge", code=2))
-    monkeypatch.setattr(documents, "MOST_BYTES", 10_000)
-    with pytest.raises(InputError, match="larger than the limit"):
-        read(gzip.compress(b" " * 20_000))
+    assert "at most 16 MiB" in error_line(cli("plan", "--example", "--policy", tmp_path / "huge", code=2))
 
 
 @pytest.mark.parametrize(
@@ -154,6 +208,12 @@ def test_a_snapshot_reads_back_in_each_format_and_a_cut_one_does_not(tmp_path):
     assert "cannot write" in error_line(
         cli("snapshot", "--example", tmp_path / "nowhere" / "saved.json", code=2)
     )
+
+
+def test_snapshots_are_written_in_format_2_and_may_carry_notes():
+    saved = json.loads(cli("snapshot", "--example").stdout)
+    assert saved["formatVersion"] == 2
+    assert read(json.dumps({**saved, "notes": ["From a dump."]}).encode()).snapshot.notes == ["From a dump."]
 
 
 def test_a_snapshot_of_format_1_opens_whole():

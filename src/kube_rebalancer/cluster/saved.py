@@ -1,30 +1,35 @@
-"""Builds a view from saved files: our own snapshots, or what `kubectl get` printed."""
+"""Builds a view from saved files: our own snapshots, or what kubectl printed or dumped."""
 
+import os.path
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 
 from kube_rebalancer.cluster.api import Json
 from kube_rebalancer.cluster.cooldown_store import cooldowns_in
 from kube_rebalancer.cluster.decoding import decode
-from kube_rebalancer.cluster.documents import Document, display_name, read_file, split_documents
+from kube_rebalancer.cluster.documents import Document, split_documents
+from kube_rebalancer.cluster.dump import files_in
+from kube_rebalancer.cluster.file_text import cluster_limit, display_name, policy_limit, read_text, text_of
 from kube_rebalancer.cluster.safe_yaml import line_of
 from kube_rebalancer.cluster.view import View
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.base import Instant
 from kube_rebalancer.model.cooldowns import Cooldowns
-from kube_rebalancer.model.errors import InputError, RebalancerError
+from kube_rebalancer.model.errors import InputError, RebalancerError, quoted
 from kube_rebalancer.model.policy import Policy, parse_policy
 from kube_rebalancer.model.snapshot import Snapshot
 
 SNAPSHOT_KIND = "Snapshot"
-SNAPSHOT_FORMAT = 1
+SNAPSHOT_FORMAT = 2
 _KINDS = {(kind.group, kind.name): kind for kind in kinds.PLANNING_KINDS}
+_SPELLINGS = {(kind.group, kind.name.lower()): kind.name for kind in (*kinds.PLANNING_KINDS, kinds.POLICY)}
 _LISTS = {"List", *(f"{kind.name}List" for kind in (*kinds.PLANNING_KINDS, kinds.POLICY, kinds.CONFIG_MAP))}
-_MOST_POLICY_BYTES = 16 * 2**20
 
 
 class _Name(msgspec.Struct):
@@ -43,7 +48,7 @@ class _Named(msgspec.Struct):
 
 
 class _Format(msgspec.Struct, rename="camel"):
-    format_version: int
+    format_version: Annotated[int, msgspec.Meta(ge=1)]
 
 
 class _SnapshotHead(msgspec.Struct, rename="camel"):
@@ -51,27 +56,47 @@ class _SnapshotHead(msgspec.Struct, rename="camel"):
     item_count: int
     server_version: str = ""
     cooldowns: Cooldowns = {}
+    notes: list[str] = []
 
 
 class _Item(NamedTuple):
     place: str
     group: str
     kind: str
-    json: bytes | msgspec.Raw
+    json: msgspec.Raw
 
 
 class Saved(NamedTuple):
     view: View
     kinds_present: set[str]
+    lists: Counter[str]
+    """How many lists of each kind, such as PodList, there were, empty ones included."""
 
 
 def read_saved(paths: Iterable[str]) -> Saved:
-    return load_saved((display_name(path), read_file(path)) for path in paths)
+    files = (file for path in paths for file in (files_in(path) if _is_directory(path) else [path]))
+    return _saved_in((display_name(file), read_text(file, cluster_limit)) for file in files)
 
 
 def load_saved(files: Iterable[tuple[str, bytes]]) -> Saved:
-    saved = Saved(View(snapshot=Snapshot(), taken_at=datetime.now(UTC)), set())
-    for name, data in files:
+    return _saved_in((name, text_of(data, name, cluster_limit)) for name, data in files)
+
+
+def read_policy_file(path: str) -> Policy:
+    return _policy_in(read_text(path, policy_limit), display_name(path))
+
+
+def load_policy(data: bytes, name: str) -> Policy:
+    return _policy_in(text_of(data, name, policy_limit), name)
+
+
+def _is_directory(path: str) -> bool:
+    return path != "-" and os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises if access is denied.
+
+
+def _saved_in(texts: Iterable[tuple[str, bytes]]) -> Saved:
+    saved = Saved(View(snapshot=Snapshot(), taken_at=datetime.now(UTC)), set(), Counter())
+    for name, data in texts:
         for document in split_documents(data, name):
             for item in _items(document):
                 try:
@@ -81,14 +106,9 @@ def load_saved(files: Iterable[tuple[str, bytes]]) -> Saved:
     return saved
 
 
-def read_policy_file(path: str) -> Policy:
-    return load_policy(read_file(path), display_name(path))
-
-
-def load_policy(data: bytes, name: str) -> Policy:
-    if len(data) > _MOST_POLICY_BYTES:
-        raise InputError(f"{name}: a policy file may have at most {_MOST_POLICY_BYTES >> 20} MiB")
-    items = [item for document in split_documents(data, name) for item in _items(document)]
+def _policy_in(data: bytes, name: str) -> Policy:
+    documents = split_documents(data, name)
+    items = [item for document in documents for item in _items(document) if item.kind not in _LISTS]
     policies = [item for item in items if item.kind == kinds.POLICY.name]
     if len(policies) != 1:
         found = ", ".join(sorted({item.kind for item in items})) or "nothing"
@@ -111,9 +131,7 @@ def _items(document: Document, list_head: _Head | None = None) -> Iterator[_Item
     place, data = document
     is_array = bytes(memoryview(data)[:1]) == b"["
     try:
-        head = (
-            _Head(kind="List", items=msgspec.Raw(data)) if is_array else msgspec.json.decode(data, type=_Head)
-        )
+        head = _Head(kind="List", items=data) if is_array else msgspec.json.decode(data, type=_Head)
     except (msgspec.DecodeError, RecursionError):
         raise InputError(f"{place}: not a Kubernetes object; save it with `kubectl get -o json`") from None
     if list_head and not head.kind:  # The API's own lists do not repeat the kind on each item.
@@ -125,8 +143,7 @@ def _items(document: Document, list_head: _Head | None = None) -> Iterator[_Item
         raise InputError(f"{place}: the {head.kind[:63]} has no `apiVersion`")
     group = head.api_version.rpartition("/")[0]
     is_snapshot = (group, head.kind) == (names.GROUP, SNAPSHOT_KIND)
-    if head.kind not in _LISTS:
-        yield _Item(place, group, head.kind, data)
+    yield _Item(place, group, head.kind, data)
     if head.items and (is_snapshot or head.kind in _LISTS):
         for number, raw in enumerate(_list_items(head, place), 1):
             if place.count(", item ") > 4:
@@ -152,13 +169,18 @@ def _add(saved: Saved, item: _Item) -> None:
         view.policies = [*(each for each in view.policies if parse_policy(each).name != name), policy]
     elif (item.group, item.kind) == (names.GROUP, SNAPSHOT_KIND):
         _add_snapshot_head(saved, item)
+    elif item.kind.endswith("List"):
+        saved.lists[item.kind] += 1
     elif _title(item) == f"ConfigMap {names.STATE_NAMESPACE}/{names.COOLDOWNS_NAME}":
         view.cooldowns |= cooldowns_in(msgspec.json.decode(item.json, type=dict[str, Json | str]))
+    elif meant := _SPELLINGS.get((item.group, unicodedata.normalize("NFKC", item.kind).lower().strip(" ."))):
+        # Ignored like other kinds, a misspelt budget would leave its pods unprotected.
+        raise InputError(f"there is no kind {quoted(item.kind)}; did you mean {meant}?")
 
 
 def _add_snapshot_head(saved: Saved, item: _Item) -> None:
     version = msgspec.json.decode(item.json, type=_Format).format_version
-    if version != SNAPSHOT_FORMAT:
+    if version > SNAPSHOT_FORMAT:
         raise InputError(f"it has format {version}, which needs a newer release")
     head = msgspec.json.decode(item.json, type=_SnapshotHead)
     listed = msgspec.json.decode(item.json, type=_Head)
@@ -167,6 +189,7 @@ def _add_snapshot_head(saved: Saved, item: _Item) -> None:
         raise InputError(f"it holds {found} of its {head.item_count} items, so it is cut short or was edited")
     saved.view.taken_at, saved.view.snapshot.server_version = head.taken_at, head.server_version
     saved.view.cooldowns |= head.cooldowns
+    saved.view.snapshot.notes += head.notes
     saved.kinds_present.update(kind.name for kind in kinds.PLANNING_KINDS)
 
 

@@ -21,6 +21,7 @@ class Snapshot:
         self.pods: dict[Key, Pod] = {}
         self.interner = Interner()
         self._objects: dict[str, dict[Key, Any]] = defaultdict(dict)
+        self.notes: list[str] = []
 
     def add(self, kind: Kind[ApiObject], item: ApiObject) -> None:
         if isinstance(item, ApiPod):
