@@ -2,6 +2,13 @@
 
 from collections.abc import Iterable
 
+from kube_rebalancer.cluster.dump_gaps import (
+    DUMPED_KINDS,
+    check_whole,
+    is_dump,
+    notes_on_absent,
+    partial_note,
+)
 from kube_rebalancer.cluster.saved import Saved
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject
@@ -12,17 +19,16 @@ from kube_rebalancer.model.kinds import Kind
 def check_complete(saved: Saved, wanted: Iterable[Kind[ApiObject]]) -> None:
     """Refuses files that lack a kind which must exist, and warns of those which merely may."""
     absent = [kind for kind in wanted if kind.name not in saved.kinds_present]
+    if is_dump(saved):
+        _check_dump(saved, [kind for kind in absent if kind not in DUMPED_KINDS])
+        return
     certain = _certain_kinds(saved)
     if missing := [kind for kind in absent if kind.name in certain]:
         raise InputError(
             f"the files hold no {_names(missing)}; add the output of: {kubectl_command(missing)}"
         )
-    snapshot = saved.view.snapshot
-    hosts = {pod.node for pod in snapshot.pods.values() if pod.node and pod.active}
-    if unknown := sorted(name for name in hosts if not snapshot.get(kinds.NODE, "", name)):
-        which = ", ".join(unknown[:3]) + (" and more" if len(unknown) > 3 else "")
-        saved.view.warnings.append(f"Pods on nodes that the files do not hold are left out: {which}.")
-    if not snapshot.all(kinds.CLAIM):
+    _warn_of_unknown_nodes(saved)
+    if not saved.view.snapshot.all(kinds.CLAIM):
         absent = [kind for kind in absent if kind not in _STORAGE_KINDS]
     if doubtful := [kind for kind in absent if not kind.custom]:
         saved.view.warnings.append(
@@ -37,6 +43,29 @@ def kubectl_command(wanted: Iterable[Kind[ApiObject]]) -> str:
 
 
 _STORAGE_KINDS = (kinds.CLAIM, kinds.VOLUME, kinds.STORAGE_CLASS, kinds.CSI_NODE, kinds.ATTACHMENT)
+
+
+def _check_dump(saved: Saved, absent: list[Kind[ApiObject]]) -> None:
+    """A dump always lacks some kinds, and whoever was sent one may have no way to get them."""
+    check_whole(saved)
+    _warn_of_unknown_nodes(saved)
+    view = saved.view
+    if partial := partial_note(saved):
+        view.warnings.append(partial)
+        view.snapshot.notes.append(partial)
+    view.snapshot.notes += notes_on_absent(view.snapshot, absent)
+    if built_in := [kind for kind in absent if not kind.custom]:
+        view.warnings.append(
+            f"The dump holds no {_names(built_in)}. If the cluster has any, add: {kubectl_command(built_in)}"
+        )
+
+
+def _warn_of_unknown_nodes(saved: Saved) -> None:
+    snapshot = saved.view.snapshot
+    hosts = {pod.node for pod in snapshot.pods.values() if pod.node and pod.active}
+    if unknown := sorted(name for name in hosts if not snapshot.get(kinds.NODE, "", name)):
+        which = ", ".join(unknown[:3]) + (" and more" if len(unknown) > 3 else "")
+        saved.view.warnings.append(f"Pods on nodes that the files do not hold are left out: {which}.")
 
 
 def _certain_kinds(saved: Saved) -> set[str]:
