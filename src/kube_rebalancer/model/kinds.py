@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from kube_rebalancer.model import names, storage, workloads
+from kube_rebalancer.model import autoscalers, names, storage, workloads
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.pod import ApiPod
@@ -55,7 +55,12 @@ CSI_NODE = Kind("CSINode", "storage.k8s.io/v1", "csinodes", False, type=storage.
 ATTACHMENT = Kind(
     "VolumeAttachment", "storage.k8s.io/v1", "volumeattachments", False, type=storage.VolumeAttachment
 )
-HPA = Kind("HorizontalPodAutoscaler", "autoscaling/v2", "horizontalpodautoscalers", type=workloads.Scaler)
+HPA = Kind(
+    "HorizontalPodAutoscaler",
+    "autoscaling/v2",
+    "horizontalpodautoscalers",
+    type=autoscalers.HorizontalPodAutoscaler,
+)
 SCALED_OBJECT = Kind("ScaledObject", "keda.sh/v1alpha1", "scaledobjects", type=workloads.Scaler, custom=True)
 VPA = Kind(
     "VerticalPodAutoscaler",

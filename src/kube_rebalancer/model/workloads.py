@@ -151,7 +151,7 @@ class ScalerSpec(Part):
 
 
 class Scaler(ApiObject):
-    """A HorizontalPodAutoscaler, or a KEDA ScaledObject."""
+    """What owns a replica count: a KEDA ScaledObject, and the base of a HorizontalPodAutoscaler."""
 
     spec: ScalerSpec
 
