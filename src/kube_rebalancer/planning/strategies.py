@@ -7,6 +7,7 @@ from kube_rebalancer.model.snapshot import Key, Snapshot
 from kube_rebalancer.model.workloads import Budget, Deployment
 from kube_rebalancer.planning.protections import Subject
 from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.planning.tipping import Autoscalers
 from kube_rebalancer.scheduler.census import Matcher, MatcherIndex
 from kube_rebalancer.scheduler.quota import exceeded_quota
 
@@ -23,6 +24,7 @@ class Strategies:
             for each in snapshot.all(kind)
             if each.spec.scale_target_ref.kind == kinds.DEPLOYMENT.name
         }
+        self._autoscalers = Autoscalers(snapshot)
         self.index_budgets()
 
     def index_budgets(self) -> None:
@@ -67,6 +69,9 @@ class Strategies:
         for claim in subject.ledger.volumes.claims(subject.pod):
             if not claim.shareable:
                 return Refusal(Reason.CANNOT_SURGE, f"its claim {claim.metadata.name} is ReadWriteOnce")
+        if hpa := self._autoscalers.tipped_by_surge(deployment):
+            message = f"an extra pod would make HorizontalPodAutoscaler {hpa} add a replica"
+            return Refusal(Reason.CANNOT_SURGE, message)
         full = self.quota_refusal(replacement)
         return Refusal(Reason.QUOTA, full) if full else None
 
