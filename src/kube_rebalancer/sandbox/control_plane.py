@@ -87,7 +87,9 @@ class Sandbox:
             "kube-apiserver", lambda: self.api.impatient().get_raw("/readyz") and self._has_namespaces()
         )
 
-    def start_controllers(self) -> None:
+    def start_controllers(
+        self, extra_controllers: Sequence[str] = (), extra_flags: Sequence[str] = ()
+    ) -> None:
         flags = [f"--kubeconfig={self.kubeconfig}", f"--kube-api-qps={_QPS}", f"--kube-api-burst={_QPS}"]
         self._start(
             "kube-controller-manager",
@@ -95,7 +97,8 @@ class Sandbox:
             "--leader-elect=false",
             "--secure-port=0",
             "--pvclaimbinder-sync-period=1s",
-            f"--controllers={_CONTROLLERS}",
+            f"--controllers={','.join([_CONTROLLERS, *extra_controllers])}",
+            *extra_flags,
         )
 
     def start_scheduler(self, profile: Json | None = None) -> None:
