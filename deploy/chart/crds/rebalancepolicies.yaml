@@ -217,8 +217,13 @@ spec:
                     pattern: *duration
                     x-kubernetes-validations: *upToAYear
                     default: 1m
+                  emptyDir:
+                    description: Which emptyDir volumes keep their pod in place. Data is all but recognised scratch.
+                    type: string
+                    enum: [Data, All, None]
+                    default: Data
                   disposableVolumes:
-                    description: Names of emptyDir volumes that may be lost.
+                    description: Names of emptyDir volumes that may be lost, or patterns such as "cache-*".
                     type: array
                     maxItems: 256
                     items: *name

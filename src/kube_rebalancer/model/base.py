@@ -26,7 +26,14 @@ class OwnerReference(Part):
 
     def __post_init__(self) -> None:
         # Files written by hand have no UIDs.
-        self.uid = self.uid or f"{self.kind}/{self.name}"
+        self.uid = self.uid or self._made_up_uid
+
+    @property
+    def _made_up_uid(self) -> str:
+        return f"{self.kind}/{self.name}"
+
+    def may_name(self, uid: str) -> bool:
+        return not uid or self.uid in (uid, self._made_up_uid)
 
 
 class Metadata(Part):

@@ -1,4 +1,4 @@
-"""When each workload may next be touched."""
+"""When each workload may next be touched, and each failed node be tried again."""
 
 from datetime import datetime, timedelta
 
@@ -7,6 +7,7 @@ import msgspec
 from kube_rebalancer.model.base import Count, Instant
 
 _LONGEST_BACKOFF = timedelta(days=1)
+_LEAST_NODE_BASE = timedelta(minutes=30)
 
 
 class Cooldown(msgspec.Struct, omit_defaults=True):
@@ -15,13 +16,31 @@ class Cooldown(msgspec.Struct, omit_defaults=True):
 
 
 Cooldowns = dict[str, Cooldown]
-"""By `namespace/Kind/name`."""
+"""By `namespace/Kind/name`. A node on which a replacement did not start is there as `/Node/name`."""
+
+
+def workload_key(namespace: str, kind: str, name: str) -> str:
+    return f"{namespace}/{kind}/{name}"
+
+
+def node_key(name: str) -> str:
+    return workload_key("", "Node", name)
 
 
 def after_move(previous: Cooldown | None, *, failed: bool, base: timedelta, now: datetime) -> Cooldown:
     failures = (previous.failures if previous else 0) + 1 if failed else 0
     wait = min(base * 2 ** min(failures, 16), max(base, _LONGEST_BACKOFF))
     return Cooldown(now + wait, failures)
+
+
+def after_abort(previous: Cooldown | None, *, base: timedelta, now: datetime) -> Cooldown:
+    """A move that was given up through no fault neither adds to the failures nor forgives them."""
+    return Cooldown(now + base, previous.failures if previous else 0)
+
+
+def after_bad_start(previous: Cooldown | None, *, base: timedelta, now: datetime) -> Cooldown:
+    """For a node. A policy that lets workloads move again at once must not send them all after the first."""
+    return after_move(previous, failed=True, base=max(base, _LEAST_NODE_BASE), now=now)
 
 
 def worth_keeping(cooldowns: Cooldowns, now: datetime) -> Cooldowns:

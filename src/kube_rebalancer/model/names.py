@@ -10,6 +10,7 @@ RUN = f"{GROUP}/run"
 PAUSE = f"{GROUP}/pause"
 SKIP = f"{GROUP}/skip"
 ALLOW = f"{GROUP}/allow"
+DISPOSABLE_VOLUMES = f"{GROUP}/disposable-volumes"
 
 MOVE_LABEL = f"{GROUP}/move"
 MOVE_RECORD = f"{GROUP}/move-record"
@@ -23,6 +24,8 @@ COOLDOWNS_NAME = f"{PRODUCT}-cooldowns"
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
+OS = "kubernetes.io/os"
+ARCH = "kubernetes.io/arch"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MIRROR = "kubernetes.io/config.mirror"
 CONFIG_SOURCE = "kubernetes.io/config.source"
@@ -39,6 +42,7 @@ KEPT_ANNOTATIONS = frozenset(
     {
         SKIP,
         ALLOW,
+        DISPOSABLE_VOLUMES,
         MIRROR,
         CONFIG_SOURCE,
         SAFE_TO_EVICT,
@@ -54,3 +58,8 @@ KEPT_ANNOTATIONS = frozenset(
 def is_on(value: str | None) -> bool:
     """Reads a switch that stops moves. Only `false` turns one off, so that a typo moves nothing."""
     return value is not None and value.lower() != "false"
+
+
+def words(value: str | None) -> list[str]:
+    """Reads an annotation that holds a list."""
+    return [word for each in (value or "").split(",") if (word := each.strip())]

@@ -1,6 +1,6 @@
 """Nodes, and the marks that other tools put on them."""
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import msgspec
 from msgspec import field
@@ -13,12 +13,23 @@ from kube_rebalancer.model.quantity import ResourceList, check_resources
 _MAINTENANCE_TAINTS = {
     "node.kubernetes.io/unschedulable": "cordoned",
     "ToBeDeletedByClusterAutoscaler": "being removed by cluster-autoscaler",
-    "DeletionCandidateOfClusterAutoscaler": "marked for removal by cluster-autoscaler",
     "karpenter.sh/disrupted": "being removed by Karpenter",
     "karpenter.sh/disruption": "being removed by Karpenter",
     "weave.works/kured-node-reboot": "marked for a reboot by kured",
     "kured.dev/kured-node-reboot": "marked for a reboot by kured",
+    "UpdateInProgress": "awaiting its update by OpenShift",
+    "node.cluster.x-k8s.io/outdated-revision": "awaiting its replacement by Cluster API",
 }
+_MAINTENANCE_CONDITIONS = {
+    "DrainInProgress": "being drained",
+    "Drained": "drained",
+    "MaintenanceInProgress": "under maintenance",
+    "GracefulNodeShutdownInProgress": "shutting down",
+}
+# These promise no drain, and are often lifted again.
+_UNNEEDED_TAINT = "DeletionCandidateOfClusterAutoscaler"
+_PLANNED_CONDITION = "MaintenancePlanned"
+_KEPT_CONDITIONS = frozenset({"Ready", _PLANNED_CONDITION, *_MAINTENANCE_CONDITIONS})
 _UNWELL_TAINTS = (
     "node.kubernetes.io/",
     "node.cloudprovider.kubernetes.io/",
@@ -26,6 +37,8 @@ _UNWELL_TAINTS = (
     "startup-taint.cluster-autoscaler.kubernetes.io/",
     "status-taint.cluster-autoscaler.kubernetes.io/",
     "ignore-taint.cluster-autoscaler.kubernetes.io/",
+    "node.cilium.io/agent-not-ready",
+    "node.cluster.x-k8s.io/uninitialized",
 )
 _ROLE_PREFIX = "node-role.kubernetes.io/"
 
@@ -38,6 +51,11 @@ class Taint(Part):
     @property
     def hard(self) -> bool:
         return self.effect != "PreferNoSchedule"
+
+    @property
+    def passing(self) -> bool:
+        """Whether it tells of the node's state, and not of what the node is for."""
+        return self.key in _MAINTENANCE_TAINTS or self.key.startswith((*_UNWELL_TAINTS, _UNNEEDED_TAINT))
 
     def tolerated_by(self, tolerations: tuple[Toleration, ...]) -> bool:
         return any(
@@ -60,6 +78,13 @@ class Image(Part):
 
 class NodeInfo(Part):
     kubelet_version: str = ""
+    operating_system: str = ""
+    architecture: str = ""
+
+
+class Platform(NamedTuple):
+    os: str = "linux"
+    arch: str = "amd64"
 
 
 class NodeStatus(Part):
@@ -71,7 +96,7 @@ class NodeStatus(Part):
 
     def __post_init__(self) -> None:
         check_resources(self.capacity, self.allocatable)
-        self.conditions = tuple(condition for condition in self.conditions if condition.type == "Ready")
+        self.conditions = tuple(each for each in self.conditions if each.type in _KEPT_CONDITIONS)
 
 
 class Node(ApiObject):
@@ -84,7 +109,19 @@ class Node(ApiObject):
 
     @property
     def ready(self) -> bool:
-        return any(condition.status == "True" for condition in self.status.conditions)
+        return "Ready" in self._true_conditions
+
+    @property
+    def _true_conditions(self) -> list[str]:
+        return [condition.type for condition in self.status.conditions if condition.status == "True"]
+
+    @property
+    def platform(self) -> Platform:
+        labels, info, usual = self.metadata.labels, self.status.node_info or NodeInfo(), Platform()
+        return Platform(
+            labels.get(names.OS) or info.operating_system or usual.os,
+            labels.get(names.ARCH) or info.architecture or usual.arch,
+        )
 
     @property
     def maintenance(self) -> str | None:
@@ -95,8 +132,23 @@ class Node(ApiObject):
             return "being deleted"
         if any(key in self.metadata.annotations for key in names.KURED_REBOOTING):
             return "being rebooted by kured"
-        marks = (_MAINTENANCE_TAINTS.get(taint.key) for taint in self.spec.taints)
+        marks = (
+            *(_MAINTENANCE_TAINTS.get(taint.key) for taint in self.spec.taints),
+            *map(_MAINTENANCE_CONDITIONS.get, self._true_conditions),
+        )
         return next(filter(None, marks), None)
+
+    @property
+    def unwanted(self) -> str | None:
+        """Why it should get no more pods, although it is in service and may well stay so."""
+        if any(taint.key == _UNNEEDED_TAINT for taint in self.spec.taints):
+            return "marked for removal by cluster-autoscaler"
+        return "due for maintenance" if _PLANNED_CONDITION in self._true_conditions else None
+
+    @property
+    def unfit(self) -> str | None:
+        """Why no pod should be moved to it, as words that follow "the node is"."""
+        return self.maintenance or self.unwell or self.unwanted
 
     @property
     def unwell(self) -> str | None:

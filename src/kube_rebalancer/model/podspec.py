@@ -25,12 +25,22 @@ class Port(Part):
     protocol: str = "TCP"
 
 
+class Mount(Part):
+    name: str
+    mount_path: str = ""
+    sub_path: str = ""
+    sub_path_expr: str = ""
+    read_only: bool = False
+
+
 class Container(Part):
     name: str
     image: str = ""
     resources: Resources = field(default_factory=Resources)
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
+    volume_mounts: tuple[Mount, ...] = ()
+    """Only those of emptyDir volumes are kept."""
 
     @property
     def is_sidecar(self) -> bool:
@@ -166,6 +176,11 @@ class PodSpec(Part, eq=False):
     def __post_init__(self) -> None:
         if self.volumes:
             self.volumes = tuple(volume for volume in self.volumes if volume.matters)
+        # The token's mount has a name of its own in each pod, which would keep replicas from sharing a spec.
+        empty_dirs = {volume.name for volume in self.volumes if volume.empty_dir}
+        for container in self.all_containers:
+            if container.volume_mounts:
+                container.volume_mounts = tuple(m for m in container.volume_mounts if m.name in empty_dirs)
 
     @property
     def node_affinity(self) -> NodeAffinity | None:
@@ -174,6 +189,10 @@ class PodSpec(Part, eq=False):
     @property
     def all_containers(self) -> tuple[Container, ...]:
         return self.containers + self.init_containers
+
+    @property
+    def has_ephemeral_volume(self) -> bool:
+        return any(volume.ephemeral for volume in self.volumes)
 
     def check_quantities(self) -> None:
         sized: list[Any] = [self, *self.all_containers]

@@ -35,6 +35,14 @@ class Allow(StrEnum):
     CONSOLIDATED_NODES = "ConsolidatedNodes"
 
 
+class EmptyDirs(StrEnum):
+    """Which emptyDir volumes pin their pod."""
+
+    DATA = "Data"
+    ALL = "All"
+    NONE = "None"
+
+
 NodeEvent = Literal["NodeReturned", "NodeAdded"]
 
 
@@ -83,6 +91,7 @@ class Limits(Section):
 
 class Protect(Section):
     min_pod_age: Duration = Duration(minutes=1)
+    empty_dir: EmptyDirs = EmptyDirs.DATA
     disposable_volumes: Annotated[tuple[Name, ...], Meta(max_length=256)] = ()
 
 

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from typing import Any, TypeVar
 
-from kube_rebalancer.model.base import ApiObject, Labels
+from kube_rebalancer.model.base import ApiObject, Labels, Part
 from kube_rebalancer.model.kinds import NAMESPACE, NODE, Kind
 from kube_rebalancer.model.pod import ApiPod, Interner, Pod
 from kube_rebalancer.model.workloads import ReplicaSet, TemplatedController
@@ -15,9 +15,25 @@ Key = tuple[str, str]
 _ASSUMED_MINOR = 34
 
 
+class Unreadable(Part):
+    """An object that the API server holds, but that we cannot make sense of."""
+
+    kind: str
+    namespace: str
+    name: str
+    error: str
+    node: str = ""
+    """Where it runs, if it is a pod."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {'/'.join(filter(None, (self.namespace, self.name)))}"
+
+
 class Snapshot:
     def __init__(self, server_version: str = "") -> None:
         self.server_version = server_version
+        self.unreadable: list[Unreadable] = []
         self.pods: dict[Key, Pod] = {}
         self.interner = Interner()
         self._objects: dict[str, dict[Key, Any]] = defaultdict(dict)
