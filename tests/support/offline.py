@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from kube_rebalancer.cluster.saved import load_saved
 from kube_rebalancer.model.policy import parse_policy
-from kube_rebalancer.planning.plan import make_plan
+from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
 from tests.support.builders import policy, resource
 

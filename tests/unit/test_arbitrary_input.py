@@ -14,7 +14,7 @@ from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.policy import Policy, PolicySpec, parse_policy
 from kube_rebalancer.model.quantity import parse_milli
 from kube_rebalancer.model.selectors import selects
-from kube_rebalancer.planning.plan import make_plan
+from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.report.html import to_html
 from tests.support.builders import apart, budget, mount, on_nodes, piled, policy, spread, volume

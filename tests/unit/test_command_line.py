@@ -32,7 +32,7 @@ def test_the_documents_have_the_published_shape():
         ("kube-rebalancer.io/v1alpha1", kind) for kind in ("Plan", "NodeReport", "Explanation")
     ]
     assert plan["imbalance"].keys() == {"before", "after"}
-    assert plan["pools"][0].keys() == {"name", "nodes", "before", "after"}
+    assert plan["pools"][0].keys() == {"name", "nodes", "before", "after", "state"}
     assert plan["moves"][0].keys() == {
         "namespace",
         "pod",

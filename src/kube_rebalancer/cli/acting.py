@@ -12,7 +12,8 @@ from kube_rebalancer.cluster.lease import Lease, LeaseHeld
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.moves.recovery import Recovery, recover
-from kube_rebalancer.planning.plan import Imbalance, Move, Plan, make_plan
+from kube_rebalancer.planning.plan import Imbalance, Move, Plan
+from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.report import tables
 from kube_rebalancer.report.text import Printer, plain, styled

@@ -8,7 +8,8 @@ from kube_rebalancer.cluster.reader import read_view
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import PolicySpec
-from kube_rebalancer.planning.plan import Plan, make_plan
+from kube_rebalancer.planning.plan import Plan
+from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.report import tables
 from kube_rebalancer.report.text import Printer

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from kube_rebalancer.cli.naming import check_namespaces
 from kube_rebalancer.cli.output import tell
 from kube_rebalancer.cluster.api import Api, ApiError, Json
 from kube_rebalancer.cluster.completeness import check_complete
@@ -31,10 +32,17 @@ class Inputs:
     older_policies: tuple[Policy, ...] = ()
     api: Api | None = None
 
-    def situation(self, *, steering: bool = False, ignore_cooldowns: bool = False) -> Situation:
-        cooldowns = {} if ignore_cooldowns else self.view.cooldowns
+    def situation(
+        self, *, steering: bool = False, ignore_cooldowns: bool = False, namespaces: Sequence[str] = ()
+    ) -> Situation:
+        if namespaces:
+            check_namespaces(self.view.snapshot, namespaces)
         return Situation(
-            now=self.view.taken_at, cooldowns=cooldowns, steering=steering, older_policies=self.older_policies
+            now=self.view.taken_at,
+            cooldowns={} if ignore_cooldowns else self.view.cooldowns,
+            steering=steering,
+            older_policies=self.older_policies,
+            namespaces=frozenset(namespaces),
         )
 
 

@@ -4,6 +4,7 @@ import gc
 import logging
 import os
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -76,6 +77,9 @@ def plan(
     files: options.Files = None,
     example: options.Example = False,
     check: Annotated[bool, typer.Option("--check", help="Exit with 3 if there are moves.")] = False,
+    namespaces: options.Namespaces = None,
+    detail: options.Detail = False,
+    no_advice: Annotated[bool, typer.Option("--no-advice", help="Do not try other policies.")] = False,
     steering: options.Steering = False,
     ignore_cooldowns: options.IgnoreCooldowns = False,
     kubeconfig: options.Kubeconfig = None,
@@ -83,20 +87,22 @@ def plan(
 ) -> None:
     """Show the moves that would restore the balance, and why the other pods stay."""
     from kube_rebalancer.cli.output import emit, write
-    from kube_rebalancer.planning.plan import make_plan
+    from kube_rebalancer.planning.planner import make_plan
     from kube_rebalancer.report.tables import show_plan
 
     gc.disable()  # Everything that is read lives until the process ends, so collecting only costs time.
     inputs = _source(call).gather(policy)
-    situation = inputs.situation(steering=steering, ignore_cooldowns=ignore_cooldowns)
-    result = make_plan(inputs.view.snapshot, inputs.policy.spec, situation)
+    situation = inputs.situation(
+        steering=steering, ignore_cooldowns=ignore_cooldowns, namespaces=namespaces or ()
+    )
+    result = make_plan(inputs.view.snapshot, inputs.policy.spec, situation, advise=not no_advice)
     gc.freeze()  # Nor should the collection at exit walk through it all.
     if output == PlanOutput.HTML:
         from kube_rebalancer.report.html import to_html
 
         write(to_html(result, policy=inputs.policy_title, taken_at=inputs.view.taken_at))
     else:
-        emit(result, output, show_plan)
+        emit(result, output, partial(show_plan, detail=detail))
     if check and result.moves:
         raise typer.Exit(_EXIT_MOVES_FOUND)
 
@@ -104,7 +110,8 @@ def plan(
 @app.command()
 def explain(
     call: typer.Context,
-    pod: Annotated[str, typer.Argument(metavar="NAMESPACE/POD")],
+    subject: Annotated[str, typer.Argument(metavar="NAMESPACE/POD|KIND/NAME")],
+    namespace: Annotated[str | None, typer.Option("--namespace", "-n", help="That of KIND/NAME.")] = None,
     output: Annotated[Output, OUTPUT] = Output.TABLE,
     policy: options.PolicyChoice = None,
     files: options.Files = None,
@@ -113,18 +120,20 @@ def explain(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Show, node by node, why a pod fits or not, and whether it would be moved."""
+    """Show why a pod, or each pod of a workload, fits a node or not, and whether it would be moved."""
+    from kube_rebalancer.cli.naming import find_named, split_name
     from kube_rebalancer.cli.output import emit
-    from kube_rebalancer.planning.explain import explain_pod
-    from kube_rebalancer.report.tables import show_explanation
+    from kube_rebalancer.planning.explain import Explainer
+    from kube_rebalancer.report.tables import show_explanation, show_workload
 
-    namespace, _, name = pod.partition("/")
-    if not (namespace and name):
-        raise InputError(f"name the pod as NAMESPACE/POD, such as default/{namespace or name}")
+    prefix, name = split_name(subject)
     inputs = _source(call).gather(policy)
-    situation = inputs.situation(steering=steering)
-    result = explain_pod(inputs.view.snapshot, inputs.policy.spec, situation, namespace=namespace, name=name)
-    emit(result, output, show_explanation)
+    named = find_named(inputs.view.snapshot, prefix, name, namespace)
+    explainer = Explainer(inputs.view.snapshot, inputs.policy.spec, inputs.situation(steering=steering))
+    if named.workload:
+        emit(explainer.explain_workload(named.namespace, named.workload, named.pods), output, show_workload)
+    else:
+        emit(explainer.explain_pod(named.pods[0]), output, show_explanation)
 
 
 @app.command()

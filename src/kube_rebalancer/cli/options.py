@@ -50,7 +50,7 @@ Files = Annotated[
         "--filename",
         "-f",
         metavar="FILE",
-        help="Work offline, on a snapshot or kubectl's output. Repeatable; - is stdin.",
+        help="Work offline, on a snapshot, kubectl's output or a dump's folder. Repeatable; - is stdin.",
     ),
 ]
 Example = Annotated[bool, typer.Option("--example", help="Use a built-in cluster.")]
@@ -58,3 +58,8 @@ Steering = Annotated[bool, typer.Option("--steering", help="Plan as an operator 
 IgnoreCooldowns = Annotated[
     bool, typer.Option("--ignore-cooldowns", help="Include workloads that were moved lately.")
 ]
+Namespaces = Annotated[
+    list[str] | None,
+    typer.Option("--namespace", "-n", metavar="NAME", help="Only its pods may move. Repeatable."),
+]
+Detail = Annotated[bool, typer.Option("--detail", help="Show every node, move and staying pod.")]

@@ -23,7 +23,7 @@ from kube_rebalancer.model.base import Instant
 from kube_rebalancer.model.cooldowns import Cooldowns
 from kube_rebalancer.model.errors import InputError, RebalancerError, quoted
 from kube_rebalancer.model.policy import Policy, parse_policy
-from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.model.snapshot import Snapshot, Unreadable
 
 SNAPSHOT_KIND = "Snapshot"
 SNAPSHOT_FORMAT = 2
@@ -57,6 +57,7 @@ class _SnapshotHead(msgspec.Struct, rename="camel"):
     server_version: str = ""
     cooldowns: Cooldowns = {}
     notes: list[str] = []
+    unreadable: list[Unreadable] = []
 
 
 class _Item(NamedTuple):
@@ -190,6 +191,7 @@ def _add_snapshot_head(saved: Saved, item: _Item) -> None:
     saved.view.taken_at, saved.view.snapshot.server_version = head.taken_at, head.server_version
     saved.view.cooldowns |= head.cooldowns
     saved.view.snapshot.notes += head.notes
+    saved.view.snapshot.unreadable += head.unreadable
     saved.kinds_present.update(kind.name for kind in kinds.PLANNING_KINDS)
 
 

@@ -22,6 +22,8 @@ def snapshot_document(view: View) -> Json:
         "takenAt": view.taken_at,
         "serverVersion": view.snapshot.server_version,
         "cooldowns": view.cooldowns,
+        "notes": view.snapshot.notes,
+        "unreadable": view.snapshot.unreadable,
         "itemCount": len(items),
         "items": items,
     }

@@ -21,7 +21,8 @@ from kube_rebalancer.operator.node_log import NodeLog
 from kube_rebalancer.operator.schedule import RETRY, Progress, Schedule, Waiting
 from kube_rebalancer.operator.status import Status
 from kube_rebalancer.operator.supervision import Supervision
-from kube_rebalancer.planning.plan import Plan, State, make_plan
+from kube_rebalancer.planning.plan import Plan, State
+from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.pools import exclusion, owner_among
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.verdict import counted, verdict

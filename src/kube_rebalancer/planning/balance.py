@@ -26,17 +26,17 @@ class Loads:
         self.tolerance = balance.tolerance_points / 100 + 1e-9
         allocatable = np.array([ledger.table.allocatable(each) for each in self.resources], np.float64)
         self._offered: Mask = allocatable > 0
-        self._inverse: Floats = self._offered / np.maximum(allocatable, 1)
-        # Dividing by the pool's total makes millicores and bytes comparable.
-        self._weight: Floats = np.zeros_like(allocatable)
+        self.inverse: Floats = self._offered / np.maximum(allocatable, 1)
+        # Dividing by the total makes millicores and bytes comparable. Pods may move within a family.
+        self.weight: Floats = np.zeros_like(allocatable)
         for pool in pools.pools:
-            self._weight[:, pool.nodes] = 1 / np.maximum(allocatable[:, pool.nodes].sum(1, keepdims=True), 1)
+            self.weight[:, pool.nodes] = 1 / np.maximum(allocatable[:, pool.family].sum(1, keepdims=True), 1)
         self._sizes: dict[Shape, tuple[float, ...]] = {}
         self._emptiest: dict[str, Ints] = {}
         self.refresh()
 
     def refresh(self) -> None:
-        self.load: Floats = np.array([self._ledger.staying[each] for each in self.resources]) * self._inverse
+        self.load: Floats = np.array([self._ledger.staying[each] for each in self.resources]) * self.inverse
         # A node that does not offer a resource is never the emptiest in it.
         self._low: Floats = np.where(self._offered, self.load, np.inf)
         self._emptiest.clear()
@@ -80,6 +80,7 @@ class Loads:
             yield node
 
     def emptiest(self, pool: Pool) -> Ints:
+        """A sample for ranking pods quickly. It is no ground for refusing one."""
         if pool.name not in self._emptiest:
             nodes = pool.nodes
             if len(nodes) > _EMPTIEST_KEPT * len(self.resources):
@@ -95,20 +96,20 @@ class Loads:
 
     def bulk(self, shape: Shape, node: int) -> float:
         """The share of the node that a pod takes, summed over resources."""
-        return float(self._inverse[:, node] @ self.sizes(shape))
+        return float(self.inverse[:, node] @ self.sizes(shape))
 
     def fullness(self, shape: Shape, nodes: list[int]) -> dict[int, float]:
         """Each node's load in the resources that the pod would free."""
-        freed = self.sizes(shape) @ (self.load.take(nodes, 1) * self._weight.take(nodes, 1))
+        freed = self.sizes(shape) @ (self.load.take(nodes, 1) * self.weight.take(nodes, 1))
         return dict(zip(nodes, freed.tolist(), strict=True))
 
     def effect(self, old: Shape, new: Shape, source: int, at: Ints) -> tuple[Floats, Mask]:
         """For each destination: the gain, and whether the move narrows a gap wider than the tolerance."""
         leaving, arriving = (np.array(self.sizes(shape))[:, None] for shape in (old, new))
         here = slice(source, source + 1)
-        relief = (2 * self.load[:, here] - leaving * self._inverse[:, here]) * leaving
-        burden = (2 * self.load.take(at, 1) + arriving * self._inverse.take(at, 1)) * arriving
-        gains = (relief - burden) * self._weight[:, here]
+        relief = (2 * self.load[:, here] - leaving * self.inverse[:, here]) * leaving
+        burden = (2 * self.load.take(at, 1) + arriving * self.inverse.take(at, 1)) * arriving
+        gains = (relief - burden) * self.weight[:, here]
         apart = self.load[:, here] - self._low.take(at, 1) > self.tolerance
         return gains.sum(0), (apart & (gains > EPSILON)).any(0)
 
@@ -129,8 +130,8 @@ class Loads:
         if gainful:
             here = slice(source, source + 1)
             gap = self.load[:, here] - self.load.take(at, 1)
-            step = self._inverse[:, here] + self._inverse.take(at, 1)
-            gains = sizes @ (2 * gap * self._weight[:, here]) - sizes**2 @ (step * self._weight[:, here])
+            step = self.inverse[:, here] + self.inverse.take(at, 1)
+            gains = sizes @ (2 * gap * self.weight[:, here]) - sizes**2 @ (step * self.weight[:, here])
             appeals[gains <= EPSILON] = -np.inf
         # Rounded, so that equal pods rank by name and not by the order of a sum.
         best: Floats = appeals.max(1).round(12)
@@ -143,19 +144,19 @@ class Loads:
             self._means[pool.name] = self.load.take(pool.nodes, 1).sum(1, keepdims=True) / len(pool.nodes)
         nodes = np.concatenate((at, (source,)))
         deviation = (self.load.take(nodes, 1) - self._means[pool.name])[:, None, :]
-        inverse = self._inverse.take(nodes, 1)[:, None, :]
+        inverse = self.inverse.take(nodes, 1)[:, None, :]
         change = arriving * inverse
         change[:, :, -1:] = -leaving * inverse[:, :, -1:]
-        relief = _strain(deviation) - _strain(deviation + change)
+        relief = strain(deviation) - strain(deviation + change)
         return relief[:, :-1] + relief[:, -1:]
 
 
-def _strain(deviation: Floats) -> Floats:
+def strain(deviation: Floats) -> Floats:
     """A node's squared distance from its pool's mean, plus a surcharge for being lopsided.
 
     A node that is full in everything can shed any pod later. One that is full in CPU and empty in
     memory needs two moves, and that is where a search by gain alone stalls.
     """
     squares, total = (deviation * deviation).sum(0), deviation.sum(0)
-    strain: Floats = squares + _LOPSIDEDNESS_WEIGHT * (squares - total * total / len(deviation))
-    return strain
+    strained: Floats = squares + _LOPSIDEDNESS_WEIGHT * (squares - total * total / len(deviation))
+    return strained

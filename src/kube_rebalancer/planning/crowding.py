@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_rebalancer.model import names
+from kube_rebalancer.planning.platforms import Platforms
 from kube_rebalancer.planning.pools import Pools
 from kube_rebalancer.scheduler.arrays import Ints
 from kube_rebalancer.scheduler.ledger import Ledger
@@ -21,18 +22,19 @@ class Layout(NamedTuple):
 
 
 class Crowding:
-    def __init__(self, ledger: Ledger, pools: Pools) -> None:
+    def __init__(self, ledger: Ledger, pools: Pools, platforms: Platforms) -> None:
         self._ledger = ledger
+        self._platforms = platforms
         self._pools = pools
         self._zones = ledger.table.topology(names.ZONE)
         self._zone_of: list[int] = self._zones.domain.tolist()
-        self._pool_of: list[int] = pools.number_of.tolist()
-        self._usable: dict[tuple[Placement, int], tuple[int, int]] = {}
+        self._family_of: list[int] = pools.family_of.tolist()
+        self._usable: dict[tuple[Placement, int, int], tuple[int, int]] = {}
 
     def crowded_nodes(self, shape: Shape) -> set[int]:
         """The nodes from which a replica of this workload could leave to lower the excess."""
         pooled = {
-            self._pool_of[node]: node for node in self._replicas(shape) if node not in self._pools.excluded
+            self._family_of[node]: node for node in self._replicas(shape) if node not in self._pools.excluded
         }
         layouts = (self._layout(shape, node) for node in pooled.values())
         return {node for layout in layouts for node in layout.by_node if self._relief(layout, node)}
@@ -64,17 +66,19 @@ class Crowding:
         )
 
     def _layout(self, shape: Shape, source: int) -> Layout:
-        pool = self._pool_of[source]
+        family = self._family_of[source]
         by_node = {
-            node: count for node, count in self._replicas(shape).items() if self._pool_of[node] == pool
+            node: count for node, count in self._replicas(shape).items() if self._family_of[node] == family
         }
         by_zone: Counter[int] = Counter()
         for node, count in by_node.items():
             by_zone[self._zone_of[node]] += count
-        if (shape.placement, pool) not in self._usable:
-            usable = shape.placement.allowed & self._pools.of(source).mask
+        runnable = self._platforms.known_to_run(shape, source)
+        key = shape.placement, family, id(runnable)
+        if key not in self._usable:
+            usable = shape.placement.allowed & self._pools.of(source).family & runnable
             counts = np.count_nonzero(usable), np.count_nonzero(self._zones.present(usable))
-            self._usable[shape.placement, pool] = max(int(counts[0]), 1), max(int(counts[1]), 1)
-        nodes, zones = self._usable[shape.placement, pool]
+            self._usable[key] = max(int(counts[0]), 1), max(int(counts[1]), 1)
+        nodes, zones = self._usable[key]
         total = by_zone.total()
         return Layout(by_node, by_zone, -(-total // nodes), -(-total // zones))

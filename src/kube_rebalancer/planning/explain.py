@@ -1,20 +1,24 @@
 """One pod against every node, in the scheduler's words, and what the plan would do with it."""
 
-import difflib
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import asdict, replace
 
 from kube_rebalancer.model.document import Document, Record
-from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.quantity import PODS
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.plan import Move, Skipped, make_plan
+from kube_rebalancer.planning.judge import Goal, Proposal
+from kube_rebalancer.planning.plan import Move, Plan, Skipped, WorkloadName, describe_skipped
+from kube_rebalancer.planning.planner import IN_TOLERANCE, make_plan
 from kube_rebalancer.planning.protections import beyond_model
+from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.planning.search import Search
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.usage import Room, room_on
+from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.planning.workload import Workload, find_workload
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.forecast import Certainty, forecast
@@ -48,45 +52,104 @@ class Explanation(Document):
     certainty: Certainty | None
     nodes: list[NodeFit]
     notes: list[str]
+    now: str = ""
+    """Whether it could be moved in the cluster as it is."""
+    planned: str = ""
+    """What the plan does with it."""
     move: Move | None = None
     skipped: Skipped | None = None
+    """Why it stays now. If it could move but the plan prefers others, why it stays after those."""
 
 
-def explain_pod(
-    snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, namespace: str, name: str
-) -> Explanation:
-    pod = _find(snapshot, namespace, name)
-    ledger = Ledger(snapshot)
-    shape = ledger.shape(_incoming(snapshot, pod))
-    seen = forecast(ledger, shape)
-    explanation = Explanation(
-        namespace=namespace,
-        pod=name,
-        node=pod.node or None,
-        requests={resource: size for resource, size in shape.requests.items() if resource != PODS},
-        summary=filters.summary(ledger, shape),
-        landing=[ledger.table.names[node] for node in seen.nodes],
-        certainty=seen.certainty if len(seen.nodes) else None,
-        nodes=_fits(ledger, shape),
-        notes=_notes(ledger, pod),
-    )
-    if pod.node:
-        plan = make_plan(snapshot, spec, situation)
-        explanation.move = next((each for each in plan.moves if (each.namespace, each.pod) == pod.key), None)
-        explanation.skipped = next(
-            (each for each in plan.skipped if (each.namespace, each.pod) == pod.key), None
+class WorkloadExplanation(Document):
+    namespace: str
+    workload: WorkloadName
+    summary: str
+    pods: list[Explanation]
+
+
+class Explainer:
+    def __init__(self, snapshot: Snapshot, spec: PolicySpec, situation: Situation) -> None:
+        self._snapshot = snapshot
+        self._spec = spec
+        self._situation = situation
+        self._ledger = Ledger(snapshot)
+
+    @cached_property
+    def _plan(self) -> Plan:
+        return make_plan(self._snapshot, self._spec, self._situation, advise=False)
+
+    @cached_property
+    def _search(self) -> Search:
+        """It books nothing, and so speaks of the cluster as it is."""
+        return Search(self._ledger, self._spec, self._situation)
+
+    def explain_workload(
+        self, namespace: str, workload: WorkloadName, pods: list[Pod]
+    ) -> WorkloadExplanation:
+        explained = [self.explain_pod(pod) for pod in pods]
+        nodes = {pod.node for pod in pods if pod.node}
+        where = f"{counted(len(pods), 'pod')} on {counted(len(nodes), 'node')}"
+        moved = sum(each.move is not None for each in explained)
+        summary = (
+            f"{workload.kind} {namespace}/{workload.name} has {where}. The plan moves {moved or 'none'}."
         )
-    return explanation
+        return WorkloadExplanation(namespace, workload, summary, explained)
 
+    def explain_pod(self, pod: Pod) -> Explanation:
+        ledger = self._ledger
+        shape = ledger.shape(_incoming(self._snapshot, pod))
+        seen = forecast(ledger, shape)
+        explanation = Explanation(
+            namespace=pod.namespace,
+            pod=pod.name,
+            node=pod.node or None,
+            requests={resource: size for resource, size in shape.requests.items() if resource != PODS},
+            summary=filters.summary(ledger, shape),
+            landing=[ledger.table.names[node] for node in seen.nodes],
+            certainty=seen.certainty if len(seen.nodes) else None,
+            nodes=_fits(ledger, shape),
+            notes=_notes(ledger, pod),
+        )
+        if pod.active and pod.uid in ledger.pods:
+            self._add_prospects(explanation, pod)
+        return explanation
 
-def _find(snapshot: Snapshot, namespace: str, name: str) -> Pod:
-    if pod := snapshot.pods.get((namespace, name)):
-        return pod
-    known = ["/".join(key) for key in snapshot.pods if key[0] == namespace or key[1] == name]
-    namesakes = sorted(each for each in known if each.endswith(f"/{name}"))
-    close = namesakes or difflib.get_close_matches(f"{namespace}/{name}", known, n=1)
-    hint = f"; did you mean {close[0]}?" if close else ""
-    raise InputError(f"there is no running or Pending pod {namespace}/{name}{hint}")
+    def _add_prospects(self, explanation: Explanation, pod: Pod) -> None:
+        now, plan = self._judge_now(pod), self._plan
+        move = explanation.move = next(
+            (each for each in plan.moves if (each.namespace, each.pod) == pod.key), None
+        )
+        if isinstance(now, Refusal):
+            explanation.now = f"It stays ({now.reason}): {now.message}."
+        else:
+            to = self._ledger.table.names[now.destination]
+            explanation.now = f"It could move to {to} by {now.strategy} ({now.purpose})."
+        if move:
+            step = f"move {plan.moves.index(move) + 1} of {plan.move_count}"
+            explanation.planned = (
+                f"The plan moves it to {move.to} by {move.strategy} ({move.reason}), as {step}."
+            )
+        elif isinstance(now, Refusal):
+            explanation.planned = "The plan leaves it where it is."
+            explanation.skipped = describe_skipped(pod, now)
+        else:
+            later = next(each for each in plan.skipped if (each.namespace, each.pod) == pod.key)
+            after = f"after its {counted(plan.move_count, 'move')} of other pods"
+            explanation.planned = f"The plan leaves it where it is: {after}, {later.message}."
+            explanation.skipped = replace(
+                later, message=f"the plan does without it: {after}, {later.message}"
+            )
+
+    def _judge_now(self, pod: Pod) -> Proposal | Refusal:
+        search = self._search
+        candidate = search.candidates.assess(pod)
+        if isinstance(candidate, Refusal):
+            return candidate
+        result = candidate.waiting or search.judge.propose(candidate, Goal.BALANCE)
+        near_enough = search.judge.loads.excess()[candidate.source] <= search.judge.loads.tolerance
+        idle = isinstance(result, Refusal) and result.reason in (Reason.NO_GAIN, Reason.WOULD_RETURN)
+        return IN_TOLERANCE if near_enough and idle else result
 
 
 def _incoming(snapshot: Snapshot, pod: Pod) -> Pod:

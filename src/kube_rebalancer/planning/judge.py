@@ -1,5 +1,6 @@
 """Judges one move: where the replacement would land, and whether the cluster is then better off."""
 
+import math
 from datetime import UTC, datetime
 from enum import Enum, IntEnum, auto
 from functools import cache
@@ -8,14 +9,18 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
+from kube_rebalancer.model import names
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Balance, Strategy
 from kube_rebalancer.planning.balance import EPSILON, Loads
 from kube_rebalancer.planning.candidates import Candidate
 from kube_rebalancer.planning.crowding import Crowding
+from kube_rebalancer.planning.destinations import Destinations
 from kube_rebalancer.planning.penalties import Penalties
+from kube_rebalancer.planning.platforms import Platforms
 from kube_rebalancer.planning.pools import Pools
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
+from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 from kube_rebalancer.scheduler.forecast import Certainty, Forecast, Ranking, forecast, forecast_from, rank
@@ -27,15 +32,19 @@ _LEAST_CHANCE_OF_HELPING = 0.9
 _SOME_TIME = datetime.fromtimestamp(0, UTC)
 
 
+class OutOfWork(Exception):
+    """The search has done as much as it was allowed."""
+
+
 class Goal(Enum):
     REPAIR = auto()
     BALANCE = auto()
     EXCHANGE = auto()
-    """One move of a pair. By itself it may worsen the balance, but nothing else."""
+    """One of several moves that help together. By itself it may worsen the balance, but nothing else."""
 
 
 class Verdict(IntEnum):
-    """From best to worst. Each has the name of the Purpose or the Reason that it stands for."""
+    """From best to worst. Nearly each has the name of the Purpose or the Reason that it stands for."""
 
     REQUIRED_RULE = auto()
     PREFERENCE = auto()
@@ -44,6 +53,7 @@ class Verdict(IntEnum):
     NO_GAIN = auto()
     WOULD_CROWD_REPLICAS = auto()
     WOULD_BREAK_PREFERENCE = auto()
+    WOULD_LEAVE_PLATFORM = auto()
     WOULD_LEAVE_POOL = auto()
     WOULD_BREAK_RULE = auto()
     WOULD_RETURN = auto()
@@ -58,6 +68,7 @@ _CONSEQUENCES = {
     Verdict.NO_GAIN: "which would not improve the balance",
     Verdict.WOULD_CROWD_REPLICAS: "whose node or zone has its share of the replicas",
     Verdict.WOULD_BREAK_PREFERENCE: "against a preferred affinity, spread or taint",
+    Verdict.WOULD_LEAVE_PLATFORM: "which has an OS or architecture that it is not known to run on",
     Verdict.WOULD_LEAVE_POOL: "which is outside its pool",
     Verdict.WOULD_BREAK_RULE: "which would break a required affinity or spread rule",
     Verdict.WOULD_RETURN: "where it is now",
@@ -104,11 +115,16 @@ class Proposal(NamedTuple):
 
 
 class Judge:
-    def __init__(self, ledger: Ledger, pools: Pools, balance: Balance, *, steering: bool) -> None:
-        self.steering = steering
+    def __init__(self, ledger: Ledger, pools: Pools, balance: Balance, situation: Situation) -> None:
+        self.steering = situation.steering
+        self.work = 0
+        """Proposals so far. Unlike time, it is the same on every machine."""
+        self.most_work = math.inf
         self.loads = Loads(ledger, pools, balance)
         self.penalties = Penalties(ledger, pools.pooled)
-        self.crowding = Crowding(ledger, pools)
+        self.destinations = Destinations(ledger, pools, situation)
+        self._platforms = Platforms(ledger, pools)
+        self.crowding = Crowding(ledger, pools, self._platforms)
         self._refusal = cache(_refusal)
         self._ledger = ledger
         self._pools = pools
@@ -127,6 +143,7 @@ class Judge:
         self._latest = None
 
     def propose(self, candidate: Candidate, goal: Goal) -> Proposal | Refusal:
+        self.charge(1)
         first, *fallbacks = candidate.mobility.strategies
         result = self._propose_by(first, candidate, goal)
         # Losing a replica for a while is worth it only where a Surge cannot work at all.
@@ -137,6 +154,17 @@ class Judge:
         ):
             return self._propose_by(fallbacks[0], candidate, goal)
         return result
+
+    def propose_surge(self, candidate: Candidate, wanted: int) -> Proposal | Refusal:
+        """One of several moves that help together. With steering it goes to `wanted`, if it fits there."""
+        self.charge(1)
+        seen = self.foresee(candidate, Strategy.SURGE)
+        return self.decide(candidate, Strategy.SURGE, Goal.EXCHANGE, _aimed(seen, wanted))
+
+    def charge(self, work: int) -> None:
+        self.work += work
+        if self.work > self.most_work:
+            raise OutOfWork
 
     def known_refusal(self, candidate: Candidate) -> Refusal | None:
         """Refuses a move for balance from what a sibling's ranking showed, which is nearly free."""
@@ -165,24 +193,33 @@ class Judge:
             with self._ledger.supposing(**_old_pod_at_scheduling(candidate, strategy)):
                 return Refusal(Reason.NO_FIT, filters.summary(self._ledger, candidate.mobility.replacement))
         verdicts, gains = self.weigh(candidate, nodes)
-        good = verdicts <= _WORST_ACCEPTED[goal]
+        helpful, barred = verdicts <= _WORST_ACCEPTED[goal], self.destinations.barred(strategy)[nodes]
+        good = helpful & ~barred
         vacated = self._vacated.get(candidate.mobility.workload.key, [])
         chosen = 0
         if seen.certainty == Certainty.STEERED:
+            eligible = good if good.any() else verdicts == verdicts.min()
             best = np.flatnonzero(
-                good if goal == Goal.EXCHANGE and good.any() else verdicts == verdicts.min()
+                eligible if goal == Goal.EXCHANGE else eligible & (verdicts == verdicts[eligible].min())
             )
             if vacated and goal != Goal.EXCHANGE and (fresh := ~np.isin(nodes[best], vacated)).any():
                 best = best[fresh]
             chosen = int(best[self._appeal(candidate, nodes[best]).argmax()])
             nodes = nodes[chosen : chosen + 1]
         elif seen.chances is None and not good.all():
-            chosen = int(verdicts.argmax())
+            chosen = int((barred if helpful.all() else verdicts).argmax())
+        elif (
+            strategy != Strategy.SURGE
+            and (deadly := barred | (verdicts == Verdict.WOULD_LEAVE_PLATFORM)).any()
+        ):
+            chosen = int(deadly.argmax())  # However unlikely, it could not be taken back.
         verdict, destination = Verdict(verdicts[chosen]), int(seen.nodes[chosen])
-        if not good[chosen]:
-            return self._refusal(
-                max(verdict, Verdict.NO_GAIN), self._ledger.table.names[destination], seen.certainty
-            )
+        name = self._ledger.table.names[destination]
+        if not helpful[chosen]:
+            return self._refusal(max(verdict, Verdict.NO_GAIN), name, seen.certainty)
+        if barred[chosen]:
+            landing = f"{_landing(name, seen.certainty)}, {self.destinations.why_barred(destination)}"
+            return Refusal(Reason.DESTINATION_FAILED, landing, temporary=True)
         if seen.chances is not None and (doubt := self._doubt(candidate, seen, float(seen.chances @ good))):
             return doubt
         gain, appeal = float(gains[chosen]), float(self._appeal(candidate, np.array([destination]))[0])
@@ -196,7 +233,7 @@ class Judge:
 
     def confirm(self, proposal: Proposal, candidate: Candidate, seen: Forecast) -> Proposal | None:
         """The proposal under a newer forecast, if it still stands."""
-        result = self.decide(candidate, proposal.strategy, proposal.goal, seen)
+        result = self.decide(candidate, proposal.strategy, proposal.goal, _aimed(seen, proposal.destination))
         if isinstance(result, Refusal):
             return None
         if proposal.goal == Goal.EXCHANGE and not (
@@ -207,6 +244,8 @@ class Judge:
 
     def accepts(self, proposal: Proposal, node: int) -> bool:
         """Whether the move is still worth finishing, now that the replacement has landed on `node`."""
+        if self.destinations.barred(proposal.strategy)[node]:
+            return False
         if proposal.goal == Goal.EXCHANGE and node == proposal.destination:
             return True
         verdicts, gains = self.weigh(proposal.candidate, np.array([node]))
@@ -225,16 +264,20 @@ class Judge:
             verdicts[crowding < 0] = Verdict.REPLICA_SPREAD
             verdicts[crowding > 0] = Verdict.WOULD_CROWD_REPLICAS
         rules = None
+        if (taints := new.placement.soft_taints) is not None and self._balance.repair_rules:
+            verdicts[taints[at] < taints[source]] = Verdict.PREFERENCE
         if self.penalties.apply_to(old) or self.penalties.apply_to(new):
             rules = self.penalties.effect(candidate.pod, new, source, at)
             if self._balance.repair_rules:
                 verdicts[rules.preferred < 0] = Verdict.PREFERENCE
             verdicts[rules.preferred > 0] = Verdict.WOULD_BREAK_PREFERENCE
-        if (taints := new.placement.soft_taints) is not None:
+        if taints is not None:
             verdicts[taints[at] > taints[source]] = Verdict.WOULD_BREAK_PREFERENCE
         if rules and self._balance.repair_rules:
             verdicts[rules.required < 0] = Verdict.REQUIRED_RULE
         verdicts[~self._reachable(new, source)[at]] = Verdict.WOULD_LEAVE_POOL
+        if self._pools.mixed_platforms:
+            verdicts[~self._platforms.known_to_run(old, source)[at]] = Verdict.WOULD_LEAVE_PLATFORM
         if rules:
             verdicts[rules.breaks] = Verdict.WOULD_BREAK_RULE
         verdicts[at == source] = Verdict.WOULD_RETURN
@@ -257,13 +300,18 @@ class Judge:
         return self._latest[1]
 
     def _reachable(self, shape: Shape, source: int) -> Mask:
-        """Its own pool, and the nodes of other pools that suit its node affinity better."""
-        reachable, placement = self._pools.of(source).mask, shape.placement
-        if self._balance.repair_rules and not placement.matched[source]:
+        """Its own family of pools, and the nodes of others that suit its affinity or tolerations better."""
+        reachable, placement = self._pools.of(source).family, shape.placement
+        if not self._balance.repair_rules:
+            return reachable
+        if not placement.matched[source]:
             return self._pools.pooled
-        if self._balance.repair_rules and placement.preference is not None:
-            better: Mask = placement.preference > placement.preference[source]
-            return reachable | (self._pools.pooled & better)
+        if placement.preference is not None:
+            reachable = reachable | (
+                self._pools.pooled & (placement.preference > placement.preference[source])
+            )
+        if (taints := placement.soft_taints) is not None and taints[source]:
+            reachable = reachable | (self._pools.pooled & (taints < taints[source]))
         return reachable
 
     def _doubt(self, candidate: Candidate, seen: Forecast, chance: float) -> Refusal | None:
@@ -283,11 +331,22 @@ class Judge:
         return None
 
 
+def _aimed(seen: Forecast, node: int) -> Forecast:
+    steerable = seen.certainty == Certainty.STEERED and seen.feasible[node]
+    return seen._replace(nodes=np.array([node])) if steerable else seen
+
+
 def _refusal(verdict: Verdict, node: str, certainty: Certainty) -> Refusal:
-    lands = {Certainty.EXACT: "would land on", Certainty.STEERED: "fits best on"}.get(
-        certainty, "may land on"
-    )
-    return Refusal(Reason[verdict.name], f"its replacement {lands} {node}, {_CONSEQUENCES[verdict]}")
+    message = f"{_landing(node, certainty)}, {_CONSEQUENCES[verdict]}"
+    if verdict == Verdict.WOULD_LEAVE_PLATFORM:
+        remedy = f"Turn on steering, or state its {names.ARCH} and {names.OS} in a node affinity."
+        return Refusal(Reason.WOULD_LEAVE_POOL, message, remedy=remedy)
+    return Refusal(Reason[verdict.name], message)
+
+
+def _landing(node: str, certainty: Certainty) -> str:
+    verbs = {Certainty.EXACT: "would land on", Certainty.STEERED: "fits best on"}
+    return f"its replacement {verbs.get(certainty, 'may land on')} {node}"
 
 
 def _old_pod_at_scheduling(candidate: Candidate, strategy: Strategy) -> dict[str, list[Pod]]:

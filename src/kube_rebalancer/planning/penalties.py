@@ -41,7 +41,8 @@ class Penalties:
 
     def apply_to(self, shape: Shape) -> bool:
         placement = shape.placement
-        own = shape.terms or shape.spreads or placement.restricted or placement.preference is not None
+        prefers = placement.preference is not None or placement.soft_taints is not None
+        own = shape.terms or shape.spreads or placement.restricted or prefers
         return bool(own or self._ledger.rules_about(shape.cohort))
 
     def effect(self, pod: Pod, new: Shape, source: int, at: Ints) -> RuleEffect:
@@ -71,6 +72,8 @@ class Penalties:
         required, preferred = ~placement.matched, ~ledger.table.all
         if placement.preference is not None:
             preferred |= placement.preference < placement.preference[self._pooled].max(initial=0)
+        if (taints := placement.soft_taints) is not None:
+            preferred |= taints > taints[self._pooled].min(initial=taints.max())
         found: list[tuple[bool, Mask]] = []
         for term in shape.terms:
             others = self._nearby(term, ledger.census.tally(term.partner)) - term.matches_holder

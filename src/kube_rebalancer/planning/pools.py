@@ -6,43 +6,70 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_rebalancer.model import names
-from kube_rebalancer.model.node import Node
+from kube_rebalancer.model.node import Node, Platform
 from kube_rebalancer.model.policy import Allow, Policy, PolicySpec
 from kube_rebalancer.model.quantity import amounts, is_extended
 from kube_rebalancer.model.selectors import selects
 from kube_rebalancer.scheduler.arrays import Ints, Mask
-from kube_rebalancer.scheduler.nodes import NodeTable
+from kube_rebalancer.scheduler.ledger import Ledger
 
-_ACCELERATOR = re.compile(r"gpu|tpu|npu|fpga|neuron|gaudi|mig-|accelerator")
+# Whole words, or `npu` would be found in `uinput`. Makers add a letter or a suffix: `vgpu`, `neuroncore`.
+_ACCELERATOR = re.compile(
+    r"(?<![a-z])([a-z]?gpu(s|mem|cores)?|[tn]pus?|fpgas?|neuron(core|device)?|gaudi|mig|accelerators?)(?![a-z])"
+)
 _ACCELERATOR_MODEL_LABELS = (
     "nvidia.com/gpu.product",
     "cloud.google.com/gke-accelerator",
     "k8s.amazonaws.com/accelerator",
 )
 NO_POOL = -1
+DEFAULT_POOL = "default"
 
 
 class Pool(NamedTuple):
     name: str
+    key: str
+    """Unlike the name, it does not depend on which other nodes there are."""
     nodes: Ints
     mask: Mask
+    family: Mask
+    """Its nodes, and those of the pools that differ from it in OS or architecture alone."""
 
 
 class Pools:
-    def __init__(self, table: NodeTable, spec: PolicySpec, older_policies: tuple[Policy, ...] = ()) -> None:
+    def __init__(self, ledger: Ledger, spec: PolicySpec, older_policies: tuple[Policy, ...] = ()) -> None:
+        table = ledger.table
         self.excluded: dict[int, str] = {}
         """Why a node is in no pool, as words that follow "the node is"."""
+        unknown_load = {
+            each.node: f"running {each.title}, which cannot be read" for each in ledger.snapshot.unreadable
+        }
         members: dict[str, list[int]] = {}
+        platforms: set[Platform] = set()
         for position, node in enumerate(table.nodes):
-            if why := exclusion(node, spec, older_policies) or node.maintenance or node.unwell:
+            if not (why := exclusion(node, spec, older_policies)):
+                platforms.add(node.platform)
+            if why := why or node.unfit or unknown_load.get(node.name):
                 self.excluded[position] = why
             else:
-                members.setdefault(_pool_name(node, spec), []).append(position)
-        self.number_of = table.zeros() + NO_POOL
-        self.pools: list[Pool] = []
-        for number, name in enumerate(sorted(members)):
-            self.number_of[members[name]] = number
-            self.pools.append(Pool(name, np.array(members[name]), self.number_of == number))
+                members.setdefault(pool_key(node, spec), []).append(position)
+        self.mixed_platforms = len(platforms) > 1
+        family_names = {key: _joined(_traits(table.nodes[nodes[0]], spec)) for key, nodes in members.items()}
+        self.number_of, self.family_of = table.zeros() + NO_POOL, table.zeros() + NO_POOL
+        families = sorted(set(family_names.values()))
+        for number, key in enumerate(sorted(members)):
+            self.number_of[members[key]] = number
+            self.family_of[members[key]] = families.index(family_names[key])
+        self.pools = [
+            Pool(
+                key if self.mixed_platforms else family_names[key],
+                key,
+                np.array(members[key]),
+                self.number_of == number,
+                self.family_of == self.family_of[members[key][0]],
+            )
+            for number, key in enumerate(sorted(members))
+        ]
         self.pooled: Mask = self.number_of != NO_POOL
 
     def of(self, node: int) -> Pool:
@@ -66,18 +93,28 @@ def exclusion(node: Node, spec: PolicySpec, older_policies: tuple[Policy, ...] =
         return f"owned by the older policy {owner.name}"
     if node.virtual:
         return "virtual"
-    if node.role == "control-plane" and any(taint.hard for taint in node.spec.taints):
+    if node.role == "control-plane" and any(taint.hard and not taint.passing for taint in node.spec.taints):
         return "a tainted control-plane node"
     if names.is_on(annotations.get(names.SKIP)):
         return f"annotated {names.SKIP}"
     if annotations.get(names.DO_NOT_DISRUPT) == "true":
         return f"annotated {names.DO_NOT_DISRUPT}"
-    if "karpenter.sh/nodepool" in labels and Allow.CONSOLIDATED_NODES not in spec.allow:
+    if is_consolidated(node) and Allow.CONSOLIDATED_NODES not in spec.allow:
         return "managed by Karpenter (allow ConsolidatedNodes to include it)"
     return None
 
 
-def _pool_name(node: Node, spec: PolicySpec) -> str:
+def is_consolidated(node: Node) -> bool:
+    return "karpenter.sh/nodepool" in node.metadata.labels
+
+
+def pool_key(node: Node, spec: PolicySpec) -> str:
+    """The pool that the node belongs to while it is in service."""
+    unusual = [ours for ours, usual in zip(node.platform, Platform(), strict=True) if ours != usual]
+    return _joined(unusual + _traits(node, spec))
+
+
+def _traits(node: Node, spec: PolicySpec) -> list[str]:
     labels = node.metadata.labels
     traits = [f"{key}={labels[key]}" for key in spec.balance.pool_by if key in labels]
     traits += sorted(
@@ -86,9 +123,12 @@ def _pool_name(node: Node, spec: PolicySpec) -> str:
         if size and is_extended(resource) and _ACCELERATOR.search(resource)
     )
     traits += [labels[key] for key in _ACCELERATOR_MODEL_LABELS if key in labels]
-    traits += sorted(
+    return traits + sorted(
         f"{taint.key}{'=' if taint.value else ''}{taint.value}:{taint.effect}"
         for taint in node.spec.taints
-        if taint.hard
+        if not taint.passing
     )
-    return ",".join(traits) or "default"
+
+
+def _joined(traits: list[str]) -> str:
+    return ",".join(traits) or DEFAULT_POOL

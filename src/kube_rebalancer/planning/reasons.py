@@ -1,6 +1,6 @@
 """Why a pod moves, and why one stays. The names are public; docs/policy.md lists them."""
 
-from enum import StrEnum
+from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
 
@@ -39,6 +39,7 @@ class Reason(StrEnum):
     NOT_READY = "NotReady"
     WORKLOAD_UNSETTLED = "WorkloadUnsettled"
     COOLDOWN = "Cooldown"
+    DESTINATION_FAILED = "DestinationFailed"
     # Where it would land.
     WITHIN_TOLERANCE = "WithinTolerance"
     NO_GAIN = "NoGain"
@@ -57,6 +58,44 @@ class Refusal(NamedTuple):
     message: str
     temporary: bool = False
     """"Not now": it should pass by itself, so the run stays due."""
+    remedy: str = ""
+    """Where the reason's general one would not work, or is too vague."""
+    lift: "Lift | None" = None
+    others: tuple["Refusal", ...] = ()
+    """What else stands in the pod's way."""
+
+    @property
+    def blockers(self) -> tuple["Refusal", ...]:
+        return self, *self.others
+
+    def along_with(self, other: "Refusal | None") -> "Refusal":
+        return self._replace(others=(*self.others, *other.blockers)) if other else self
+
+
+class Lever(Enum):
+    ALLOW = auto()
+    SCRATCH = auto()
+    DOUBTFUL_VOLUME = auto()
+    DATA_VOLUME = auto()
+    STRATEGY = auto()
+    SPREAD = auto()
+    MOVE_LIMIT = auto()
+    STEERING = auto()
+
+
+class Lift(NamedTuple):
+    """The change of settings that would remove one refusal."""
+
+    lever: Lever
+    value: str = ""
+
+
+def first_of(*refusals: Refusal | None) -> Refusal | None:
+    """The first, carrying the rest."""
+    first = None
+    for refusal in refusals:
+        first = first.along_with(refusal) if first else refusal
+    return first
 
 
 REMEDIES = {
@@ -83,6 +122,7 @@ REMEDIES = {
     Reason.NOT_READY: "Wait until it is Ready.",
     Reason.WORKLOAD_UNSETTLED: "Wait until every replica is up to date and available.",
     Reason.COOLDOWN: "Wait, or set the run annotation.",
+    Reason.DESTINATION_FAILED: "Mend that node or cordon it, or turn on steering.",
     Reason.WITHIN_TOLERANCE: "No move is needed.",
     Reason.NO_GAIN: "Smaller pods, or steering, would help.",
     Reason.NO_FIT: "Make room, or loosen its rules; see `explain`.",

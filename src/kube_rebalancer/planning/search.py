@@ -6,17 +6,20 @@ predicted to land, and a run where it did land; both ask the same question.
 
 import math
 
+import numpy as np
+
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec, Strategy
-from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.candidates import Candidate, Candidates
 from kube_rebalancer.planning.exchange import Exchanges
-from kube_rebalancer.planning.judge import Goal, Judge, Proposal
+from kube_rebalancer.planning.judge import Goal, Judge, OutOfWork, Proposal
+from kube_rebalancer.planning.lookahead import Lookahead
 from kube_rebalancer.planning.pools import Pools
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.repairs import Repairs
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.scheduler.shape import Shape
 
 # Looking further finds better moves. It is free on a small cluster, and too slow on a large one.
 _THOROUGH_UP_TO_NODES = 100
@@ -27,19 +30,31 @@ _NO_GAIN = Refusal(Reason.NO_GAIN, "moving it to any node would leave the balanc
 
 
 class Search:
-    def __init__(self, snapshot: Snapshot, spec: PolicySpec, situation: Situation) -> None:
+    def __init__(
+        self, ledger: Ledger, spec: PolicySpec, situation: Situation, *, look_ahead: bool = False
+    ) -> None:
         self.spec = spec
-        self.ledger = ledger = Ledger(snapshot)
-        self.pools = Pools(ledger.table, spec, situation.older_policies)
+        self.ledger = ledger
+        self.older_policies = situation.older_policies
+        self.pools = Pools(ledger, spec, situation.older_policies)
         self.candidates = Candidates(ledger, self.pools, spec, situation)
-        self.judge = Judge(ledger, self.pools, spec.balance, steering=situation.steering)
+        self.judge = Judge(ledger, self.pools, spec.balance, situation)
         self.settled_pods: set[str] = set()
         """UIDs that are not to be moved (again) in this run."""
         self.settled_workloads: set[str] = set()
+        self.paused_workloads: set[str] = set()
+        """Set aside until a slow move has ended."""
         self.refusals: dict[str, Refusal] = {}
         """Why each pod that was tried in the current sweep stays, by UID."""
         self._thorough = ledger.table.size <= _THOROUGH_UP_TO_NODES
         self._ignore_waiting = False
+        self._closed_nodes = {
+            node
+            for pool in self.pools.pools
+            if pool.key in situation.held_pools
+            for node in pool.nodes.tolist()
+        }
+        self._booked: list[tuple[Pod, Pod]] = []
         self._parked: set[str] = set()
         self._freshly_parked: set[str] = set()
         """Refused since the ledger last changed, so not worth asking about again."""
@@ -54,6 +69,12 @@ class Search:
             thorough=self._thorough,
         )
         self._exchanges = Exchanges(ledger, self.pools, self.judge, self._movable_on, thorough=self._thorough)
+        self.looks_ahead = look_ahead
+        self._lookahead = Lookahead(ledger, self.pools, self.judge, self._movable_on)
+
+    @property
+    def could_look_ahead(self) -> bool:
+        return self._thorough and any(map(self._lookahead.applies_to, self.pools.pools))
 
     def next_move(self) -> Proposal | None:
         if second := self._exchanges.close():
@@ -62,19 +83,30 @@ class Search:
             self._start_sweep()
         while not (proposal := self._next_single()):
             if not self._changed_since_sweep:
-                return self._exchanges.open()
+                # A pair is a last resort, and a workload that is paused may yet do it in one move.
+                return None if self.paused_workloads else self._exchanges.open()
             self._start_sweep()
         return proposal
 
-    def would_move_later(self) -> bool:
-        """Whether a pod that may not move yet would be worth moving. Ends the search."""
-        self._ignore_waiting = self._changed_since_sweep = True
-        return self.next_move() is not None
+    def pools_with_moves(self, *, later: bool) -> set[str]:
+        """Their names. With `later`, the pods and nodes that must wait are counted in. Ends the search."""
+        self.looks_ahead = False
+        if later:
+            self._ignore_waiting = True
+            self.judge.destinations.forgive_all()
+            self.ledger_changed()
+        found: set[str] = set()
+        while len(found) < len(self.pools.pools) and (proposal := self.next_move()):
+            pool = self.pools.of(proposal.candidate.source)
+            found.add(pool.name)
+            self._closed_nodes.update(pool.nodes.tolist())
+        return found
 
     def book(self, proposal: Proposal, replacement: Pod) -> None:
         """Enters a move in the ledger as though it had finished."""
         if proposal.opens_exchange:
             self._exchanges.note_opened(proposal, replacement)
+        self._lookahead.note_booked(proposal)
         self.judge.note_leaving(proposal.candidate)
         self.ledger.drop(proposal.candidate.pod.uid)
         self.ledger.put(replacement)
@@ -82,6 +114,34 @@ class Search:
         self.ledger_changed()
         if self._thorough:
             self._unpark()
+
+    def book_all(self, *, most_work: float) -> tuple[list[Proposal], bool]:
+        """Books every move where it is predicted to land. Also says whether `maxMoves` cut that short."""
+        self.judge.most_work = most_work
+        moves: list[Proposal] = []
+        try:
+            while proposal := self.next_move():
+                if len(moves) + proposal.moves_needed > self.spec.limits.max_moves:
+                    return moves, True
+                moves.append(proposal)
+                replacement = proposal.replacement(self.ledger.table.names)
+                self._booked.append((proposal.candidate.pod, replacement))
+                self.book(proposal, replacement)
+        except OutOfWork:
+            self.take_back()
+            raise
+        return moves, False
+
+    def take_back(self) -> None:
+        """Leaves the ledger as `book_all` found it, for another search."""
+        for pod, replacement in self._booked:
+            self.ledger.drop(replacement.uid)
+            self.ledger.put(pod)
+
+    def book_again(self) -> None:
+        for pod, replacement in self._booked:
+            self.ledger.drop(pod.uid)
+            self.ledger.put(replacement)
 
     def why_it_stays(self, candidate: Candidate) -> Refusal | None:
         """None if it was never worth trying."""
@@ -119,9 +179,11 @@ class Search:
         candidate = self.candidates.assess(pod)
         if isinstance(candidate, Refusal) or (candidate.waiting and not self._ignore_waiting):
             return None
-        if self.settled_workloads and candidate.mobility.workload.key in self.settled_workloads:
-            return None
-        return candidate
+        if self.settled_workloads or self.paused_workloads:
+            key = candidate.mobility.workload.key
+            if key in self.settled_workloads or key in self.paused_workloads:
+                return None
+        return None if candidate.source in self._closed_nodes else candidate
 
     def _movable_on(self, node: int) -> list[Candidate]:
         return [each for pod in self.ledger.pods_on[node].values() if (each := self._movable(pod))]
@@ -135,6 +197,8 @@ class Search:
     def _next_single(self) -> Proposal | None:
         if repair := self._repairs.next_main():
             return repair
+        if self.looks_ahead:
+            return self._repairs.next_filler() or self._lookahead.next_move() or self._next_balance()
         if self._fillers_fall_short() and (proposal := self._next_balance()):
             return proposal
         return self._repairs.next_filler() or self._next_balance()
@@ -167,9 +231,7 @@ class Search:
                     found.append(candidate)
         if not found:
             return best
-        loads = self.judge.loads
-        emptiest = loads.emptiest(self.pools.of(source))
-        bounds = loads.best_appeals([each.shape for each in found], source, emptiest, gainful=True).tolist()
+        bounds = self._best_appeals([each.shape for each in found], source)
         worths = (
             _worth(bound, each.mobility.strategies[0]) for bound, each in zip(bounds, found, strict=True)
         )
@@ -185,6 +247,18 @@ class Search:
             elif _rank(result) > to_beat:
                 best = result
         return best
+
+    def _best_appeals(self, shapes: list[Shape], source: int) -> list[float]:
+        """A pod that would gain nothing on the emptiest nodes may still gain on a larger one."""
+        loads, pool = self.judge.loads, self.pools.of(source)
+        sample = loads.emptiest(pool)
+        bounds = loads.best_appeals(shapes, source, sample, gainful=True)
+        hopeless = np.flatnonzero(bounds == -math.inf)
+        if len(hopeless) and len(everywhere := np.flatnonzero(pool.family)) > len(set(sample.tolist())):
+            bounds[hopeless] = loads.best_appeals(
+                [shapes[at] for at in hopeless], source, everywhere, gainful=True
+            )
+        return list(bounds.tolist())
 
 
 def _rank(proposal: Proposal) -> float:

@@ -14,3 +14,7 @@ class Situation:
     steering: bool = False
     older_policies: tuple[Policy, ...] = ()
     """Live policies with a prior claim on the nodes that they select."""
+    namespaces: frozenset[str] = frozenset()
+    """If there are any, only their pods may move."""
+    held_pools: frozenset[str] = frozenset()
+    """The keys of the pools that a run is to leave alone, until their maintenance is over."""

@@ -6,7 +6,7 @@ from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.quantity import CPU, MEMORY, PODS, amounts
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.plan import accounting_notes
+from kube_rebalancer.planning.notes import accounting_notes
 from kube_rebalancer.planning.pools import Pools
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler.ledger import Ledger
@@ -36,7 +36,7 @@ class NodeReport(Document):
 
 def report_nodes(snapshot: Snapshot, spec: PolicySpec, situation: Situation) -> NodeReport:
     ledger = Ledger(snapshot)
-    pools = Pools(ledger.table, spec, situation.older_policies)
+    pools = Pools(ledger, spec, situation.older_policies)
     usages = [
         NodeUsage(node.name, node.role, pools.name_of(at), room_on(ledger, at), pools.excluded.get(at, ""))
         for at, node in enumerate(ledger.table.nodes)

@@ -3,8 +3,10 @@
 from collections import Counter
 from typing import NamedTuple
 
-from kube_rebalancer.planning.plan import Plan, Skipped, State
+from kube_rebalancer.planning.plan import Advice, Plan, PoolChange, Skipped, State
 from kube_rebalancer.planning.reasons import REMEDIES, Reason
+
+_POOLS_NAMED = 3
 
 
 class StayingGroup(NamedTuple):
@@ -18,24 +20,39 @@ def counted(number: int, noun: str) -> str:
 
 
 def verdict(plan: Plan) -> str:
-    before, after, tolerance = plan.imbalance.before, plan.imbalance.after, plan.tolerance_points
+    """With several pools, a sentence for each that is not balanced, or else for the least even."""
     if plan.state == State.NO_POOLS:
         return "No node is in a pool, so there is nothing to balance."
-    if plan.state == State.WITHIN_TOLERANCE:
-        return f"Balanced: the imbalance is {before:g} points, within the tolerance of {tolerance}."
-    if plan.state == State.BLOCKED:
-        reasons = Counter(each.reason for each in plan.skipped if each.reason != Reason.WITHIN_TOLERANCE)
+    pools = sorted(plan.pools, key=lambda pool: (pool.state != State.FIXABLE, -pool.imbalance.before))
+    named = [pool for pool in pools if pool.state != State.WITHIN_TOLERANCE] or pools[:1]
+    sentences = [_of_pool(plan, pool) for pool in named[:_POOLS_NAMED]]
+    if len(named) > _POOLS_NAMED:
+        sentences.append(f"Not balanced either: {counted(len(named) - _POOLS_NAMED, 'more pool')}.")
+    return " ".join(sentences)
+
+
+def _of_pool(plan: Plan, pool: PoolChange) -> str:
+    before, after, tolerance = pool.imbalance.before, pool.imbalance.after, plan.tolerance_points
+    imbalance = f"the imbalance of pool {pool.name}" if len(plan.pools) > 1 else "the imbalance"
+    nodes = {node.name for node in plan.nodes if node.pool == pool.name}
+    if pool.state == State.WITHIN_TOLERANCE:
+        return f"Balanced: {imbalance} is {before:g} points, within the tolerance of {tolerance}."
+    if pool.state == State.BLOCKED:
+        reasons = Counter(each.reason for each in plan.skipped if each.blockers and each.node in nodes)
         most = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(3))
-        excess = f"the imbalance is {before:g} points, above the tolerance of {tolerance}"
+        excess = f"{imbalance} is {before:g} points, above the tolerance of {tolerance}"
         return f"Blocked: {excess}, but no move would help ({most})."
-    if not plan.moves:
-        return f"Not now: the imbalance is {before:g} points, and the moves that would help must wait."
-    sentence = (
-        f"{counted(plan.move_count, 'move')} would take the imbalance from {before:g} to {after:g} points."
-    )
+    moves = sum(move.source in nodes or move.to in nodes for move in plan.moves)
+    if not moves:
+        return f"Not now: {imbalance} is {before:g} points, and the moves that would help must wait."
+    sentence = f"{counted(moves, 'move')} would take {imbalance} from {before:g} to {after:g} points."
     if plan.more_later:
         return f"{sentence} More can follow later."
     return f"{sentence} The rest is blocked." if after > tolerance else sentence
+
+
+def promise(advice: Advice) -> str:
+    return f"{advice.summary}: {advice.imbalance:g} points in {counted(advice.move_count, 'move')}."
 
 
 def staying_groups(plan: Plan) -> list[StayingGroup]:
@@ -45,4 +62,9 @@ def staying_groups(plan: Plan) -> list[StayingGroup]:
     ordered = sorted(
         groups, key=lambda reason: (reason == Reason.WITHIN_TOLERANCE, -len(groups[reason]), reason)
     )
-    return [StayingGroup(reason, REMEDIES[reason], groups[reason]) for reason in ordered]
+    return [StayingGroup(reason, _remedy(reason, groups[reason]), groups[reason]) for reason in ordered]
+
+
+def _remedy(reason: Reason, pods: list[Skipped]) -> str:
+    remedies = {each.blockers[0].remedy for each in pods if each.blockers}
+    return remedies.pop() if len(remedies) == 1 else REMEDIES[reason]

@@ -3,7 +3,7 @@
 from kube_rebalancer.model.quantity import format_amount
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.moves.recovery import Recovery
-from kube_rebalancer.planning.explain import Explanation, NodeFit
+from kube_rebalancer.planning.explain import Explanation, NodeFit, WorkloadExplanation
 from kube_rebalancer.planning.plan import Move, NodeChange, Plan, State
 from kube_rebalancer.planning.reasons import REMEDIES
 from kube_rebalancer.planning.usage import NodeReport, Room
@@ -37,7 +37,7 @@ def show_nodes(out: Printer, report: NodeReport) -> None:
     _show_notes(out, excluded + report.notes)
 
 
-def show_plan(out: Printer, plan: Plan) -> None:
+def show_plan(out: Printer, plan: Plan, *, detail: bool = False) -> None:
     for pool in plan.pools:
         gaps = ", ".join(f"{name} {points:g} -> {pool.after[name]:g}" for name, points in pool.before.items())
         out.line(
@@ -113,6 +113,10 @@ def show_explanation(out: Printer, explanation: Explanation) -> None:
     if skipped := explanation.skipped:
         out.line(f"It stays ({skipped.reason}): {skipped.message}. {REMEDIES[skipped.reason]}")
     _show_notes(out, explanation.notes)
+
+
+def show_workload(out: Printer, explanation: WorkloadExplanation) -> None:
+    out.line(explanation.summary)
 
 
 def show_move_result(out: Printer, result: MoveResult) -> None:

@@ -15,13 +15,15 @@ from kube_rebalancer.model.policy import Policy, PolicySpec
 from kube_rebalancer.moves.move import Site
 from kube_rebalancer.moves.recovery import recover
 from kube_rebalancer.moves.steering import Switchboard
-from kube_rebalancer.planning.plan import Imbalance, Plan, make_plan, to_points
+from kube_rebalancer.planning.plan import Imbalance, Plan, to_points
+from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.search import Search
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.run.dispatcher import Dispatcher
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, RunResult, Stop, count_outcomes
 from kube_rebalancer.run.scorecard import Scorecard
+from kube_rebalancer.scheduler.ledger import Ledger
 
 logger = logging.getLogger(__name__)
 
@@ -93,7 +95,7 @@ class Run:
 
     def _dispatch(self, score: Scorecard, situation: Situation) -> Stop | None:
         view = read_view(self.api)
-        search = Search(view.snapshot, self.spec, replace(situation, now=view.taken_at))
+        search = Search(Ledger(view.snapshot), self.spec, replace(situation, now=view.taken_at))
         self._imbalances.append(to_points(search.judge.loads.imbalance()))
         with Feed(self.api, view) as feed:
             site = Site(api=self.api, feed=feed, limits=self.spec.limits, interrupt=self.interrupt)

@@ -48,17 +48,33 @@ class Ledger:
         self._rules_about: dict[Cohort, list[tuple[Rule, Tally]]] = {}
         self._tallies: dict[Shape, list[Tally]] = {}
         self._memos: dict[object, Any] = {}
-        for pod in snapshot.pods.values():
-            self.put(pod)
+        for key in sorted(snapshot.pods):
+            self.put(snapshot.pods[key])
 
     def shape(self, pod: Pod) -> Shape:
+        # Only a nomination and an ephemeral volume make the scheduler treat one replica unlike another.
+        singular = (pod.nominated and not pod.node) or (pod.spec.volumes and pod.spec.has_ephemeral_volume)
+        name = pod.name if singular else ""
         # The shape keeps its sample alive, so the id of the sample's labels is never reused.
-        key = pod.spec, id(pod.labels), pod.namespace, pod.resize, pod.owner and pod.owner.name
+        key = pod.spec, id(pod.labels), pod.namespace, pod.resize, pod.owner and pod.owner.uid, name
         shape = self._shapes.get(key)
         if shape is None:
+            # Nothing else that is true of this pod may rub off on the siblings that share the shape.
+            sample = Pod(
+                namespace=pod.namespace,
+                name=name,
+                uid="",
+                node="",
+                labels=pod.labels,
+                annotations={},
+                owner=pod.owner,
+                spec=pod.spec,
+                nominated="" if pod.node else pod.nominated,
+                resize=pod.resize,
+            )
             cohort = self.census.cohort(pod.namespace, pod.labels)
             shape = self._shapes[key] = Shape(
-                pod, cohort, table=self.table, compiler=self.compiler, minor_version=self.minor_version
+                sample, cohort, table=self.table, compiler=self.compiler, minor_version=self.minor_version
             )
         return shape
 

@@ -31,6 +31,14 @@ def plugin_scores(ledger: Ledger, shape: Shape, feasible: Mask) -> dict[str, Int
     }
 
 
+def resource_scores(scored: Floats, requested: Floats, allocatable: Floats) -> Floats:
+    """The two scores that depend on load, for many imagined states at once. The first axis is CPU, memory."""
+    least = np.floor(np.maximum(allocatable - scored, 0) * 100 / allocatable).sum(0) // 2
+    shares = np.minimum(requested / allocatable, 1)
+    scores: Floats = least + np.floor(100 - 50 * np.abs(shares[0] - shares[1]))
+    return scores
+
+
 def total_scores(ledger: Ledger, shape: Shape, feasible: Mask) -> Ints:
     total = ledger.table.zeros()
     everywhere = 0

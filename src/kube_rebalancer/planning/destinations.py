@@ -1,0 +1,81 @@
+"""The nodes of a pool to which nothing should be moved for now, because pods do not start there."""
+
+from datetime import UTC, datetime
+
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.cooldowns import node_key
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.planning.pools import Pools
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.scheduler.arrays import Mask
+from kube_rebalancer.scheduler.ledger import Ledger
+
+_MOVABLE_OWNERS = (kinds.REPLICA_SET.name, kinds.STATEFUL_SET.name)
+_LONG_AGO = datetime.min.replace(tzinfo=UTC)
+
+
+class Destinations:
+    def __init__(self, ledger: Ledger, pools: Pools, situation: Situation) -> None:
+        self._why: dict[int, str] = {}
+        self._to_surges, self._to_evictions = ~ledger.table.all, ~ledger.table.all
+        for node, pod in _stuck_pods(ledger).items():
+            self.distrust(
+                node, f"where {pod.namespace}/{pod.name} is not Ready, and no pod has started since"
+            )
+        for node, name in enumerate(ledger.table.names if situation.cooldowns else ()):
+            cooldown = situation.cooldowns.get(node_key(name))
+            if cooldown and cooldown.until > situation.now:
+                self.give_up(node, cooldown.until)
+        for pool in pools.pools:
+            for node in pool.nodes.tolist() if pool.key in situation.held_pools else ():
+                self._bar(node, "whose pool is under maintenance")
+
+    def barred(self, strategy: Strategy) -> Mask:
+        return self._to_surges if strategy == Strategy.SURGE else self._to_evictions
+
+    def why_barred(self, node: int) -> str:
+        """Words that follow the node's name."""
+        return self._why[node]
+
+    def distrust(self, node: int, why: str) -> None:
+        """A Surge may still go there, since it costs nothing if it fails."""
+        self._why.setdefault(node, why)
+        self._to_evictions[node] = True
+
+    def give_up(self, node: int, until: datetime) -> None:
+        stamp = until.isoformat(timespec="seconds")
+        self._bar(node, f"where a replacement did not start; it is left alone until {stamp}")
+
+    def forgive_all(self) -> None:
+        self._to_surges[:] = self._to_evictions[:] = False
+
+    def _bar(self, node: int, why: str) -> None:
+        self._why[node] = why
+        self._to_surges[node] = self._to_evictions[node] = True
+
+
+def _stuck_pods(ledger: Ledger) -> dict[int, Pod]:
+    """By node, its newest replica, if that is not Ready although no sibling elsewhere has the same trouble.
+
+    This needs no record, so it holds after a crash, and for as long as a replacement of ours is stuck.
+    """
+    unready = [pod for pod in ledger.pods.values() if not pod.ready and _is_replica(pod)]
+    troubled: dict[str, set[str]] = {}
+    for pod in unready:
+        troubled.setdefault(pod.owner.uid if pod.owner else "", set()).add(pod.node)
+    stuck = {}
+    for pod in sorted(unready, key=lambda each: each.key):
+        node, born = ledger.table.index[pod.node], pod.created or _LONG_AGO
+        started_since = any(
+            other.ready and _is_replica(other) and (other.created or _LONG_AGO) > born
+            for other in ledger.pods_on[node].values()
+        )
+        if pod.owner and len(troubled[pod.owner.uid]) == 1 and not started_since:
+            stuck[node] = pod
+    return stuck
+
+
+def _is_replica(pod: Pod) -> bool:
+    """A DaemonSet's pod shows little: it often needs neither the pod network nor an image pull."""
+    return pod.active and pod.owner is not None and pod.owner.kind in _MOVABLE_OWNERS

@@ -1,0 +1,107 @@
+"""Runs the search to its end, and writes the result down as a plan."""
+
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.planning.advice import find_advice
+from kube_rebalancer.planning.balance import Loads
+from kube_rebalancer.planning.judge import Proposal
+from kube_rebalancer.planning.notes import plan_notes
+from kube_rebalancer.planning.plan import (
+    Imbalance,
+    NodeChange,
+    Plan,
+    PoolChange,
+    State,
+    describe_move,
+    describe_skipped,
+    to_points,
+)
+from kube_rebalancer.planning.pools import Pools
+from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.planning.rehearsal import rehearse
+from kube_rebalancer.planning.search import Search
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.scheduler.arrays import Floats
+from kube_rebalancer.scheduler.ledger import Ledger
+
+IN_TOLERANCE = Refusal(Reason.WITHIN_TOLERANCE, "its node is within the tolerance of the emptiest")
+_AT_LIMIT = Refusal(Reason.MOVE_LIMIT, "the plan reached limits.maxMoves first")
+_ADVICE_CUT_SHORT = "Not every change of policy was tried for advice, to keep planning quick."
+
+
+def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, advise: bool = True) -> Plan:
+    ledger = Ledger(snapshot)
+    start = Loads(ledger, Pools(ledger, spec, situation.older_policies), spec.balance)
+    rehearsal = rehearse(ledger, spec, situation)
+    search, moves, at_limit, _ = rehearsal
+    loads, pools, table = search.judge.loads, search.pools.pools, ledger.table
+
+    def points(fractions: Floats) -> dict[str, float]:
+        return dict(zip(loads.resources, map(to_points, fractions.tolist()), strict=True))
+
+    imbalance, load, gaps = start.imbalance(), start.load, [start.gaps(pool) for pool in pools]
+    staying = _staying(search, at_limit=at_limit)
+    notes = plan_notes(search, staying)
+    waits = any(refusal.temporary for _, refusal in staying)
+    later = search.pools_with_moves(later=waits) if waits or at_limit else set()
+    fixable = later | _pools_touched(search, moves)
+    changes = [
+        PoolChange(
+            pool.name,
+            len(pool.nodes),
+            points(before),
+            points(loads.gaps(pool)),
+            _state(fixable=pool.name in fixable, uneven=bool(before.max() > loads.tolerance)),
+        )
+        for pool, before in zip(pools, gaps, strict=True)
+    ]
+    more_later = at_limit or bool(later)
+    state = _state(fixable=bool(moves) or more_later, uneven=imbalance > loads.tolerance)
+    plan = Plan(
+        state=state if pools else State.NO_POOLS,
+        tolerance_points=spec.balance.tolerance_points,
+        imbalance=Imbalance(to_points(imbalance), to_points(loads.imbalance())),
+        move_count=len(moves),
+        more_later=more_later,
+        advice=[],
+        pools=changes,
+        nodes=[
+            NodeChange(table.names[node], pool.name, points(load[:, node]), points(loads.load[:, node]))
+            for pool in pools
+            for node in pool.nodes
+        ],
+        moves=[describe_move(each, table.names) for each in moves],
+        skipped=[describe_skipped(pod, why) for pod, why in staying],
+        notes=notes,
+    )
+    # While every move that would help must wait, it is too early to give up a protection.
+    if advise and rehearsal.excess and (moves or at_limit or not later):
+        plan.advice, complete = find_advice(rehearsal, situation, staying)
+        if not complete and not plan.advice:
+            plan.notes.append(_ADVICE_CUT_SHORT)
+    return plan
+
+
+def _state(*, fixable: bool, uneven: bool) -> State:
+    return State.FIXABLE if fixable else State.BLOCKED if uneven else State.WITHIN_TOLERANCE
+
+
+def _pools_touched(search: Search, moves: list[Proposal]) -> set[str]:
+    return {
+        search.pools.of(node).name for each in moves for node in (each.candidate.source, each.destination)
+    }
+
+
+def _staying(search: Search, *, at_limit: bool) -> list[tuple[Pod, Refusal]]:
+    loads = search.judge.loads
+    staying = []
+    for pods, excess in zip(search.ledger.pods_on, loads.excess().tolist(), strict=True):
+        untried = _AT_LIMIT if at_limit and excess > loads.tolerance else IN_TOLERANCE
+        for pod in list(pods.values()):  # Asking why takes a pod off the books for a moment.
+            if pod.uid not in search.settled_pods:
+                refusal = search.candidates.assess(pod)
+                if not isinstance(refusal, Refusal):
+                    refusal = refusal.waiting or search.why_it_stays(refusal) or untried
+                staying.append((pod, refusal))
+    return sorted(staying, key=lambda each: each[0].key)
