@@ -15,7 +15,7 @@ from kube_rebalancer.moves.recovery import Recovery, recover
 from kube_rebalancer.planning.plan import Imbalance, Move, Plan
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.verdict import counted
-from kube_rebalancer.report import tables
+from kube_rebalancer.report import runs, tables
 from kube_rebalancer.report.text import Printer, plain, styled
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, MoveResult, RunResult, Stop, count_outcomes
@@ -36,7 +36,7 @@ class _Progress(Observer):
         self._out.line(styled(f"{position} Moving {move.namespace}/{move.pod} from {move.source} ...", "dim"))
 
     def move_ended(self, result: MoveResult) -> None:
-        tables.show_move_result(self._out, result)
+        runs.show_move_result(self._out, result)
 
 
 def apply(
@@ -53,7 +53,7 @@ def apply(
     if not stop and not confirmed:
         stop = _ask(plan, api)
     if stop:
-        emit(_empty_run(plan, stop), output, tables.show_run)
+        emit(_empty_run(plan, stop), output, runs.show_run)
         return
     with Lease(api, "apply").briefly() as guarded, catching_signals() as interrupt:
         result, _ = Run(
@@ -65,7 +65,7 @@ def apply(
             older_policies=inputs.older_policies,
             ignore_cooldowns=ignore_cooldowns,
         ).execute()
-    emit(result, output, tables.show_run)
+    emit(result, output, runs.show_run)
     if not result.succeeded:
         failed = counted(result.counts.failed, "move")
         raise RebalancerError(f"{failed} failed" if result.result == Ending.COMPLETED else result.message)
@@ -83,7 +83,7 @@ def recover_cluster(source: Source, *, output: str, dry_run: bool, stop_operator
             api.amend(kinds.DEPLOYMENT.path(*operator), lambda _: {"spec": {"replicas": 0}})
         patience = _OPERATOR_STOP_SECONDS if operator else 0
         recovery = retrying(lambda error: isinstance(error, LeaseHeld), patience)(_recover_under_lease, api)
-    emit(recovery, output, tables.show_recovery)
+    emit(recovery, output, runs.show_recovery)
     if recovery.errors:
         raise RebalancerError(recovery.errors[0])
 

@@ -11,7 +11,7 @@ from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.planning.plan import Plan
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.report import tables
+from kube_rebalancer.report import runs, tables
 from kube_rebalancer.report.text import Printer
 from kube_rebalancer.run.result import RunResult
 from kube_rebalancer.sandbox.admin import Admin
@@ -54,12 +54,12 @@ def run_demo() -> None:
         )
         result = msgspec.convert(_await_status(admin, "lastRun"), RunResult)
         for move in result.moves:
-            tables.show_move_result(out, move)
+            runs.show_move_result(out, move)
 
         out.heading("5. The result")
         admin.await_settled()
         _show_loads(out, admin)
-        tables.show_run(out, result)
+        runs.show_run(out, result)
         if not result.succeeded:
             raise RebalancerError(f"the run did not succeed: {result.message}")
 

@@ -105,6 +105,10 @@ class Api:
         self._read_timeout: float = _READ_TIMEOUT
         self._before_write: Callable[[], None] = lambda: None
 
+    def authorization(self) -> dict[str, str]:
+        """The headers that carry the credentials. An exec plugin may be run for them."""
+        return {each["key"]: each["value"] for each in self.configuration.auth_settings().values()}
+
     def guarded(self, check: Callable[[], None]) -> "Api":
         """A view that calls `check` before every attempt at a write."""
         view = copy.copy(self)
@@ -185,7 +189,7 @@ class Api:
         self, method: str, path: str, query: Any, timeout: float, body: object = None, content_type: str = ""
     ) -> urllib3.BaseHTTPResponse:
         headers = {"Accept": "application/json", "User-Agent": f"{PRODUCT}/{__version__}"}
-        headers |= {each["key"]: each["value"] for each in self.configuration.auth_settings().values()}
+        headers |= self.authorization()
         if content_type:
             headers["Content-Type"] = content_type
         if "limit" in query and not _is_loopback(self.host):

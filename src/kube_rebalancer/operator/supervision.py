@@ -5,14 +5,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.errors import InputError, RebalancerError
-from kube_rebalancer.model.policy import Policy, parse_policy
+from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.policy import Policy
 from kube_rebalancer.operator.metrics import Metrics
 from kube_rebalancer.operator.schedule import Progress
 from kube_rebalancer.operator.status import Status
 from kube_rebalancer.planning.plan import Move
 from kube_rebalancer.run.observer import Observer
+from kube_rebalancer.run.policies import stop_if_withdrawn
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 
 _REPORT_EVERY_SECONDS = 2
@@ -31,20 +31,8 @@ class Supervision(Observer):
         self._reported = time.monotonic()
 
     def should_stop(self) -> Stop | None:
-        # Read afresh: a switch that stops moves must work even while our watch is down.
-        stored = self._api.find(kinds.POLICY.path(name=self._policy.name))
-        try:
-            latest = parse_policy(stored) if stored else None
-        except InputError:
-            latest = None
-        ours = self._policy.metadata
-        if latest and latest.suspended:
-            return Stop(Ending.SUSPENDED, "the policy was suspended")
-        if latest and latest.dry_run:
-            return Stop(Ending.DRY_RUN, "the policy was put in dry-run")
-        same = latest and (latest.metadata.uid, latest.metadata.generation) == (ours.uid, ours.generation)
-        if not same:
-            return Stop(Ending.POLICY_CHANGED, "the policy was changed or deleted")
+        if stop := stop_if_withdrawn(self._api, self._policy):
+            return stop
         if not (self._requested or self._policy.spec.trigger.is_open(datetime.now(UTC))):
             return Stop(Ending.WINDOW_CLOSED, "the window closed")
         return None

@@ -1,15 +1,12 @@
 """Each document as a person reads it in a terminal."""
 
 from kube_rebalancer.model.quantity import format_amount
-from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.moves.recovery import Recovery
 from kube_rebalancer.planning.explain import Explanation, NodeFit, WorkloadExplanation
 from kube_rebalancer.planning.plan import Move, NodeChange, Plan, State
 from kube_rebalancer.planning.reasons import REMEDIES
 from kube_rebalancer.planning.usage import NodeReport, Room
 from kube_rebalancer.planning.verdict import counted, staying_groups, verdict
 from kube_rebalancer.report.text import Cell, Printer, styled
-from kube_rebalancer.run.result import MoveResult, RunResult
 
 _NODES_SHOWN = 30
 _EXAMPLES_SHOWN = 3
@@ -117,27 +114,6 @@ def show_explanation(out: Printer, explanation: Explanation) -> None:
 
 def show_workload(out: Printer, explanation: WorkloadExplanation) -> None:
     out.line(explanation.summary)
-
-
-def show_move_result(out: Printer, result: MoveResult) -> None:
-    style = "green" if result.outcome == Outcome.MOVED else "red" if result.outcome.failed else "yellow"
-    out.line(styled(result.summary(), style))
-
-
-def show_run(out: Printer, result: RunResult) -> None:
-    out.line(styled(result.summary(), "bold green" if result.succeeded else "bold red"))
-
-
-def show_recovery(out: Printer, recovery: Recovery) -> None:
-    if not recovery.leftovers:
-        out.line("Nothing was left behind.")
-        return
-    done = "would" if recovery.dry_run else "done"
-    rows = (
-        (each.kind, f"{each.namespace}/{each.name}", each.action, each.error or done)
-        for each in recovery.leftovers
-    )
-    out.table(("KIND", "NAME", "ACTION", "RESULT"), rows)
 
 
 def _room_cells(resource: str, room: Room) -> list[str]:

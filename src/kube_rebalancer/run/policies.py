@@ -2,9 +2,11 @@
 
 from collections.abc import Iterable
 
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.cluster.api import Api, Json
+from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.policy import Policy, parse_policy
+from kube_rebalancer.run.result import Ending, Stop
 
 
 def seniority(policy: Policy) -> tuple[bool, str, str]:
@@ -25,3 +27,20 @@ def _claim(stored: Json) -> Policy | None:
         return parse_policy({"metadata": stored["metadata"], "spec": {"nodeSelector": selector}})
     except InputError:
         return None
+
+
+def stop_if_withdrawn(api: Api, policy: Policy) -> Stop | None:
+    """Reads a stored policy afresh: a switch that stops moves must work even while a watch is down."""
+    stored = api.find(kinds.POLICY.path(name=policy.name))
+    try:
+        latest = parse_policy(stored) if stored else None
+    except InputError:
+        latest = None
+    if latest and latest.suspended:
+        return Stop(Ending.SUSPENDED, "the policy was suspended")
+    if latest and latest.dry_run:
+        return Stop(Ending.DRY_RUN, "the policy was put in dry-run")
+    ours = policy.metadata
+    if not latest or (latest.metadata.uid, latest.metadata.generation) != (ours.uid, ours.generation):
+        return Stop(Ending.POLICY_CHANGED, "the policy was changed or deleted")
+    return None

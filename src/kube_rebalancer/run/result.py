@@ -13,6 +13,7 @@ from kube_rebalancer.planning.plan import Imbalance, Move
 
 class Ending(StrEnum):
     COMPLETED = "Completed"
+    INCOMPLETE = "Incomplete"
     MOVE_LIMIT = "MoveLimit"
     TOO_MANY_FAILURES = "TooManyFailures"
     SCHEDULER_DISAGREES = "SchedulerDisagrees"

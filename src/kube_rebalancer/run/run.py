@@ -45,6 +45,8 @@ class Run:
     older_policies: tuple[Policy, ...] = ()
     ignore_cooldowns: bool = False
     switchboard: Switchboard | None = None
+    namespaces: frozenset[str] = frozenset()
+    held_pools: frozenset[str] = frozenset()
     _imbalances: list[float] = field(default_factory=list, init=False)
 
     def execute(self) -> Aftermath:
@@ -56,6 +58,8 @@ class Run:
             cooldowns={} if self.ignore_cooldowns else dict(score.cooldowns),
             steering=self.switchboard is not None,
             older_policies=self.older_policies,
+            namespaces=self.namespaces,
+            held_pools=self.held_pools,
         )
         remaining = None
         try:
