@@ -15,7 +15,8 @@ from kube_rebalancer.moves.recovery import Recovery, recover
 from kube_rebalancer.planning.plan import Imbalance, Move, Plan
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.verdict import counted
-from kube_rebalancer.report import runs, tables
+from kube_rebalancer.report import runs
+from kube_rebalancer.report.plan_screen import show_plan
 from kube_rebalancer.report.text import Printer, plain, styled
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, MoveResult, RunResult, Stop, count_outcomes
@@ -46,7 +47,7 @@ def apply(
     api, policy = inputs.api, inputs.policy
     assert api, "apply has no offline flags"
     plan = make_plan(inputs.view.snapshot, policy.spec, inputs.situation(ignore_cooldowns=ignore_cooldowns))
-    tables.show_plan(Printer(sys.stderr), plan)
+    show_plan(Printer(sys.stderr), plan)
     stop = _held_back(inputs)
     if not stop:
         permissions.require(api, permissions.to_run(policy.spec.strategy))

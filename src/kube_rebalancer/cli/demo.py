@@ -11,7 +11,8 @@ from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.planning.plan import Plan
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.report import runs, tables
+from kube_rebalancer.report import runs
+from kube_rebalancer.report.plan_screen import show_plan
 from kube_rebalancer.report.text import Printer
 from kube_rebalancer.run.result import RunResult
 from kube_rebalancer.sandbox.admin import Admin
@@ -46,7 +47,7 @@ def run_demo() -> None:
         out.heading("3. Starting the operator with a policy in dry-run. Its preview, from status.plan:")
         admin.start_operator()
         admin.create([_POLICY])
-        tables.show_plan(out, msgspec.convert(_await_status(admin, "plan"), Plan))
+        show_plan(out, msgspec.convert(_await_status(admin, "plan"), Plan))
 
         out.heading("4. Removing the dry-run annotation. Each replacement serves before the old pod goes")
         admin.api.write(

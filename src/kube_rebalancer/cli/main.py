@@ -63,7 +63,7 @@ def nodes(
     from kube_rebalancer.cli.output import emit
     from kube_rebalancer.model import kinds
     from kube_rebalancer.planning.usage import report_nodes
-    from kube_rebalancer.report.tables import show_nodes
+    from kube_rebalancer.report.nodes_screen import show_nodes
 
     inputs = _source(call).gather(policy, (kinds.NODE, kinds.POD))
     emit(report_nodes(inputs.view.snapshot, inputs.policy.spec, inputs.situation()), output, show_nodes)
@@ -88,7 +88,7 @@ def plan(
     """Show the moves that would restore the balance, and why the other pods stay."""
     from kube_rebalancer.cli.output import emit, write
     from kube_rebalancer.planning.planner import make_plan
-    from kube_rebalancer.report.tables import show_plan
+    from kube_rebalancer.report.plan_screen import show_plan
 
     gc.disable()  # Everything that is read lives until the process ends, so collecting only costs time.
     inputs = _source(call).gather(policy)
@@ -124,7 +124,7 @@ def explain(
     from kube_rebalancer.cli.naming import find_named, split_name
     from kube_rebalancer.cli.output import emit
     from kube_rebalancer.planning.explain import Explainer
-    from kube_rebalancer.report.tables import show_explanation, show_workload
+    from kube_rebalancer.report.explain_screen import show_explanation, show_workload
 
     prefix, name = split_name(subject)
     inputs = _source(call).gather(policy)
