@@ -94,10 +94,8 @@ class Witness:
         used = Counter()
         for pod in self._get("/api/v1/pods")["items"]:
             if "deletionTimestamp" not in pod["metadata"]:
-                for name, size in (
-                    pod["spec"]["containers"][0].get("resources", {}).get("requests", {}).items()
-                ):
-                    used[pod["spec"].get("nodeName"), name] += _size(size)
+                for name in ("cpu", "memory"):
+                    used[pod["spec"].get("nodeName"), name] += _requested(pod["spec"], name)
         gaps = []
         for name in ("cpu", "memory"):
             loads = [
@@ -170,6 +168,20 @@ class Witness:
 
 def _app(pod):
     return pod["metadata"].get("labels", {}).get("app", "")
+
+
+def _requested(spec, name):
+    """The larger of what the pod needs while it runs, and at the peak of its start."""
+
+    def of(container):
+        return _size(container.get("resources", {}).get("requests", {}).get(name, "0"))
+
+    sidecars = peak = 0
+    for container in spec.get("initContainers", []):
+        peak = max(peak, sidecars + of(container))
+        if container.get("restartPolicy") == "Always":
+            sidecars += of(container)
+    return max(peak, sidecars + sum(map(of, spec["containers"])))
 
 
 def _size(text):
