@@ -15,6 +15,7 @@ import tenacity
 import urllib3
 
 from kube_rebalancer import __version__
+from kube_rebalancer.cluster.credentials import Credentials
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.names import PRODUCT
 
@@ -27,7 +28,6 @@ WRITE_TIMEOUT = 5
 _CONNECT_TIMEOUT = 5
 _READ_TIMEOUT = 30
 _PATIENCE = 60
-_CONNECTIONS = 32
 
 
 class Unreachable(RebalancerError):
@@ -89,25 +89,29 @@ def poll_until(condition: Callable[[], bool], seconds: float, *, every: float = 
 
 
 class Api:
-    def __init__(self, configuration: Any) -> None:
-        # Imported here, since it takes half a second that offline commands should not pay.
-        from kubernetes.client import ApiClient
+    def __init__(self, configuration: Any, read_again: Callable[[], Any] | None = None) -> None:
         from kubernetes.client.exceptions import ApiException
 
         self._transport_errors = (urllib3.exceptions.HTTPError, ApiException, OSError)
-        configuration.retries = False
-        configuration.connection_pool_maxsize = _CONNECTIONS
-        self.configuration = configuration
+        self._credentials = Credentials(configuration, read_again)
         self.host: str = configuration.host.rstrip("/")
         self.server_version = ""
-        self._client = ApiClient(configuration)
         self._patience: float = _PATIENCE
         self._read_timeout: float = _READ_TIMEOUT
         self._before_write: Callable[[], None] = lambda: None
 
+    @property
+    def configuration(self) -> Any:
+        return self._credentials.login.configuration
+
     def authorization(self) -> dict[str, str]:
         """The headers that carry the credentials. An exec plugin may be run for them."""
-        return {each["key"]: each["value"] for each in self.configuration.auth_settings().values()}
+        return self._credentials.login.headers()
+
+    def check_credentials(self) -> None:
+        """For those who only wait: a watch that is open outlives the credentials that opened it."""
+        if error := self._credentials.loss:
+            raise RebalancerError(str(error))
 
     def guarded(self, check: Callable[[], None]) -> "Api":
         """A view that calls `check` before every attempt at a write."""
@@ -175,33 +179,45 @@ class Api:
                 response.release_conn()
 
     def _call(self, method: str, path: str, query: Any, body: object = None, content_type: str = "") -> bytes:
+        timeout = self._read_timeout if method == "GET" else min(self._read_timeout, WRITE_TIMEOUT)
+
         def attempt() -> bytes:
-            timeout = self._read_timeout
-            if method != "GET":
-                self._before_write()
-                timeout = min(timeout, WRITE_TIMEOUT)
             with self._translating_errors():
                 return self._open(method, path, query, timeout, body, content_type).data
 
-        return retrying(is_transient, self._patience)(attempt)
+        def may_pass(error: BaseException) -> bool:
+            if has_status(error, 401):
+                return self._credentials.may_recover
+            return is_transient(error) and not self._credentials.loss
+
+        return retrying(may_pass, self._patience)(attempt)
 
     def _open(
         self, method: str, path: str, query: Any, timeout: float, body: object = None, content_type: str = ""
     ) -> urllib3.BaseHTTPResponse:
         headers = {"Accept": "application/json", "User-Agent": f"{PRODUCT}/{__version__}"}
-        headers |= self.authorization()
         if content_type:
             headers["Content-Type"] = content_type
         if "limit" in query and not _is_loopback(self.host):
             headers["Accept-Encoding"] = "gzip"
         url = f"{self.host}{path}?{urlencode(query)}".rstrip("?")
-        answer = self._client.call_api(
-            method, url, headers, body, _request_timeout=(_CONNECT_TIMEOUT, timeout)
-        )
-        response: urllib3.BaseHTTPResponse = answer.response
-        if not 200 <= response.status < 300:
-            raise ApiError(response.status, response.data, f"{method} {path}")
-        return response
+        # A request that was answered with 401 did nothing, so even a write may be sent again.
+        for _ in range(2):
+            login = self._credentials.login
+            signed = headers | login.headers()
+            if method != "GET":
+                self._before_write()  # Last of all, since a plugin may have taken long over the headers.
+            response: urllib3.BaseHTTPResponse = login.client.call_api(
+                method, url, signed, body, _request_timeout=(_CONNECT_TIMEOUT, timeout)
+            ).response
+            if response.status != 401 and response.status < 500:
+                self._credentials.note_accepted()
+            if 200 <= response.status < 300:
+                return response
+            error = ApiError(response.status, response.data, f"{method} {path}")
+            if response.status != 401 or not self._credentials.note_rejected(login, error):
+                break
+        raise error
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:

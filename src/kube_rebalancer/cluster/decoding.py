@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
+
+from kube_rebalancer.model.snapshot import Unreadable
 
 T = TypeVar("T")
 
@@ -25,3 +27,37 @@ def _without_nulls(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _without_nulls(item) for key, item in value.items() if item is not None}
     return [_without_nulls(item) for item in value] if isinstance(value, list) else value
+
+
+class _Name(msgspec.Struct):
+    name: str = ""
+    namespace: str = ""
+
+
+class _Place(msgspec.Struct, rename="camel"):
+    node_name: str = ""
+
+
+class _Whereabouts(msgspec.Struct):
+    metadata: _Name = msgspec.field(default_factory=_Name)
+    spec: _Place = msgspec.field(default_factory=_Place)
+
+
+class Odd(NamedTuple):
+    """An object that the API server accepted, and that our model does not."""
+
+    namespace: str
+    name: str
+    node: str
+    error: str
+
+    def of_kind(self, kind: str) -> Unreadable:
+        return Unreadable(kind, self.namespace, self.name, self.error, self.node)
+
+
+def decode_or_odd(data: msgspec.Raw, into: type[T]) -> T | Odd:
+    try:
+        return decode(data, into)
+    except msgspec.ValidationError as error:
+        found = decode(data, _Whereabouts)
+        return Odd(found.metadata.namespace, found.metadata.name, found.spec.node_name, str(error))

@@ -7,11 +7,13 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
-from kube_rebalancer.cluster.api import Api, Unreachable
+from kube_rebalancer.cluster.api import Api, has_status
+from kube_rebalancer.cluster.decoding import Odd
 from kube_rebalancer.cluster.listing import Watch
 from kube_rebalancer.cluster.view import View
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.kinds import Kind
 from kube_rebalancer.model.pod import ApiPod, Pod
 from kube_rebalancer.model.snapshot import Key
@@ -29,6 +31,10 @@ WATCHED_KINDS: tuple[Kind[ApiObject], ...] = (
 )
 # Conditions may also depend on the clock or on a signal, which notify nobody.
 _RECHECK_SECONDS = 0.2
+_OUTAGE_WORTH_SAYING_SECONDS = 2
+# An API server that has just started refuses everyone for a moment.
+_REFUSAL_BORNE_SECONDS = 8
+_OUTAGE_BORNE_SECONDS = 60
 
 
 class Change(NamedTuple):
@@ -50,23 +56,28 @@ class Feed:
         self._owned: dict[str, dict[str, Pod]] = defaultdict(dict)
         for pod in snapshot.pods.values():
             self._index(None, pod)
-        self._watches = [
-            Watch(
+        self._api = api
+        self._odd = {(each.kind, each.namespace, each.name) for each in snapshot.unreadable}
+        self.met_odd_object = False
+        """Whether one that cannot be read has appeared, which only a new snapshot can allow for."""
+        self._watches = {
+            kind.plural: Watch(
                 api,
                 kind.path(),
                 kind.type,
                 version=view.versions[kind.name],
                 on_change=partial(self._on_change, kind),
                 on_list=partial(self._on_list, kind),
+                on_odd=partial(self._on_odd, kind),
             )
             for kind in WATCHED_KINDS
-        ]
+        }
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for watch in self._watches:
+        for watch in self._watches.values():
             watch.stop()
 
     def get(self, kind: Kind[Obj], key: Key) -> Obj | None:
@@ -86,12 +97,13 @@ class Feed:
             yield self._changes.popleft()
 
     def wait_for(self, condition: Callable[[], T], seconds: float) -> T:
-        """The condition's first true value, or its last value when time is up."""
-        deadline = time.monotonic() + seconds
+        """The condition's first true value, or its last when time is up. Time stands still while blind."""
         with self._changed:
-            while not (value := condition()) and (left := deadline - time.monotonic()) > 0:
+            while not (value := condition()) and (seconds > 0 or self.blind):
                 self.check_alive()
-                self._changed.wait(min(left, _RECHECK_SECONDS))
+                since = time.monotonic()
+                self._changed.wait(_RECHECK_SECONDS if self.blind else min(seconds, _RECHECK_SECONDS))
+                seconds -= 0 if self.blind else time.monotonic() - since
             return value
 
     def pause(self) -> None:
@@ -104,14 +116,45 @@ class Feed:
         with self._changed:
             self._changed.notify_all()
 
+    @property
+    def blind(self) -> bool:
+        return any(watch.outage for watch in self._watches.values())
+
+    def outage(self) -> str | None:
+        """In words, once it has lasted longer than a reconnection takes."""
+        return next(
+            (words for seconds, _, words in self._outages() if seconds > _OUTAGE_WORTH_SAYING_SECONDS), None
+        )
+
     def check_alive(self) -> None:
-        for watch in self._watches:
+        self._api.check_credentials()
+        for plural, watch in self._watches.items():
             if watch.failure:
-                raise Unreachable(f"a watch on the cluster ended: {watch.failure}")
+                raise RebalancerError(f"the watch on {plural} ended: {watch.failure}")
+        for seconds, refused, words in self._outages():
+            if seconds > (_REFUSAL_BORNE_SECONDS if refused else _OUTAGE_BORNE_SECONDS):
+                raise RebalancerError(words)
+
+    def _outages(self) -> Iterator[tuple[float, bool, str]]:
+        for plural, watch in self._watches.items():
+            if outage := watch.outage:
+                refused = outage.error is not None and has_status(outage.error, 403)
+                words = f"the watch on {plural} is down: {outage.error or 'there is no answer'}"
+                yield time.monotonic() - outage.since, refused, words
 
     def _on_change(self, kind: Kind[ApiObject], item: ApiObject, deleted: bool) -> None:
-        after = self._interner.pod(item) if isinstance(item, ApiPod) else item
-        self._record(kind, item.key, None if deleted else after)
+        try:
+            after = self._interner.pod(item) if isinstance(item, ApiPod) else item
+        except InputError as error:
+            self._on_odd(kind, Odd(*item.key, "", str(error)), deleted)
+        else:
+            self._record(kind, item.key, None if deleted else after)
+
+    def _on_odd(self, kind: Kind[ApiObject], odd: Odd, deleted: bool) -> None:
+        if deleted:
+            self._record(kind, (odd.namespace, odd.name), None)
+        elif (kind.name, odd.namespace, odd.name) not in self._odd:
+            self.met_odd_object = True
 
     def _on_list(self, kind: Kind[ApiObject], items: Iterator[ApiObject]) -> None:
         missing = set(self._current[kind.name])

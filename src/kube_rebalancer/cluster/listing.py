@@ -2,17 +2,18 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 import tenacity
 import urllib3
 
 from kube_rebalancer.cluster.api import Api, ApiError, Unreachable, has_status
-from kube_rebalancer.cluster.decoding import decode
+from kube_rebalancer.cluster.decoding import Odd, decode, decode_or_odd
 from kube_rebalancer.model.errors import RebalancerError
 
 T = TypeVar("T")
@@ -42,7 +43,19 @@ class _Versioned(msgspec.Struct):
     metadata: _ListMetadata
 
 
-def pages(api: Api, path: str, into: type[T], *, size: int = _PAGE_SIZE) -> Iterator[tuple[list[T], str]]:
+class Outage(NamedTuple):
+    since: float
+    error: BaseException | None
+    """None until the first attempt to connect has ended."""
+
+
+def _refuse(odd: Odd) -> None:
+    raise RebalancerError(f"cannot read {odd.namespace}/{odd.name}: {odd.error}")
+
+
+def pages(
+    api: Api, path: str, into: type[T], *, size: int = _PAGE_SIZE, on_odd: Callable[[Odd], None] = _refuse
+) -> Iterator[tuple[list[T], str]]:
     """Each page's objects, and the list's resource version. The next page loads while one is decoded."""
 
     def fetch(**position: str | int) -> _Page:
@@ -65,6 +78,16 @@ def pages(api: Api, path: str, into: type[T], *, size: int = _PAGE_SIZE) -> Iter
                 return newest
             raise
 
+    def one_by_one(items: msgspec.Raw) -> Iterator[T]:
+        try:
+            for raw in decode(items, list[msgspec.Raw]):
+                if isinstance(item := decode_or_odd(raw, into), Odd):
+                    on_odd(item)
+                else:
+                    yield item
+        except msgspec.ValidationError as error:
+            raise RebalancerError(f"cannot read {path}: {error}") from None
+
     with ThreadPoolExecutor(1) as loader:
         page: _Page | None = first_page()
         while page:
@@ -72,8 +95,8 @@ def pages(api: Api, path: str, into: type[T], *, size: int = _PAGE_SIZE) -> Iter
             following = loader.submit(fetch, **{"continue": token}) if token else None
             try:
                 items = decode(page.items, list[into] | None)  # type: ignore[valid-type,arg-type]
-            except msgspec.ValidationError as error:
-                raise RebalancerError(f"cannot read {path}: {error}") from None
+            except msgspec.ValidationError:
+                items = list(one_by_one(page.items))
             yield items or [], page.metadata.resource_version
             page = following.result() if following else None
 
@@ -89,6 +112,7 @@ class Watch(Generic[T]):
         *,
         on_change: Callable[[T, bool], None],
         on_list: Callable[[Iterator[T]], None],
+        on_odd: Callable[[Odd, bool], None] = lambda odd, _: _refuse(odd),
         version: str = "",
     ) -> None:
         self._api = api
@@ -96,11 +120,14 @@ class Watch(Generic[T]):
         self._into = into
         self._on_change = on_change
         self._on_list = on_list
+        self._on_odd = on_odd
         self._version = version
         self._stopped = threading.Event()
         self._response: urllib3.BaseHTTPResponse | None = None
         self.failure: BaseException | None = None
         """Set if the watch has ended for good, so that nobody relies on it any longer."""
+        self.outage: Outage | None = Outage(time.monotonic(), None)
+        """Set while it is not connected, and so may be missing changes."""
         threading.Thread(target=self._follow, name=f"watch {path}", daemon=True).start()
 
     def stop(self) -> None:
@@ -122,6 +149,7 @@ class Watch(Generic[T]):
 
     def _may_pass(self, error: BaseException) -> bool:
         logger.debug("The watch on %s broke: %s", self._path, error)
+        self.outage = Outage(self.outage.since if self.outage else time.monotonic(), error)
         return isinstance(error, Unreachable | ApiError | msgspec.DecodeError) and not isinstance(
             error, msgspec.ValidationError
         )
@@ -136,6 +164,7 @@ class Watch(Generic[T]):
             with self._api.stream(
                 self._path, timeout=_WATCH_SECONDS + 5, timeoutSeconds=_WATCH_SECONDS, **query
             ) as self._response:
+                self.outage = None
                 for line in self._response:
                     if self._stopped.is_set():
                         return
@@ -147,7 +176,8 @@ class Watch(Generic[T]):
 
     def _list(self) -> Iterator[T]:
         version = ""
-        for items, version in pages(self._api, self._path, self._into):  # noqa: B007
+        listed = pages(self._api, self._path, self._into, on_odd=lambda odd: self._on_odd(odd, False))
+        for items, version in listed:  # noqa: B007
             yield from items
         self._version = version
 
@@ -155,5 +185,9 @@ class Watch(Generic[T]):
         if event.type == "ERROR":
             raise ApiError(410, bytes(event.object), f"watching {self._path}")
         if event.type != "BOOKMARK":
-            self._on_change(decode(event.object, self._into), event.type == "DELETED")
+            item, deleted = decode_or_odd(event.object, self._into), event.type == "DELETED"
+            if isinstance(item, Odd):
+                self._on_odd(item, deleted)
+            else:
+                self._on_change(item, deleted)
         self._version = msgspec.json.decode(event.object, type=_Versioned).metadata.resource_version

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from kube_rebalancer.cluster.api import Api, ApiError, Json
+from kube_rebalancer.cluster.decoding import Odd
 from kube_rebalancer.cluster.listing import pages
 from kube_rebalancer.cluster.view import View
 from kube_rebalancer.model import kinds
@@ -21,18 +22,22 @@ def read_view(api: Api, wanted: Iterable[Kind[ApiObject]] = kinds.PLANNING_KINDS
     adding = threading.Lock()
 
     def read(kind: Kind[ApiObject]) -> None:
+        def set_aside(odd: Odd) -> None:
+            view.snapshot.unreadable.append(odd.of_kind(kind.name))
+
         try:
-            for items, version in pages(api, kind.path(), kind.type):
+            for items, version in pages(api, kind.path(), kind.type, on_odd=set_aside):
                 view.versions[kind.name] = version
                 with adding:
                     for item in items:
-                        view.snapshot.add(kind, item)
+                        view.snapshot.add_or_set_aside(kind, item)
         except ApiError as error:
             if not (kind.custom and _is_absent(api, kind, error)):
                 raise
 
     with ThreadPoolExecutor(_PARALLEL_LISTS) as pool:
         list(pool.map(read, sorted(wanted, key=lambda kind: kind is not kinds.POD)))
+    view.snapshot.unreadable.sort(key=lambda each: each.title)
     return view
 
 

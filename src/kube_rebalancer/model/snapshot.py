@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Any, TypeVar
 
 from kube_rebalancer.model.base import ApiObject, Labels, Part
+from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kinds import NAMESPACE, NODE, Kind
 from kube_rebalancer.model.pod import ApiPod, Interner, Pod
 from kube_rebalancer.model.workloads import ReplicaSet, TemplatedController
@@ -50,6 +51,14 @@ class Snapshot:
             item.spec.template.spec = self.interner.spec(item.spec.template.spec)
         item.metadata.namespace = (item.metadata.namespace or "default") if kind.namespaced else ""
         self._objects[kind.name][item.key] = item
+
+    def add_or_set_aside(self, kind: Kind[ApiObject], item: ApiObject) -> None:
+        """For what a cluster holds. In a file, the same fault is an error."""
+        node = item.spec.node_name if isinstance(item, ApiPod) else ""
+        try:
+            self.add(kind, item)
+        except InputError as error:
+            self.unreadable.append(Unreadable(kind.name, *item.key, str(error), node))
 
     def remove(self, kind: Kind[ApiObject], key: Key) -> None:
         self._objects[kind.name].pop(key, None)

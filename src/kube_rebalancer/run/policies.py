@@ -31,9 +31,10 @@ def _claim(stored: Json) -> Policy | None:
 
 def stop_if_withdrawn(api: Api, policy: Policy) -> Stop | None:
     """Reads a stored policy afresh: a switch that stops moves must work even while a watch is down."""
-    stored = api.find(kinds.POLICY.path(name=policy.name))
+    # A list, since that is the one permission on policies that `apply` has needed anyway.
+    stored = api.items(kinds.POLICY.path(), fieldSelector=f"metadata.name={policy.name}")
     try:
-        latest = parse_policy(stored) if stored else None
+        latest = parse_policy(stored[0]) if stored else None
     except InputError:
         latest = None
     if latest and latest.suspended:
