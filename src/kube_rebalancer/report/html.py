@@ -5,9 +5,10 @@ from datetime import datetime
 
 import jinja2
 
-from kube_rebalancer.planning.plan import Plan
+from kube_rebalancer.planning.plan import NodeChange, Plan
 from kube_rebalancer.planning.verdict import counted, staying_groups, verdict
-from kube_rebalancer.report.text import plain
+from kube_rebalancer.report import grouping, patches
+from kube_rebalancer.report.text import either, plain
 
 
 def to_html(plan: Plan, *, policy: str, taken_at: datetime) -> bytes:
@@ -17,27 +18,38 @@ def to_html(plan: Plan, *, policy: str, taken_at: datetime) -> bytes:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=lambda value: plain(value) if isinstance(value, str) else value,
+        finalize=_printable,
     )
     page = environment.get_template("plan.html.j2").render(
         plan=plan,
         policy=policy,
         taken_at=taken_at,
         verdict=verdict(plan),
+        pools=grouping.loads_by_pool(plan),
+        workloads=grouping.moves_by_workload(plan),
         groups=staying_groups(plan),
         leaving=Counter(move.source for move in plan.moves),
         arriving=Counter(move.to for move in plan.moves),
+        grouping=grouping,
+        patches=patches,
         counted=counted,
-        profile=_profile,
+        either=either,
+        fullest_first=_fullest_first,
+        histogram=_histogram,
     )
     return page.encode()
 
 
-def _profile(loads: list[float]) -> str:
-    """The outline of the nodes' loads from fullest to emptiest, as an SVG path in a box of 100 by 100."""
-    step = 100 / len(loads)
-    edges = (
-        f"V{100 - min(load, 100):g}H{(at + 1) * step:.2f}"
-        for at, load in enumerate(sorted(loads, reverse=True))
-    )
-    return f"M0 100{''.join(edges)}V100"
+def _printable(value: object) -> object:
+    """What a macro returns is markup, whose values have been through here already."""
+    return plain(value) if isinstance(value, str) and not hasattr(value, "__html__") else value
+
+
+def _fullest_first(nodes: list[NodeChange]) -> list[NodeChange]:
+    return sorted(nodes, key=lambda node: -max(node.before.values()))
+
+
+def _histogram(loads: list[float]) -> list[int]:
+    """How many nodes are in each tenth of the scale. The last takes those that are overfull too."""
+    counts = Counter(min(int(load // 10), 9) for load in loads)
+    return [counts[tenth] for tenth in range(10)]

@@ -1,11 +1,23 @@
-"""A plan, as a person reads it in a terminal."""
+"""A plan on about one screen, whatever the size of the cluster: the verdict, the reasons, the advice."""
 
-from kube_rebalancer.planning.plan import Move, NodeChange, Plan, State
-from kube_rebalancer.planning.verdict import counted, staying_groups, verdict
-from kube_rebalancer.report.text import Printer, either, styled
+from kube_rebalancer.model import kinds
+from kube_rebalancer.planning.plan import Plan, State
+from kube_rebalancer.planning.verdict import counted, promise, staying_groups, verdict
+from kube_rebalancer.report import plan_detail
+from kube_rebalancer.report.grouping import (
+    NO_CALL_TO_MOVE,
+    WorkloadMoves,
+    loads_by_pool,
+    moves_by_workload,
+    strategies_of,
+)
+from kube_rebalancer.report.patches import PATCH_COMMAND, STEERING_HINT, changes_policy, quoted_patch
+from kube_rebalancer.report.text import Cell, Printer, styled
 
-_NODES_SHOWN = 30
-_EXAMPLES_SHOWN = 3
+_POOLS_SHOWN = 3
+_WORKLOADS_SHOWN = 20
+_WORKLOADS_SHOWN_BESIDE_ADVICE = 8
+_WIDEST_LIST_OF_NODES = 20
 _STATE_STYLES = {
     State.WITHIN_TOLERANCE: "green",
     State.FIXABLE: "cyan",
@@ -15,55 +27,102 @@ _STATE_STYLES = {
 
 
 def show_plan(out: Printer, plan: Plan, *, detail: bool = False) -> None:
-    for pool in plan.pools:
-        gaps = ", ".join(f"{name} {points:g} -> {pool.after[name]:g}" for name, points in pool.before.items())
-        out.line(
-            styled(f"Pool {pool.name}", "bold"),
-            f" ({counted(pool.nodes, 'node')}); imbalance in points: {gaps}",
-        )
-        show_loads(out, [node for node in plan.nodes if node.pool == pool.name])
-    if plan.moves:
-        out.heading("Moves")
-        out.table(("POD", "FROM", "TO", "STRATEGY", "REASON", "CERTAINTY"), map(_move_row, plan.moves))
-    if plan.skipped:
-        out.heading("Pods that stay")
-        for group in staying_groups(plan):
-            out.line(styled(f"{group.reason} ({len(group.pods)})", "yellow"), f"  {group.remedy}")
-            examples = {each.message: each for each in reversed(group.pods)}.values()
-            for each in sorted(examples, key=lambda each: (each.namespace, each.pod))[:_EXAMPLES_SHOWN]:
-                out.line(f"  {each.namespace}/{each.pod}: {each.message}")
+    out.paragraph(styled(verdict(plan), f"bold {_STATE_STYLES[plan.state]}"))
+    if detail:
+        plan_detail.show_every_node(out, plan)
+        plan_detail.show_every_move(out, plan)
+        plan_detail.show_every_staying_pod(out, plan)
+    else:
+        _show_pools(out, plan)
+        _show_moves(out, plan)
+        _show_staying(out, plan)
     out.notes(plan.notes)
-    out.line()
-    out.line(styled(verdict(plan), f"bold {_STATE_STYLES[plan.state]}"))
+    show_advice(out, plan)
 
 
-def show_loads(out: Printer, nodes: list[NodeChange]) -> None:
-    """Of many nodes, the emptiest and the fullest."""
-    if hidden := max(len(nodes) - _NODES_SHOWN, 0):
-        ranked = sorted(nodes, key=lambda node: max(node.before.values()))
-        nodes = ranked[: _NODES_SHOWN // 2] + ranked[-_NODES_SHOWN // 2 :]
-    rows = (
-        (
-            "" if line else node.name,
-            resource,
-            out.bar(before, "yellow"),
-            out.bar(node.after[resource], "green"),
-        )
-        for node in nodes
-        for line, (resource, before) in enumerate(node.before.items())
-    )
-    out.table(("NODE", "RESOURCE", "BEFORE", "AFTER"), rows)
-    if hidden:
-        out.line(f"... and {counted(hidden, 'node')} between these; -o html shows all.")
+def show_advice(out: Printer, plan: Plan) -> None:
+    if not plan.advice:
+        return
+    patching = f": {PATCH_COMMAND} PATCH" if any(map(changes_policy, plan.advice)) else ""
+    out.heading("Advice", f", best first{patching}")
+    for number, advice in enumerate(plan.advice, 1):
+        out.paragraph(f"{number}. ", styled(promise(advice), "green"), indent=2, hanging=3)
+        out.paragraph(f"Risk: {advice.risk}", indent=5)
+        if advice.steering:
+            out.paragraph(STEERING_HINT, indent=5)
+        if changes_policy(advice):
+            for line in quoted_patch(advice, out.width - 5):
+                out.line(" " * 5, styled(line, "cyan"))
 
 
-def _move_row(move: Move) -> tuple[str, ...]:
-    destination = either(move.candidates or [move.to])
+def _show_pools(out: Printer, plan: Plan) -> None:
+    pools = loads_by_pool(plan)
+    if not pools:
+        return
+    rows: list[tuple[Cell, ...]] = []
+    for each in pools[:_POOLS_SHOWN]:
+        if len(pools) > 1:
+            rows.append((f"Pool {each.pool.name} ({counted(each.pool.nodes, 'node')}, {each.pool.state})",))
+        for resource in each.pool.before:
+            before, after = each.before(resource), each.after(resource)
+            bands = out.band(min(before), max(before), "yellow"), out.band(min(after), max(after), "green")
+            rows.append((f"  {resource}" if len(pools) > 1 else resource, *bands))
+    nodes = sum(pool.nodes for pool in plan.pools)
+    out.heading("Load", f" of {counted(nodes, 'node')}, from the emptiest to the fullest")
+    columns = 3 if plan.moves else 2
+    header = ("RESOURCE", "BEFORE", "AFTER") if plan.moves else ("RESOURCE", "NOW")
+    out.table(header, (row[:columns] for row in rows), indent=2)
+    if rest := pools[_POOLS_SHOWN:]:
+        uneven = sum(each.pool.state != State.WITHIN_TOLERANCE for each in rest)
+        out.paragraph(f"and {counted(len(rest), 'more pool')}, {uneven or 'none'} of them uneven", indent=2)
+
+
+def _show_moves(out: Printer, plan: Plan) -> None:
+    if not plan.moves:
+        return
+    groups = moves_by_workload(plan)
+    most = _WORKLOADS_SHOWN_BESIDE_ADVICE if plan.advice else _WORKLOADS_SHOWN
+    shown = groups if len(groups) <= most + 1 else groups[:most]
+    out.heading("Moves", f": {counted(plan.move_count, 'pod')}, {strategies_of(plan.moves)}")
+    header, rows = ("WORKLOAD", "PODS", "STRATEGY", "FROM", "TO"), list(map(_workload_row, shown))
+    # Two long names of nodes would fold every row, and say less than the name of the workload.
+    columns = len(header) if out.spare(header, rows, indent=2) >= 0 else header.index("FROM")
+    out.table(header[:columns], (row[:columns] for row in rows), indent=2)
+    if rest := [move for group in groups[len(shown) :] for _, move in group.steps]:
+        more = f"{counted(len(rest), 'pod')} of {counted(len(groups) - len(shown), 'more workload')}"
+        out.paragraph(f"and {more}, {strategies_of(rest)}; `plan --detail` lists all", indent=2)
+
+
+def _workload_row(group: WorkloadMoves) -> tuple[str, ...]:
+    moves = [move for _, move in group.steps]
+    kind = "" if group.kind == kinds.DEPLOYMENT.name else f" ({group.kind})"
     return (
-        f"{move.namespace}/{move.pod}",
-        move.source,
-        destination,
-        move.strategy,
-        move.reason,
-        move.certainty,
+        f"{group.namespace}/{group.name}{kind}",
+        str(len(moves)),
+        group.strategy,
+        _nodes({move.source for move in moves}),
+        _nodes({move.to for move in moves}),
     )
+
+
+def _nodes(names: set[str]) -> str:
+    listed = ", ".join(sorted(names))
+    return listed if len(names) == 1 or len(listed) <= _WIDEST_LIST_OF_NODES else counted(len(names), "node")
+
+
+def _show_staying(out: Printer, plan: Plan) -> None:
+    if not plan.skipped:
+        return
+    groups = staying_groups(plan)
+    out.heading("Staying", f": {counted(len(plan.skipped), 'pod')}; `plan --detail` names each")
+    rows: list[tuple[Cell, ...]] = []
+    for reason, remedy, pods in (each for each in groups if each.reason not in NO_CALL_TO_MOVE):
+        held = sum(any(each.reason != reason for each in pod.blockers) for pod in pods)
+        caveat = f" {held} {'has' if held == 1 else 'have'} other blockers too." if held else ""
+        rows.append((styled(reason, "yellow"), str(len(pods)), remedy + caveat))
+        if plan.state != State.WITHIN_TOLERANCE and not plan.moves:  # Then why is the whole question.
+            rows.append((styled(f"  {pods[0].namespace}/{pods[0].pod}: {pods[0].message}", "dim"),))
+    if rows:
+        out.table(("REASON", "PODS", "REMEDY"), rows, indent=2)
+    if idle := [f"{len(each.pods)} {each.reason}" for each in groups if each.reason in NO_CALL_TO_MOVE]:
+        out.paragraph(f"No call to move: {', '.join(idle)}", indent=2)

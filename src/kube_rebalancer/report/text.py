@@ -1,17 +1,17 @@
 """Terminal output in which text from a cluster stays text: no markup, no control characters."""
 
-import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import TextIO
 
-from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
+from kube_rebalancer.report import layout
+
 Cell = str | Text
 
-_BAR_WIDTH = 20
+BAR_WIDTH = 20
 _WIDTH_OF_A_PIPE = 80
 _WIDEST_PARAGRAPH = 100
 
@@ -34,41 +34,27 @@ def _joined(cells: Iterable[Cell]) -> Text:
     return Text.assemble(*(plain(cell) if isinstance(cell, str) else cell for cell in cells))
 
 
-def _wrapped(text: Text, first: int, rest: int) -> list[Text]:
-    """In lines of these widths. Unlike Rich's wrapping, it leaves a word that is too long whole."""
-    lines: list[Text] = []
-    words, start, end = text.plain, 0, 0
-    for word in re.finditer(r"[^ ]+", words):
-        if end > start and cell_len(words[start : word.end()]) > (rest if lines else first):
-            lines.append(text[start:end])
-            start = word.start()
-        end = word.end()
-    return [*lines, text[start:end]]
-
-
 class Printer:
     """Never splits or cuts a word, so that names can be copied and output can be searched."""
 
     def __init__(self, stream: TextIO | None = None) -> None:
         self._stream = stream or sys.stdout
         self._console = Console(file=self._stream, soft_wrap=True)
-        self.width = self._console.width if self._console.is_terminal else _WIDTH_OF_A_PIPE
+        self._is_terminal = self._console.is_terminal
+        self.width = self._console.width if self._is_terminal else _WIDTH_OF_A_PIPE
 
     def line(self, *cells: Cell) -> None:
-        if self._console.is_terminal:
-            self._console.print(_joined(cells))
-        else:
-            print("".join(plain(str(cell)) for cell in cells), file=self._stream, flush=True)
+        """One line, however long."""
+        self._print([_joined(cells)])
 
     def paragraph(self, *cells: Cell, indent: int = 0, hanging: int = 0) -> None:
         """As `line`, but wrapped between words. Lines after the first are indented by `hanging` more."""
-        room = min(self.width, _WIDEST_PARAGRAPH) - indent
-        for number, line in enumerate(_wrapped(_joined(cells), room, room - hanging)):
-            self.line(" " * (indent + hanging if number else indent), line)
+        width = min(self.width, _WIDEST_PARAGRAPH)
+        self._print(layout.paragraph(_joined(cells), width, indent, hanging))
 
-    def heading(self, text: str) -> None:
+    def heading(self, text: str, aside: str = "") -> None:
         self.line()
-        self.paragraph(styled(text, "bold"))
+        self.paragraph(styled(text, "bold"), aside, hanging=2)
 
     def notes(self, notes: Sequence[str]) -> None:
         if notes:
@@ -76,19 +62,38 @@ class Printer:
         for note in notes:
             self.paragraph(note, hanging=2)
 
-    def table(self, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-        """Rich's tables take seconds over a few thousand rows."""
-        lines = [[styled(title, "dim") for title in header], *rows]
-        lengths = [[cell_len(plain(str(cell))) for cell in line] for line in lines]
-        widths = [max(column) for column in zip(*lengths, strict=True)]
-        for line, used in zip(lines, lengths, strict=True):
-            last = max((column for column, length in enumerate(used) if length), default=0)
-            padded = [part for at in range(last) for part in (line[at], " " * (widths[at] - used[at] + 2))]
-            self.line(*padded, line[last])
+    def table(self, header: Sequence[str], rows: Iterable[Sequence[Cell]], *, indent: int = 0) -> None:
+        titles, *body = self._rows(header, rows)
+        self._print(layout.table(titles, body, self.width, indent))
 
-    def bar(self, percent: float, style: str = "cyan") -> Text:
-        filled = round(min(max(percent, 0), 100) / 100 * _BAR_WIDTH)
+    def spare(self, header: Sequence[str], rows: Iterable[Sequence[Cell]], *, indent: int = 0) -> int:
+        """The columns that this table would leave free; less than none if it has to be folded."""
+        return self.width - indent - layout.natural_width(self._rows(header, rows))
+
+    def bar(self, percent: float, style: str = "cyan", width: int = BAR_WIDTH) -> Text:
+        filled = round(min(max(percent, 0), 100) / 100 * width)
+        return self._blocks(0, filled, width, style).append(f"{' ' if width else ''}{percent:3.0f}%")
+
+    def band(self, low: float, high: float, style: str) -> Text:
+        """A range on the scale of a bar. However narrow, it shows."""
+        start = min(round(max(low, 0) / 100 * BAR_WIDTH), BAR_WIDTH - 1)
+        end = max(round(min(high, 100) / 100 * BAR_WIDTH), start + 1)
+        return self._blocks(start, end, BAR_WIDTH, style).append(f" {low:2.0f}-{high:.0f}%")
+
+    def _blocks(self, start: int, end: int, width: int, style: str) -> Text:
         full, empty = ("█", "░") if self._console.encoding.startswith("utf") else ("#", ".")
         return Text.assemble(
-            (full * filled, style), (empty * (_BAR_WIDTH - filled), "dim"), f" {percent:3.0f}%"
+            (empty * start, "dim"), (full * (end - start), style), (empty * (width - end), "dim")
         )
+
+    def _rows(self, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> list[list[Text]]:
+        titles = [styled(title, "dim") for title in header]
+        return [titles, *([_joined([cell]) for cell in row] for row in rows)]
+
+    def _print(self, lines: Iterable[Text]) -> None:
+        for line in lines:
+            if self._is_terminal:
+                self._console.print(line)
+            else:
+                print(plain(line.plain), file=self._stream)
+        self._stream.flush()

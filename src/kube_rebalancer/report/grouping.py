@@ -1,0 +1,72 @@
+"""The parts of a plan in the groups and the order in which people read them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.planning.plan import Blocker, Move, NodeChange, Plan, PoolChange, Skipped, State
+from kube_rebalancer.planning.reasons import Reason
+
+NO_CALL_TO_MOVE = (Reason.DAEMON_SET, Reason.MIRROR_POD, Reason.WITHIN_TOLERANCE)
+
+
+class WorkloadMoves(NamedTuple):
+    namespace: str
+    name: str
+    kind: str
+    strategy: Strategy
+    steps: list[tuple[int, Move]]
+    """Each move with its place in the plan, from 1."""
+
+
+class PoolLoads(NamedTuple):
+    pool: PoolChange
+    nodes: list[NodeChange]
+
+    def before(self, resource: str) -> list[float]:
+        return [node.before[resource] for node in self.nodes]
+
+    def after(self, resource: str) -> list[float]:
+        return [node.after[resource] for node in self.nodes]
+
+
+class AlikePods(NamedTuple):
+    blockers: tuple[Blocker, ...]
+    pods: list[Skipped]
+
+
+def moves_by_workload(plan: Plan) -> list[WorkloadMoves]:
+    """First those that will be a replica short, then those with the most moves."""
+    steps: dict[tuple[str, str, str, Strategy], list[tuple[int, Move]]] = defaultdict(list)
+    for number, move in enumerate(plan.moves, 1):
+        steps[move.namespace, move.workload.name, move.workload.kind, move.strategy].append((number, move))
+    groups = (WorkloadMoves(*key, steps[key]) for key in sorted(steps))
+    return sorted(groups, key=lambda each: (each.strategy != Strategy.EVICT, -len(each.steps)))
+
+
+def strategies_of(moves: Iterable[Move]) -> str:
+    counts = Counter(move.strategy for move in moves)
+    if len(counts) == 1:
+        return f"by {next(iter(counts))}"
+    return ", ".join(f"{count} by {strategy}" for strategy, count in counts.most_common())
+
+
+def loads_by_pool(plan: Plan) -> list[PoolLoads]:
+    """The least even first."""
+    nodes: dict[str, list[NodeChange]] = defaultdict(list)
+    for node in plan.nodes:
+        nodes[node.pool].append(node)
+    pools = sorted(
+        plan.pools, key=lambda each: (each.state == State.WITHIN_TOLERANCE, -each.imbalance.before)
+    )
+    return [PoolLoads(pool, nodes[pool.name]) for pool in pools]
+
+
+def alike(pods: Iterable[Skipped]) -> list[AlikePods]:
+    """Replicas stay for the same reasons, which need saying only once."""
+    groups: dict[object, AlikePods] = {}
+    for pod in pods:
+        key = tuple((each.reason, each.message, each.remedy) for each in pod.blockers)
+        groups.setdefault(key, AlikePods(pod.blockers, [])).pods.append(pod)
+    return list(groups.values())

@@ -1,0 +1,59 @@
+"""Every node, move and staying pod of a plan, for `--detail`."""
+
+from kube_rebalancer.planning.plan import NodeChange, Plan
+from kube_rebalancer.planning.verdict import counted, staying_groups
+from kube_rebalancer.report.blockers import show_blockers
+from kube_rebalancer.report.grouping import alike, loads_by_pool, strategies_of
+from kube_rebalancer.report.text import BAR_WIDTH, Cell, Printer, either
+
+_LOAD_HEADER = ("NODE", "RESOURCE", "BEFORE", "AFTER")
+_MOVE_HEADER = ("POD", "FROM", "TO", "STRATEGY", "REASON", "CERTAINTY")
+_NARROWEST_BAR = 10
+
+
+def show_every_node(out: Printer, plan: Plan) -> None:
+    for pool, nodes in loads_by_pool(plan):
+        gaps = ", ".join(f"{name} {points:g} to {pool.after[name]:g}" for name, points in pool.before.items())
+        out.heading(f"Pool {pool.name}", f" ({counted(pool.nodes, 'node')}); imbalance in points: {gaps}")
+        lacking = max(-out.spare(_LOAD_HEADER, _load_rows(out, nodes, BAR_WIDTH), indent=2), 0)
+        width = max(BAR_WIDTH - (lacking + 1) // 2, _NARROWEST_BAR)
+        out.table(_LOAD_HEADER, _load_rows(out, nodes, width), indent=2)
+
+
+def show_every_move(out: Printer, plan: Plan) -> None:
+    if plan.moves:
+        out.heading("Moves", f", in order: {counted(plan.move_count, 'pod')}, {strategies_of(plan.moves)}")
+        rows = (
+            (
+                f"{move.namespace}/{move.pod}",
+                move.source,
+                either(move.candidates or [move.to]),
+                move.strategy,
+                move.reason,
+                move.certainty,
+            )
+            for move in plan.moves
+        )
+        out.table(_MOVE_HEADER, rows, indent=2)
+
+
+def show_every_staying_pod(out: Printer, plan: Plan) -> None:
+    for group in staying_groups(plan):
+        out.heading(f"Staying: {group.reason}", f" ({counted(len(group.pods), 'pod')})")
+        for blockers, pods in alike(group.pods):
+            for each in pods:
+                out.paragraph(f"{each.namespace}/{each.pod} on {each.node}", indent=2, hanging=2)
+            show_blockers(out, blockers, indent=4)
+
+
+def _load_rows(out: Printer, nodes: list[NodeChange], bar_width: int) -> list[tuple[Cell, ...]]:
+    return [
+        (
+            "" if line else node.name,
+            resource,
+            out.bar(before, "yellow", bar_width),
+            out.bar(node.after[resource], "green", bar_width),
+        )
+        for node in nodes
+        for line, (resource, before) in enumerate(node.before.items())
+    ]
