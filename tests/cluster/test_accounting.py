@@ -161,7 +161,7 @@ def test_a6_pods_without_requests_are_counted_and_named(cluster):
         node("a"), node("b"), deployment("free", None, on={"a": 4, "b": 3}), pod("sized", "1m", on="a")
     )
     for command in ("nodes", "plan"):
-        report = cluster.cli(command).stdout
+        report = " ".join(cluster.cli(command).stdout.split())
         assert "7 of 8 pods request no CPU or memory" in report
         assert "every figure is of requests" in report
 

@@ -1,6 +1,7 @@
 """The demo, and the sandbox's promise to leave nothing behind."""
 
 import os
+import re
 import signal
 import subprocess
 from contextlib import suppress
@@ -21,7 +22,7 @@ def processes_using(folder):
     return [command for command in commands if bytes(folder) in command]
 
 
-def test_the_demo_shows_the_drain_the_imbalance_the_moves_and_the_result(shared_cluster, tmp_path):
+def test_the_demo_shows_the_drain_the_imbalance_the_moves_and_the_result_and_ends_with_advice(shared_cluster, tmp_path):
     shared_cluster.stop()
     shown = cli("demo", env={"TMPDIR": str(tmp_path)}).stdout
     landmarks = [
@@ -30,8 +31,12 @@ def test_the_demo_shows_the_drain_the_imbalance_the_moves_and_the_result(shared_
         "by Surge: Moved",
         "The result",
         "Completed",
+        "What is left",
     ]
     assert sorted(landmarks, key=shown.index) == landmarks
+    assert not re.search(r"shop/(db|media)-\S+.* by (Surge|Evict)", shown)
+    ending = shown.partition("What is left")[2]
+    assert """'{"spec":{"allow":["StatefulSets"]}}'""" in ending.partition("Advice")[2]
     assert processes_using(tmp_path) == list(tmp_path.iterdir()) == []
 
 

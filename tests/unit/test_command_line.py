@@ -49,7 +49,7 @@ def test_the_documents_have_the_published_shape():
         ("control-plane", None),
         ("worker", "default"),
     ]
-    assert explanation["requests"] == {"cpu": 1000, "memory": 4 * 2**30}
+    assert explanation["requests"] == {"cpu": 1500, "memory": 6 * 2**30}
     assert explanation["nodes"][0] == {
         "name": "control-plane",
         "fits": False,

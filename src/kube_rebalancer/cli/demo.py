@@ -2,23 +2,24 @@
 
 import msgspec
 
-from kube_rebalancer.cli.example import RETURNED, shop_objects
+from kube_rebalancer.cli.example_shop import RETURNED, shop_objects
 from kube_rebalancer.cluster.api import MERGE_PATCH, Json
 from kube_rebalancer.cluster.reader import read_view
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.planning.plan import Plan
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.verdict import verdict
 from kube_rebalancer.report import runs
-from kube_rebalancer.report.plan_screen import show_plan
+from kube_rebalancer.report.plan_screen import show_advice, show_plan
 from kube_rebalancer.report.text import Printer
 from kube_rebalancer.run.result import RunResult
 from kube_rebalancer.sandbox.admin import Admin
 from kube_rebalancer.sandbox.control_plane import Sandbox
 
-_POLICY = {
+_POLICY: Json = {
     "apiVersion": names.API_VERSION,
     "kind": kinds.POLICY.name,
     "metadata": {"name": "demo", "annotations": {names.DRY_RUN: "true"}},
@@ -31,18 +32,19 @@ _POLICY_PATH = kinds.POLICY.path(name="demo")
 def run_demo() -> None:
     out = Printer()
     out.heading("1. Starting a real Kubernetes control plane on loopback, and a small shop in it")
+    out.paragraph("It has six services with emptyDir volumes, a database, and two disruption budgets.")
     with Sandbox() as sandbox:
         admin = Admin(sandbox)
         admin.create(shop_objects())
         admin.install_operator()
         admin.await_settled()
-        _show_loads(out, admin)
+        _show_loads(out, _plan_now(admin))
 
         out.heading(f"2. Draining {RETURNED}, then returning it. Kubernetes leaves it empty")
         admin.drain([RETURNED])
         admin.await_settled()
         admin.uncordon([RETURNED])
-        _show_loads(out, admin)
+        _show_loads(out, _plan_now(admin))
 
         out.heading("3. Starting the operator with a policy in dry-run. Its preview, from status.plan:")
         admin.start_operator()
@@ -59,10 +61,15 @@ def run_demo() -> None:
 
         out.heading("5. The result")
         admin.await_settled()
-        _show_loads(out, admin)
+        left = _plan_now(admin)
+        _show_loads(out, left)
         runs.show_run(out, result)
         if not result.succeeded:
             raise RebalancerError(f"the run did not succeed: {result.message}")
+
+        out.heading("6. What is left, and what would help")
+        out.paragraph(verdict(left))
+        show_advice(out, left)
 
 
 def _await_status(admin: Admin, field: str) -> Json:
@@ -75,9 +82,12 @@ def _await_status(admin: Admin, field: str) -> Json:
     return dict(status()[field])
 
 
-def _show_loads(out: Printer, admin: Admin) -> None:
+def _plan_now(admin: Admin) -> Plan:
     view = read_view(admin.api)
-    plan = make_plan(view.snapshot, PolicySpec(), Situation(now=view.taken_at))
+    return make_plan(view.snapshot, parse_policy(_POLICY).spec, Situation(now=view.taken_at))
+
+
+def _show_loads(out: Printer, plan: Plan) -> None:
     rows = ((node.name, out.bar(node.before["cpu"]), out.bar(node.before["memory"])) for node in plan.nodes)
     out.table(("NODE", "CPU REQUESTED", "MEMORY REQUESTED"), rows)
     out.line(f"Imbalance: {plan.imbalance.before:g} points")

@@ -2,7 +2,8 @@
 
 from kube_rebalancer.model import kinds
 from kube_rebalancer.planning.plan import Plan, State
-from kube_rebalancer.planning.verdict import counted, promise, staying_groups, verdict
+from kube_rebalancer.planning.reasons import REMEDIES, Reason
+from kube_rebalancer.planning.verdict import StayingGroup, counted, promise, staying_groups, verdict
 from kube_rebalancer.report import plan_detail
 from kube_rebalancer.report.grouping import (
     NO_CALL_TO_MOVE,
@@ -116,13 +117,19 @@ def _show_staying(out: Printer, plan: Plan) -> None:
     groups = staying_groups(plan)
     out.heading("Staying", f": {counted(len(plan.skipped), 'pod')}; `plan --detail` names each")
     rows: list[tuple[Cell, ...]] = []
-    for reason, remedy, pods in (each for each in groups if each.reason not in NO_CALL_TO_MOVE):
-        held = sum(any(each.reason != reason for each in pod.blockers) for pod in pods)
-        caveat = f" {held} {'has' if held == 1 else 'have'} other blockers too." if held else ""
-        rows.append((styled(reason, "yellow"), str(len(pods)), remedy + caveat))
+    for group in (each for each in groups if each.reason not in NO_CALL_TO_MOVE):
+        rows.append((styled(group.reason, "yellow"), str(len(group.pods)), _remedy(group)))
         if plan.state != State.WITHIN_TOLERANCE and not plan.moves:  # Then why is the whole question.
-            rows.append((styled(f"  {pods[0].namespace}/{pods[0].pod}: {pods[0].message}", "dim"),))
+            example = group.pods[0]
+            rows.append((styled(f"  {example.namespace}/{example.pod}: {example.message}", "dim"),))
     if rows:
         out.table(("REASON", "PODS", "REMEDY"), rows, indent=2)
     if idle := [f"{len(each.pods)} {each.reason}" for each in groups if each.reason in NO_CALL_TO_MOVE]:
         out.paragraph(f"No call to move: {', '.join(idle)}", indent=2)
+
+
+def _remedy(group: StayingGroup) -> str:
+    # The remedy for one volume answers a message that is not shown here.
+    remedy = REMEDIES[group.reason] if group.reason == Reason.LOCAL_STORAGE else group.remedy
+    held = sum(any(each.reason != group.reason for each in pod.blockers) for pod in group.pods)
+    return f"{remedy} {held} {'has' if held == 1 else 'have'} other blockers too." if held else remedy
