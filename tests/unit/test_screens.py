@@ -22,6 +22,7 @@ from kube_rebalancer.report.plan_screen import show_advice, show_plan
 from kube_rebalancer.report.text import Printer, plain
 from tests.support.builders import container, deployment, node, piled, pod, policy, taint
 from tests.support.commands import cli, cli_json, run
+from tests.support.manual import blocks
 from tests.support.offline import NOW, as_list, expand, snapshot_of
 
 LONG_NODE = "ip-10-120-130-{}.ap-southeast-2.compute.internal"
@@ -226,6 +227,10 @@ def test_the_example_moves_pods_with_scratch_and_keeps_those_with_data():
     held = {each["pod"].split("-")[0]: each["reason"] for each in plan["skipped"] if each.get("blockers")}
     assert held.items() >= {"db": "StatefulSet", "media": "LocalStorage"}.items()
     assert plan["advice"][0]["patch"] == {"spec": {"allow": ["StatefulSets"]}}
+
+
+def test_the_readme_shows_what_the_example_prints():
+    assert cli("plan", "--example").stdout in blocks("text")
 
 
 class Page(HTMLParser):
