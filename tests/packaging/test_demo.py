@@ -22,7 +22,7 @@ def processes_using(folder):
     return [command for command in commands if bytes(folder) in command]
 
 
-def test_the_demo_shows_the_drain_the_imbalance_the_moves_and_the_result_and_ends_with_advice(shared_cluster, tmp_path):
+def test_the_demo_shows_the_drain_the_moves_and_the_result_and_ends_with_advice(shared_cluster, tmp_path):
     shared_cluster.stop()
     shown = cli("demo", env={"TMPDIR": str(tmp_path)}).stdout
     landmarks = [

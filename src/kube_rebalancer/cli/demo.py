@@ -32,7 +32,7 @@ _POLICY_PATH = kinds.POLICY.path(name="demo")
 def run_demo() -> None:
     out = Printer()
     out.heading("1. Starting a real Kubernetes control plane on loopback, and a small shop in it")
-    out.paragraph("It has six services with emptyDir volumes, a database, and two disruption budgets.")
+    out.paragraph("It has six services with emptyDir volumes, a database, and disruption budgets.")
     with Sandbox() as sandbox:
         admin = Admin(sandbox)
         admin.create(shop_objects())
@@ -46,12 +46,12 @@ def run_demo() -> None:
         admin.uncordon([RETURNED])
         _show_loads(out, _plan_now(admin))
 
-        out.heading("3. Starting the operator with a policy in dry-run. Its preview, from status.plan:")
+        out.heading("3. Starting the operator with a policy in dry-run. Its status.plan says:")
         admin.start_operator()
         admin.create([_POLICY])
         show_plan(out, msgspec.convert(_await_status(admin, "plan"), Plan))
 
-        out.heading("4. Removing the dry-run annotation. Each replacement serves before the old pod goes")
+        out.heading("4. Ending the dry-run. Each replacement serves before the old pod goes")
         admin.api.write(
             "PATCH", _POLICY_PATH, {"metadata": {"annotations": {names.DRY_RUN: None}}}, MERGE_PATCH
         )
