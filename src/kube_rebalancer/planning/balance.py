@@ -1,6 +1,6 @@
 """Load, imbalance, and how much a move lowers the sum of requested² / allocatable."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -52,6 +52,17 @@ class Loads:
         high, low = -np.sort(-self.load.take(pool.nodes, 1)), np.sort(self._low.take(pool.nodes, 1))
         return float(np.maximum(high - low - self.tolerance, 0).sum())
 
+    def least_overhangs(self, pool: Pool, sources: Ints, leaving: Floats, arriving: Floats) -> Floats:
+        """For each pod, the overhang if it went wherever suits best. Sizes come by resource and pod."""
+        inverse, count = self.inverse.take(pool.nodes, 1)[:, None, None], len(pool.nodes)
+        # By resource, pod, destination and node. The last destination is outside the pool.
+        change = arriving[:, :, None, None] * np.eye(count + 1, count)
+        change -= (leaving[:, :, None] * (sources[:, None] == pool.nodes))[:, :, None]
+        load = self.load.take(pool.nodes, 1)[:, None, None] + change * inverse
+        high, low = np.sort(load)[..., ::-1], np.sort(np.where(inverse > 0, load, np.inf))
+        least: Floats = np.maximum(high - low - self.tolerance, 0).sum((0, 3)).min(1)
+        return least
+
     def extremes(self, pool: Pool) -> list[int]:
         """The nodes at either end of each gap that is too wide, the widest gap first."""
         gaps = self.gaps(pool)
@@ -94,6 +105,10 @@ class Loads:
             self._sizes[shape] = tuple(float(shape.requests.get(each, 0)) for each in self.resources)
         return self._sizes[shape]
 
+    def size_matrix(self, shapes: Iterable[Shape]) -> Floats:
+        """By resource and pod."""
+        return np.array([self.sizes(shape) for shape in shapes]).T
+
     def bulk(self, shape: Shape, node: int) -> float:
         """The share of the node that a pod takes, summed over resources."""
         return float(self.inverse[:, node] @ self.sizes(shape))
@@ -123,27 +138,37 @@ class Loads:
         appeal: Floats = self._appeal(leaving, arriving, source, at)[0]
         return appeal
 
-    def best_appeals(self, shapes: list[Shape], source: int, at: Ints, *, gainful: bool) -> Floats:
-        """For each pod, its appeal on the best of these nodes; with `gainful`, -inf if it gains on none."""
+    def best_appeals(self, shapes: list[Shape], source: int, at: Ints) -> Floats:
+        """For each pod, its appeal on the best of these nodes; -inf if it gains on none."""
         sizes = np.array([self.sizes(shape) for shape in shapes])
         appeals = self._appeal(sizes.T[:, :, None], sizes.T[:, :, None], source, at)
-        if gainful:
-            here = slice(source, source + 1)
-            gap = self.load[:, here] - self.load.take(at, 1)
-            step = self.inverse[:, here] + self.inverse.take(at, 1)
-            gains = sizes @ (2 * gap * self.weight[:, here]) - sizes**2 @ (step * self.weight[:, here])
-            appeals[gains <= EPSILON] = -np.inf
+        here = slice(source, source + 1)
+        gap = self.load[:, here] - self.load.take(at, 1)
+        step = self.inverse[:, here] + self.inverse.take(at, 1)
+        gains = sizes @ (2 * gap * self.weight[:, here]) - sizes**2 @ (step * self.weight[:, here])
+        appeals[gains <= EPSILON] = -np.inf
         # Rounded, so that equal pods rank by name and not by the order of a sum.
         best: Floats = appeals.max(1).round(12)
         return best
 
-    def _appeal(self, leaving: Floats, arriving: Floats, source: int, at: Ints) -> Floats:
-        """Sizes come by resource and pod; the result is by pod and destination."""
-        pool = self._pools.of(source)
+    def best_appeals_in(self, pool: Pool, sizes: Floats, sources: Ints, at: Ints) -> Floats:
+        """The same for pods on any of the pool's nodes, gainful or not. Sizes come by resource and pod."""
+        deviation = self.load - self._mean(pool)
+        here, there = deviation.take(sources, 1), deviation.take(at, 1)[:, None]
+        relief = strain(here) - strain(here - sizes * self.inverse.take(sources, 1))
+        burden = strain(there + sizes[:, :, None] * self.inverse.take(at, 1)[:, None]) - strain(there)
+        best: Floats = (relief - burden.min(1)).round(12)
+        return best
+
+    def _mean(self, pool: Pool) -> Floats:
         if pool.name not in self._means:
             self._means[pool.name] = self.load.take(pool.nodes, 1).sum(1, keepdims=True) / len(pool.nodes)
+        return self._means[pool.name]
+
+    def _appeal(self, leaving: Floats, arriving: Floats, source: int, at: Ints) -> Floats:
+        """Sizes come by resource and pod; the result is by pod and destination."""
         nodes = np.concatenate((at, (source,)))
-        deviation = (self.load.take(nodes, 1) - self._means[pool.name])[:, None, :]
+        deviation = (self.load.take(nodes, 1) - self._mean(self._pools.of(source)))[:, None, :]
         inverse = self.inverse.take(nodes, 1)[:, None, :]
         change = arriving * inverse
         change[:, :, -1:] = -leaving * inverse[:, :, -1:]

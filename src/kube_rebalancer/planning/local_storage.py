@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.podspec import Volume
@@ -50,10 +51,14 @@ def _is_protected(subject: Subject, volume: Volume) -> bool:
     return not any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
+# Each trial of another policy asks again.
+_content_of = lru_cache(maxsize=1024)(content_of)
+
+
 def _lost(subject: Subject, name: str) -> Refusal | None:
     workload = subject.workload
     several = workload.kind == kinds.DEPLOYMENT.name and workload.object.spec.replicas > 1
-    content, path = content_of(name, subject.pod.spec, interchangeable=several)
+    content, path = _content_of(name, subject.pod.spec, interchangeable=several)
     volume = f"emptyDir {name} at {path}" if path else f"emptyDir {name}"
     listing = f"list {name} in protect.disposableVolumes, or in the workload's disposable-volumes annotation."
     # A StatefulSet keeps its state somewhere.

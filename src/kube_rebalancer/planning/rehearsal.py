@@ -52,7 +52,9 @@ def rehearse(
     if not (worth_another and (excess := plain.excess)) or plain.at_limit:
         return plain
     plain.search.take_back()
-    farsighted = attempt(new_search(look_ahead=True), plain.work)
+    search = new_search(look_ahead=True)
+    search.share_assessments_of(plain.search)
+    farsighted = attempt(search, plain.work)
     if not farsighted.at_limit and (not farsighted.excess or farsighted.excess < excess - _LEAST_NARROWING):
         return farsighted
     farsighted.search.take_back()

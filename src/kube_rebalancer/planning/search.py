@@ -72,6 +72,10 @@ class Search:
         self.looks_ahead = look_ahead
         self._lookahead = Lookahead(ledger, self.pools, self.judge, self._movable_on)
 
+    def share_assessments_of(self, other: "Search") -> None:
+        """For a search with the same ledger, policy and situation."""
+        self.candidates = other.candidates
+
     @property
     def could_look_ahead(self) -> bool:
         return self._thorough and any(map(self._lookahead.applies_to, self.pools.pools))
@@ -252,12 +256,10 @@ class Search:
         """A pod that would gain nothing on the emptiest nodes may still gain on a larger one."""
         loads, pool = self.judge.loads, self.pools.of(source)
         sample = loads.emptiest(pool)
-        bounds = loads.best_appeals(shapes, source, sample, gainful=True)
+        bounds = loads.best_appeals(shapes, source, sample)
         hopeless = np.flatnonzero(bounds == -math.inf)
         if len(hopeless) and len(everywhere := np.flatnonzero(pool.family)) > len(set(sample.tolist())):
-            bounds[hopeless] = loads.best_appeals(
-                [shapes[at] for at in hopeless], source, everywhere, gainful=True
-            )
+            bounds[hopeless] = loads.best_appeals([shapes[at] for at in hopeless], source, everywhere)
         return list(bounds.tolist())
 
 
