@@ -1,0 +1,139 @@
+"""Which changes of policy could help a plan, in the order of a quick estimate."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import combinations
+from typing import NamedTuple
+
+import numpy as np
+
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import Allow
+from kube_rebalancer.planning.changes import Change
+from kube_rebalancer.planning.pools import is_consolidated
+from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal
+from kube_rebalancer.planning.rehearsal import Rehearsal
+from kube_rebalancer.planning.search import Search
+from kube_rebalancer.scheduler.arrays import Floats
+
+Staying = list[tuple[Pod, Refusal]]
+
+_CHANGES_COMBINED = 4
+# Each further decision must promise a point or two.
+_PRICE_OF_A_DECISION = 0.02
+# So little is more often due to where replacements land than to which pods are pinned.
+_NEAR_MISS = 0.03
+_VOLUMES = (Lever.DOUBTFUL_VOLUME, Lever.DATA_VOLUME)
+_STEERING = Lift(Lever.STEERING)
+_LIFTS_BY_REASON = {
+    Reason.WOULD_RETURN: (_STEERING,),
+    Reason.WOULD_LEAVE_POOL: (_STEERING,),
+    Reason.UNCERTAIN_LANDING: (_STEERING,),
+    Reason.NO_GAIN: (_STEERING,),
+    Reason.WOULD_BREAK_PREFERENCE: (_STEERING,),
+    Reason.WOULD_BREAK_RULE: (_STEERING,),
+    Reason.WOULD_CROWD_REPLICAS: (_STEERING, Lift(Lever.SPREAD)),
+    Reason.MOVE_LIMIT: (Lift(Lever.MOVE_LIMIT),),
+}
+
+
+class Prospects(NamedTuple):
+    changes: list[Change]
+    """Each change that would free some pod, and pairs of the best. Each comes after its parts."""
+    broadest: Change | None
+    """The likeliest to help, for when there is time for only one more. It loses no data."""
+
+
+def find_prospects(base: Rehearsal, staying: Staying) -> Prospects:
+    search = base.search
+    freed, above = _load_freed(search, staying), _load_above_mean(search)
+
+    def promise(change: Change) -> tuple[bool, float, int, str]:
+        movable = sum((each for lifts, each in freed.items() if lifts <= change.lifts), np.zeros_like(above))
+        left = float((np.maximum(above - movable, 0) ** 2).sum()) ** 0.5
+        cost = round(left + _PRICE_OF_A_DECISION * change.size, 9)
+        return change.loses_data, cost, len(change.lifts), change.summary(search.spec)
+
+    useful = _merging_volumes([lifts for lifts, load in freed.items() if (load * above).any()])
+    single = sorted((each for each in useful if each.fits(search.spec)), key=promise)
+    pairs = (Change(one.lifts | other.lifts) for one, other in combinations(single[:_CHANGES_COMBINED], 2))
+    ranked = sorted({*single, *pairs}, key=promise)
+    steering = [each for each in single if each.lifts == {_STEERING}]
+    if base.excess < _NEAR_MISS:
+        ranked = [*steering, *ranked]
+    changes = [
+        part
+        for change in ranked
+        for part in (*(each for each in single if each.lifts < change.lifts), change)
+    ]
+    if Allow.CONSOLIDATED_NODES not in search.spec.allow and any(
+        is_consolidated(search.ledger.table.nodes[node]) for node in search.pools.excluded
+    ):
+        changes.insert(min(len(changes), 1), Change(frozenset({Lift(Lever.ALLOW, Allow.CONSOLIDATED_NODES)})))
+    harmless = [each for each in single if not (each.loses_data or each.steering)]
+    broadest = Change(frozenset(lift for each in (*steering, *harmless[:2]) for lift in each.lifts))
+    return Prospects(
+        [each for each in dict.fromkeys(changes) if each.fits(search.spec)],
+        broadest if broadest.lifts and broadest.fits(search.spec) else None,
+    )
+
+
+def _load_freed(search: Search, staying: Staying) -> dict[frozenset[Lift], Floats]:
+    """For each set of lifts, the load of the pods that need just those, by resource and node."""
+    ledger, loads = search.ledger, search.judge.loads
+    pods: dict[frozenset[Lift], list[Pod]] = defaultdict(list)
+    for pod, lifts in _ways_to_free(staying):
+        if not (search.judge.steering and _STEERING in lifts):
+            pods[lifts].append(pod)
+    freed = {}
+    for lifts, group in pods.items():
+        nodes, sizes = (
+            [ledger.table.index[pod.node] for pod in group],
+            loads.size_matrix(map(ledger.shape, group)),
+        )
+        freed[lifts] = loads.inverse * [np.bincount(nodes, row, ledger.table.size) for row in sizes]
+    return freed
+
+
+def _load_above_mean(search: Search) -> Floats:
+    """Only that has to go, and more so the higher it stands."""
+    loads = search.judge.loads
+    above = np.zeros_like(loads.load)
+    for pool in search.pools.pools:
+        load = loads.load[:, pool.nodes]
+        uneven = (loads.gaps(pool) > loads.tolerance)[:, None]
+        above[:, pool.nodes] = np.maximum(load - load.mean(1, keepdims=True), 0) * uneven
+    return above
+
+
+def _ways_to_free(staying: Staying) -> Iterator[tuple[Pod, frozenset[Lift]]]:
+    """A pod with several blockers is freed only by lifting them all."""
+    # The policy lists volumes by name, so a name that holds data anywhere is one that holds data.
+    precious = {
+        each.lift.value
+        for _, why in staying
+        for each in why.blockers
+        if each.lift and each.lift.lever == Lever.DATA_VOLUME
+    }
+    for pod, why in staying:
+        lifts = [each.lift for each in why.blockers if each.lift]
+        if len(lifts) == len(why.blockers):
+            yield (
+                pod,
+                frozenset(
+                    Lift(Lever.DATA_VOLUME, each.value)
+                    if each.lever in _VOLUMES and each.value in precious
+                    else each
+                    for each in lifts
+                ),
+            )
+        elif not why.others:
+            yield from ((pod, frozenset({each})) for each in _LIFTS_BY_REASON.get(why.reason, ()))
+
+
+def _merging_volumes(wanted: list[frozenset[Lift]]) -> list[Change]:
+    """Changes that differ only in which volumes they list are one change, which lists them all."""
+    merged: dict[frozenset[Lift], set[Lift]] = defaultdict(set)
+    for lifts in wanted:
+        merged[frozenset(Lift(each.lever) if each.lever in _VOLUMES else each for each in lifts)] |= lifts
+    return [Change(frozenset(lifts)) for lifts in merged.values()]
