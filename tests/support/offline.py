@@ -8,7 +8,7 @@ from kube_rebalancer.cluster.saved import load_saved
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
-from tests.support.builders import policy, resource
+from tests.support.builders import merged, policy, resource
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -20,29 +20,46 @@ def _controlled_by(kind, name):
 
 
 def expand(objects):
-    """Adds what the controllers would: each Deployment's status, its ReplicaSet, and its Ready pods."""
-    expanded = []
+    """Adds what the controllers would: each workload's status, a Deployment's ReplicaSet, and Ready pods."""
+    objects, expanded = list(objects), []
     for item in objects:
-        if item["kind"] != "Deployment":
+        if item["kind"] == "DaemonSet":
+            nodes = [each["metadata"]["name"] for each in objects if each["kind"] == "Node"]
+            expanded += [item, *_pods(item, "DaemonSet", nodes)]
+        elif "on" in item:
+            expanded += _running(item)
+        else:
             expanded.append(item)
-            continue
-        name, namespace, spec = item["metadata"]["name"], item["metadata"]["namespace"], item["spec"]
-        status = dict.fromkeys(("replicas", "updatedReplicas", "availableReplicas"), spec["replicas"])
-        expanded.append({**{key: value for key, value in item.items() if key != "on"}, "status": status})
-        owned = {"ownerReferences": _controlled_by("Deployment", name)}
-        expanded.append(
-            resource("apps/v1", "ReplicaSet", name, namespace, metadata=owned, spec=spec, status=status)
-        )
-        metadata = {**spec["template"]["metadata"], "ownerReferences": _controlled_by("ReplicaSet", name)}
-        running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-        for number, node in enumerate(Counter(item["on"]).elements()):
-            placed = {**spec["template"]["spec"], "nodeName": node}
-            expanded.append(
-                resource(
-                    "v1", "Pod", f"{name}-{number}", namespace, metadata=metadata, spec=placed, status=running
-                )
-            )
     return expanded
+
+
+def _running(workload):
+    name, namespace, spec = workload["metadata"]["name"], workload["metadata"]["namespace"], workload["spec"]
+    status = dict.fromkeys(("replicas", "updatedReplicas", "availableReplicas"), spec["replicas"])
+    yield {**{key: value for key, value in workload.items() if key != "on"}, "status": status}
+    owner = workload["kind"]
+    if owner == "Deployment":
+        owner, owned = "ReplicaSet", {"ownerReferences": _controlled_by("Deployment", name)}
+        yield resource("apps/v1", owner, name, namespace, metadata=owned, spec=spec, status=status)
+    yield from _pods(workload, owner, Counter(workload["on"]).elements())
+
+
+def _pods(workload, owner, nodes):
+    name, namespace, spec = workload["metadata"]["name"], workload["metadata"]["namespace"], workload["spec"]
+    metadata = {**spec["template"]["metadata"], "ownerReferences": _controlled_by(owner, name)}
+    running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+    for number, node in enumerate(nodes):
+        pod, placed = f"{name}-{number}", {**spec["template"]["spec"], "nodeName": node}
+        for claim in (each["metadata"]["name"] for each in spec.get("volumeClaimTemplates", [])):
+            claimed = {"name": claim, "persistentVolumeClaim": {"claimName": f"{claim}-{pod}"}}
+            placed["volumes"] = [*placed.get("volumes", []), claimed]
+        yield resource("v1", "Pod", pod, namespace, metadata=metadata, spec=placed, status=running)
+
+
+def changed(objects, kind, name, **fields):
+    """A copy of the list, with these fields merged into one object."""
+    (found,) = (each for each in objects if (each["kind"], each["metadata"]["name"]) == (kind, name))
+    return [merged(each, fields) if each is found else each for each in objects]
 
 
 def as_list(objects):
@@ -53,6 +70,7 @@ def snapshot_of(objects):
     return load_saved([("objects", as_list(objects))]).view.snapshot
 
 
-def plan_of(objects, steering=False, **spec):
-    situation = Situation(now=NOW, steering=steering)
-    return make_plan(snapshot_of(objects), parse_policy(policy(**spec)).spec, situation).to_builtins()
+def plan_of(objects, steering=False, *, situation=None, advise=True, **spec):
+    """`situation` holds further fields of a Situation."""
+    at = Situation(now=NOW, steering=steering, **(situation or {}))
+    return make_plan(snapshot_of(objects), parse_policy(policy(**spec)).spec, at, advise=advise).to_builtins()
