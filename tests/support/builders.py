@@ -163,3 +163,17 @@ BIN_PACKING = {
 
 def singles(count, cpu="400m", memory="800Mi", prefix="one", **fields):
     return [deployment(f"{prefix}{number}", cpu, memory, on={"a": 1}, **fields) for number in range(count)]
+
+
+def mounting(cpu="500m", **paths):
+    """The fields of a pod spec with an emptyDir of each name, mounted at its path."""
+    mounts = [{"name": name, "mountPath": path} for name, path in paths.items()]
+    return {
+        "containers": [container(cpu, volumeMounts=mounts)],
+        "volumes": [{"name": name, "emptyDir": {}} for name in paths],
+    }
+
+
+def annotated(**annotations):
+    """Metadata with annotations of ours."""
+    return {"annotations": {OURS + key.replace("_", "-"): value for key, value in annotations.items()}}

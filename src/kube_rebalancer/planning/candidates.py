@@ -22,6 +22,7 @@ from kube_rebalancer.scheduler.replacement import Admission
 from kube_rebalancer.scheduler.shape import Shape
 
 _AUTO = (Strategy.SURGE, Strategy.EVICT)
+_BY_BUDGETS = (Reason.DISRUPTION_BUDGET, Reason.MULTIPLE_BUDGETS)
 _OTHER_NAMESPACE = Refusal(Reason.NOT_SELECTED, "--namespace leaves it out", remedy="Add its namespace.")
 
 
@@ -126,15 +127,23 @@ class Candidates:
         )
 
     def _no_way(self, subject: Subject, replacement: Pod, refusals: list[Refusal]) -> Refusal:
-        """Why no strategy serves, with the change of policy that would make one serve."""
+        """Why no strategy serves, with every change that it would take to make one serve."""
         first, last = refusals[0], refusals[-1]
-        if first.reason == Reason.DISRUPTION_BUDGET or first.message == last.message:
+        if first.reason in _BY_BUDGETS or first.message == last.message:
             refusal = first
         else:
             refusal = last._replace(message=f"{last.message}, and {first.message}")
-        if not all(self.strategies.refusal(each, subject, replacement) for each in _AUTO):
-            return refusal._replace(remedy="Use the strategy Auto.", lift=Lift(Lever.STRATEGY))
-        if refusal.reason != Reason.LAST_REPLICA or self._spec.strategy == Strategy.SCALE_CYCLE:
+        strategy = subject.spec.strategy
+        if strategy != Strategy.AUTO:
+            by_auto = [self.strategies.refusal(each, subject, replacement) for each in _AUTO]
+            lasting = [each for each in by_auto if each and not each.temporary]
+            switch = refusal._replace(remedy="Use the strategy Auto.", lift=Lift(Lever.STRATEGY))
+            if len(lasting) < len(_AUTO):
+                return switch
+            if strategy != Strategy.EVICT and refusal.reason not in _BY_BUDGETS:
+                automatic = subject._replace(spec=replace(subject.spec, strategy=Strategy.AUTO))
+                return switch.along_with(self._no_way(automatic, replacement, lasting))
+        if refusal.reason != Reason.LAST_REPLICA:
             return refusal
         lenient = subject._replace(spec=replace(subject.spec, allow=(*subject.spec.allow, Allow.DOWNTIME)))
         behind = self.strategies.refusal(Strategy.EVICT, lenient, replacement)
