@@ -6,7 +6,7 @@ from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.advice import find_advice
 from kube_rebalancer.planning.balance import Loads
 from kube_rebalancer.planning.judge import Proposal
-from kube_rebalancer.planning.notes import plan_notes
+from kube_rebalancer.planning.notes import cluster_notes, pools_not_selected
 from kube_rebalancer.planning.plan import (
     Imbalance,
     NodeChange,
@@ -32,7 +32,8 @@ _ADVICE_CUT_SHORT = "Not every change of policy was tried for advice, to keep pl
 
 def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, advise: bool = True) -> Plan:
     ledger = Ledger(snapshot)
-    start = Loads(ledger, Pools(ledger, spec, situation.older_policies), spec.balance)
+    grouping = Pools(ledger, spec, situation.older_policies)
+    start, notes = Loads(ledger, grouping, spec.balance), cluster_notes(ledger, grouping, spec)
     rehearsal = rehearse(ledger, spec, situation)
     search, moves, at_limit, _ = rehearsal
     loads, pools, table = search.judge.loads, search.pools.pools, ledger.table
@@ -42,7 +43,7 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
 
     imbalance, load, gaps = start.imbalance(), start.load, [start.gaps(pool) for pool in pools]
     staying = _staying(search, at_limit=at_limit)
-    notes = plan_notes(search, staying)
+    notes += pools_not_selected(search, staying)
     waits = any(refusal.temporary for _, refusal in staying)
     later = search.pools_with_moves(later=waits) if waits or at_limit else set()
     fixable = later | _pools_touched(search, moves)
