@@ -34,7 +34,9 @@ class Crowding:
     def crowded_nodes(self, shape: Shape) -> set[int]:
         """The nodes from which a replica of this workload could leave to lower the excess."""
         pooled = {
-            self._family_of[node]: node for node in self._replicas(shape) if node not in self._pools.excluded
+            self._family_of[node]: node
+            for node in sorted(self._replicas(shape))
+            if node not in self._pools.excluded
         }
         layouts = (self._layout(shape, node) for node in pooled.values())
         return {node for layout in layouts for node in layout.by_node if self._relief(layout, node)}

@@ -41,9 +41,8 @@ class Pools:
         table = ledger.table
         self.excluded: dict[int, str] = {}
         """Why a node is in no pool, as words that follow "the node is"."""
-        unknown_load = {
-            each.node: f"running {each.title}, which cannot be read" for each in ledger.snapshot.unreadable
-        }
+        unreadable = sorted(ledger.snapshot.unreadable, key=lambda each: each.title)
+        unknown_load = {each.node: f"running {each.title}, which cannot be read" for each in unreadable}
         members: dict[str, list[int]] = {}
         platforms: set[Platform] = set()
         for position, node in enumerate(table.nodes):

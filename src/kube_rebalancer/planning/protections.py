@@ -107,10 +107,16 @@ def _unpredictable(subject: Subject) -> Iterator[Refusal]:
 
 
 def _under_unreadable_rule(subject: Subject) -> Iterator[Refusal]:
-    for each in subject.ledger.snapshot.unreadable:
-        if each.namespace == subject.pod.namespace and each.kind in _GOVERNING_KINDS:
-            message = f"{each.title} may apply to it, and cannot be read"
-            yield Refusal(Reason.UNPREDICTABLE, message, remedy="Mend that object.")
+    namespace = subject.pod.namespace
+    titles = (
+        each.title
+        for each in subject.ledger.snapshot.unreadable
+        if (each.namespace == namespace and each.kind in _GOVERNING_KINDS)
+        or (each.kind, each.name) == (kinds.NAMESPACE.name, namespace)  # It may have opted out.
+    )
+    for title in sorted(titles):
+        message = f"{title} may apply to it, and cannot be read"
+        yield Refusal(Reason.UNPREDICTABLE, message, remedy="Mend that object.")
 
 
 def beyond_model(ledger: Ledger, pod: Pod) -> str | None:
