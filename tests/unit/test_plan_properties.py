@@ -3,42 +3,20 @@
 import copy
 import random
 from collections import Counter
+from functools import partial
 
 import pytest
 
 from kube_rebalancer.model.quantity import amounts
 from kube_rebalancer.scheduler.requests import pod_requests
-from tests.support.builders import REQUIRED, deployment, resource
-from tests.support.offline import expand, plan_of, snapshot_of
-from tests.support.random_rules import NAMESPACES, Dice
+from tests.support import offline
+from tests.support.builders import REQUIRED
+from tests.support.offline import snapshot_of
+from tests.support.random_clusters import random_case
+from tests.support.random_rules import NAMESPACES
 
 SEEDS = range(120)
-
-
-def random_case(seed):
-    dice = Dice(random.Random(seed))
-    nodes = [dice.node(f"n{number}") for number in range(dice.rng.randint(3, 9))]
-    objects = [
-        resource("v1", "Namespace", name, metadata={"labels": labels}) for name, labels in NAMESPACES.items()
-    ]
-    for number in range(dice.rng.randint(3, 12)):
-        on = Counter(dice.pick(dice.node_names[: len(nodes) // 2 + 1]) for _ in range(dice.rng.randint(1, 4)))
-        namespace = dice.pick(["default", "default", "red"])
-        workload = deployment(f"w{number}", on=on, namespace=namespace, **dice.pod_spec(rules=0.2))
-        workload["spec"]["template"]["metadata"]["labels"] = {**dice.labels(), "name": f"w{number}"}
-        workload["spec"]["selector"] = {"matchLabels": {"name": f"w{number}"}}
-        objects.append(workload)
-    settings = {
-        "steering": dice.chance(0.4),
-        "strategy": dice.pick(["Auto", "Auto", "Surge", "Evict"]),
-        "balance": {
-            "spreadReplicas": dice.chance(0.7),
-            "repairRules": dice.chance(0.7),
-            "tolerancePoints": dice.pick([3, 10]),
-        },
-        "allow": ["Downtime", "Devices"],
-    }
-    return expand([*nodes, *objects]), settings
+plan_of = partial(offline.plan_of, advise=False)  # Advice has properties of its own, in test_advice.py.
 
 
 def of_kind(objects, kind):

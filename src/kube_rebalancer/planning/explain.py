@@ -146,7 +146,11 @@ class Explainer:
         candidate = search.candidates.assess(pod)
         if isinstance(candidate, Refusal):
             return candidate
-        result = candidate.waiting or search.judge.propose(candidate, Goal.BALANCE)
+        if candidate.waiting:
+            return candidate.waiting
+        result = search.judge.propose(candidate, Goal.REPAIR)
+        if isinstance(result, Refusal):
+            result = search.judge.propose(candidate, Goal.BALANCE)
         near_enough = search.judge.loads.excess()[candidate.source] <= search.judge.loads.tolerance
         idle = isinstance(result, Refusal) and result.reason in (Reason.NO_GAIN, Reason.WOULD_RETURN)
         return IN_TOLERANCE if near_enough and idle else result
