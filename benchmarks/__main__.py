@@ -6,9 +6,9 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks import chart, contest, growth, scale
+from benchmarks import advice, chart, contest, files, growth, real_charts, scale, scratch
 
-PARTS = ("contest", "scale", "growth")
+PARTS = ("contest", "platform", "advice", "scratch", "files", "scale", "growth")
 OUT = Path(__file__).parent / "out"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -16,17 +16,27 @@ parser.add_argument("--only", choices=PARTS, action="append", help="run just thi
 parser.add_argument("--descheduler", type=Path, help="the path of a descheduler binary to measure against")
 parser.add_argument("--seeds", type=int, default=7, help="clusters of each shape in the contest")
 parser.add_argument("--first-seed", type=int, default=0, help="seed 0 is the scenario's own file")
+parser.add_argument("--drains", type=int, default=5, help="fresh drains of the platform")
 arguments = parser.parse_args()
 binary = arguments.descheduler and arguments.descheduler.resolve()
 if binary and not binary.is_file():
     parser.error(f"{binary} is not a file")
 
+seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
+measures = {
+    "contest": lambda: contest.measure(seeds, binary),
+    "platform": lambda: real_charts.measure(arguments.drains, binary, OUT / "platform-layouts.jsonl"),
+    "advice": advice.measure,
+    "scratch": scratch.measure,
+    "files": files.measure,
+    "scale": lambda: scale.measure(binary),
+    "growth": growth.measure,
+}
+
 OUT.mkdir(exist_ok=True)
 for part in arguments.only or PARTS:
+    figures = measures[part]()
     if part == "contest":
-        figures = contest.measure(range(arguments.first_seed, arguments.first_seed + arguments.seeds), binary)
         (OUT / "benchmarks.svg").write_text(chart.draw(figures))
-    else:
-        figures = scale.measure(binary) if part == "scale" else growth.measure()
     (OUT / f"{part}.json").write_text(json.dumps(figures, indent=2))
     print(yaml.safe_dump({part: figures}, sort_keys=False, default_flow_style=None), flush=True)

@@ -3,7 +3,7 @@
 import statistics
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
@@ -26,7 +26,7 @@ Contender = Callable[[Cluster], Callable[[], None]]
 """Gets ready, and returns what is to be timed."""
 
 
-def _operator(cluster: Cluster, *, steered: bool = False, **spec: Json) -> Callable[[], None]:
+def operator(cluster: Cluster, *, steered: bool = False, **spec: Json) -> Callable[[], None]:
     cluster.operate(*(enable_steering(cluster, cluster.sandbox.folder / "tls") if steered else ()))
     cluster.wait(lambda: cluster.metric("leader") == 1, "the operator")
 
@@ -49,10 +49,11 @@ def _scale_script(cluster: Cluster) -> Callable[[], None]:
     return act
 
 
-def _descheduler(binary: Path, cluster: Cluster) -> Callable[[], None]:
+def descheduler_passes(binary: Path, cluster: Cluster, *, local_storage: bool = False) -> Callable[[], None]:
     def act() -> None:
         for _ in range(_DESCHEDULER_PASSES):
-            run(*descheduler.one_pass(binary, cluster.sandbox), cwd=cluster.sandbox.folder)
+            command = descheduler.one_pass(binary, cluster.sandbox, local_storage=local_storage)
+            run(*command, cwd=cluster.sandbox.folder)
             cluster.await_settled()
 
     return act
@@ -60,10 +61,10 @@ def _descheduler(binary: Path, cluster: Cluster) -> Callable[[], None]:
 
 def measure(seeds: range, descheduler_binary: Path | None) -> Json:
     contenders: dict[str, Contender] = {
-        "default": _operator,
-        "steered": partial(_operator, steered=True),
-        "balance only": partial(_operator, balance={"spreadReplicas": False, "repairRules": False}),
-        **({"descheduler": partial(_descheduler, descheduler_binary)} if descheduler_binary else {}),
+        "default": operator,
+        "steered": partial(operator, steered=True),
+        "balance only": partial(operator, balance={"spreadReplicas": False, "repairRules": False}),
+        **({"descheduler": partial(descheduler_passes, descheduler_binary)} if descheduler_binary else {}),
         "scale script": _scale_script,
     }
     rounds: dict[str, dict[str, list[Json]]] = {name: defaultdict(list) for name in SCENARIOS}
@@ -76,11 +77,11 @@ def measure(seeds: range, descheduler_binary: Path | None) -> Json:
                 for title, contender in contenders.items():
                     if not cluster.pods():
                         cluster.arrange(*start)
-                    rounds[name][title].append(_judge(cluster, contender))
+                    rounds[name][title].append(judge(cluster, contender))
                     print(f"{name}, seed {seed}, {title}: {rounds[name][title][-1]}", flush=True)
                     cluster.wipe()
     return {
-        name: {title: _summary(each) for title, each in results.items()} for name, results in rounds.items()
+        name: {title: summary(each) for title, each in results.items()} for name, results in rounds.items()
     }
 
 
@@ -95,7 +96,7 @@ def _after_the_drain(cluster: Cluster, scenario: Json) -> list[Json]:
     ]
 
 
-def _judge(cluster: Cluster, contender: Contender) -> Json:
+def judge(cluster: Cluster, contender: Contender, *, holding_data: Collection[str] = ()) -> Json:
     act = contender(cluster)
     cluster.kubelet.start_delay = _POD_START_SECONDS
     with Witness(cluster.sandbox) as witness:
@@ -103,6 +104,7 @@ def _judge(cluster: Cluster, contender: Contender) -> Json:
         act()
         cluster.await_settled()
         seconds = time.monotonic() - started
+    lost = {"data lost": sum(app in holding_data for app, _ in witness.removed)} if holding_data else {}
     return {
         "before": round(before, 1),
         "left": round(witness.imbalance(), 1),
@@ -110,11 +112,12 @@ def _judge(cluster: Cluster, contender: Contender) -> Json:
         "wasted": witness.wasted,
         "dipped": len(witness.dipped),
         "emptied": len(witness.emptied),
+        **lost,
         "seconds": round(seconds, 1),
     }
 
 
-def _summary(rounds: list[Json]) -> Json:
+def summary(rounds: list[Json]) -> Json:
     columns = {key: [each[key] for each in rounds] for key in rounds[0]}
     spans = {
         key: {"median": statistics.median(values), "least": min(values), "most": max(values)}

@@ -3,28 +3,32 @@
 import json
 from pathlib import Path
 
+from kube_rebalancer.cluster.api import Json
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from kube_rebalancer.sandbox.processes import LOOPBACK, free_ports
 
 _FIVE_POINTS = {"cpu": 5, "memory": 5}
 _UTILISATION = {"useDeviationThresholds": True, "thresholds": _FIVE_POINTS, "targetThresholds": _FIVE_POINTS}
-_PROFILE = {
-    "name": "fair",
-    "pluginConfig": [
-        {"name": "DefaultEvictor", "args": {"nodeFit": True}},
-        {"name": "RemoveDuplicates"},
-        {"name": "LowNodeUtilization", "args": _UTILISATION},
-    ],
-    "plugins": {"balance": {"enabled": ["RemoveDuplicates", "LowNodeUtilization"]}},
-}
 
 
-def one_pass(binary: Path, sandbox: Sandbox) -> list[str]:
-    policy = sandbox.folder / "descheduler.json"
+def _profile(*, local_storage: bool) -> Json:
+    lifted = {"podProtections": {"defaultDisabled": ["PodsWithLocalStorage"]}} if local_storage else {}
+    return {
+        "name": "fair",
+        "pluginConfig": [
+            {"name": "DefaultEvictor", "args": {"nodeFit": True, **lifted}},
+            {"name": "RemoveDuplicates"},
+            {"name": "LowNodeUtilization", "args": _UTILISATION},
+        ],
+        "plugins": {"balance": {"enabled": ["RemoveDuplicates", "LowNodeUtilization"]}},
+    }
+
+
+def one_pass(binary: Path, sandbox: Sandbox, *, local_storage: bool = False) -> list[str]:
+    """With `local_storage` it evicts pods that have some, as its Helm chart lets it."""
+    policy, profiles = sandbox.folder / "descheduler.json", [_profile(local_storage=local_storage)]
     policy.write_text(
-        json.dumps(
-            {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "profiles": [_PROFILE]}
-        )
+        json.dumps({"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "profiles": profiles})
     )
     return [
         str(binary),
