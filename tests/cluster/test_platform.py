@@ -1,0 +1,30 @@
+"""The main job on a cluster that runs real charts.
+
+A drain's layout is random, and on some the pinned pods alone are more than 15 points apart. So the
+layouts here are recorded, and the benchmark drains afresh.
+"""
+
+import statistics
+
+from tests.support.builders import policy
+from tests.support.drained_platform import DATA_VOLUMES, recorded_layouts, restore
+from tests.support.witness import Witness
+
+
+def test_the_default_policy_balances_the_platform_with_no_dip_and_no_data_lost(cluster):
+    left = []
+    for layout in recorded_layouts():
+        cluster.wipe()
+        cluster.operate()
+        restore(cluster, layout)
+        with Witness(cluster.sandbox) as witness:
+            assert witness.imbalance() > 70
+            cluster.add(policy())
+            cluster.await_run()
+            cluster.await_settled()
+        assert witness.dipped == []
+        assert {app for app, _ in witness.removed}.isdisjoint(DATA_VOLUMES)
+        assert cluster.traces() == []
+        left.append(witness.imbalance())
+    assert len(left) == 5
+    assert statistics.median(left) <= 15, left
