@@ -27,6 +27,9 @@ spec:
     - {name: Moved, type: integer, jsonPath: .status.lastRun.counts.moved}
     - {name: Last Run, type: date, jsonPath: .status.lastRun.endTime}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    - {name: After, type: number, jsonPath: .status.plan.imbalance.after}
+    - {name: Advice, type: string, jsonPath: '.status.plan.advice[0].summary'}
+    - {name: Verdict, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Balanced")].message'}
     schema:
       openAPIV3Schema:
         description: Says which nodes to keep in balance, when, and what may be moved to do it.
@@ -121,7 +124,7 @@ spec:
                     items: {type: string, enum: [NodeReturned, NodeAdded]}
                     default: [NodeReturned, NodeAdded]
                   settle:
-                    description: How long no selected node must have been under maintenance.
+                    description: How long no node of a pool must have been under maintenance.
                     type: string
                     maxLength: 72
                     pattern: &duration '^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$'
@@ -129,7 +132,7 @@ spec:
                     - {rule: "duration(self) <= duration('8760h')", message: must be at most 8760h}
                     default: 5m
                   maxWait:
-                    description: The longest that maintenance can delay a run that is due.
+                    description: The longest that maintenance can delay a run that is due. An older cordon is not maintenance.
                     type: string
                     maxLength: 72
                     pattern: *duration
@@ -256,6 +259,10 @@ spec:
                 description: The worst pool's fullest minus emptiest node, in points, at the last plan.
                 type: number
               dueSince: {type: string, format: date-time}
+              restUntil:
+                description: After a run that stopped at a limit, when the next may start.
+                type: string
+                format: date-time
               lastHandledRun:
                 description: The last value of the run annotation that was acted on.
                 type: string
@@ -382,6 +389,8 @@ metadata:
     app.kubernetes.io/component: operator
 spec:
   clusterIP: None
+  # A replica that has lost access is not ready, and its metrics say why.
+  publishNotReadyAddresses: true
   selector:
     app.kubernetes.io/name: kube-rebalancer
     app.kubernetes.io/component: operator
@@ -453,6 +462,8 @@ spec:
         livenessProbe:
           httpGet: {path: /healthz, port: metrics}
           timeoutSeconds: 5
+          # Ten minutes. A restart cures no outage or missing permission, and cuts short the undoing of moves.
+          failureThreshold: 60
         readinessProbe:
           httpGet: {path: /readyz, port: metrics}
           timeoutSeconds: 5

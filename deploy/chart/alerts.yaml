@@ -83,4 +83,4 @@ groups:
     for: 6h
     labels: {severity: info}
     annotations:
-      summary: Pool {{ $labels.pool }} is far out of balance, and no move would help; see status.plan.skipped.
+      summary: Pool {{ $labels.pool }} is far out of balance, and no move would help; see status.plan.advice and skipped.

@@ -148,15 +148,23 @@ def test_a_leader_that_cannot_renew_stops_writing_before_another_takes_over(clus
         cluster.operate(server=proxy.url)
         cluster.add(policy())
         cluster.await_surge("app0")
-        proxy.before = lambda request: 500 if "/leases" in request.path else None
-        written = len(proxy.requests)
+        leader, writes = cluster.lease_holder(), set()
+
+        def refuse_renewals(request):
+            if "/leases" in request.path:
+                return 500
+            if request.method != "GET":
+                writes.add((request.path.partition("?")[0], cluster.lease_holder()))
+            return None
+
+        proxy.before = refuse_renewals
         # It outwaits the Lease, then undoes the Surge. The old leader sees that, and would like to react.
         cluster.cli("recover")
         cluster.kubelet.release()
         cluster.assert_whole({"app0": 2})
-        assert [
-            each for each in proxy.requests[written:] if each.method != "GET" and "/leases" not in each.path
-        ] == []
+        # It writes only its status, to say so, and only while the Lease is still its own.
+        assert writes == {(f"{kinds.POLICY.path(name='test')}/status", leader)}
+        assert "could not be renewed" in cluster.await_condition("Ready", "NoAccess")["message"]
         proxy.before = lambda request: None
         cluster.run_now()
         cluster.assert_whole({"app0": 2})

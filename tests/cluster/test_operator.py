@@ -7,6 +7,7 @@ import pytest
 
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.metrics import Metrics
 from kube_rebalancer.operator.status import Status
 from kube_rebalancer.operator.supervision import Supervision
@@ -168,7 +169,7 @@ def test_a_closed_window_stops_a_run_unless_it_was_requested(cluster):
     def stop(requested):
         status = Status(cluster.api, stored)
         return Supervision(
-            cluster.api, parse_policy(stored), status, Metrics(), requested=requested
+            cluster.api, parse_policy(stored), status, Metrics(), Health(lambda: None), requested=requested
         ).should_stop()
 
     assert stop(requested=False).ending == "WindowClosed"

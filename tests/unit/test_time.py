@@ -7,8 +7,8 @@ import pytest
 from kube_rebalancer.model.cooldowns import after_move, worth_keeping
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.model.window import Window
-from kube_rebalancer.operator.node_log import Calm
-from kube_rebalancer.operator.schedule import Schedule
+from kube_rebalancer.operator.node_log import Calm, Maintenance
+from kube_rebalancer.operator.schedule import Schedule, Start
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)
@@ -40,35 +40,38 @@ def test_a_window_that_starts_in_the_skipped_hour_opens_when_that_ends():
     assert (minutes[0], len(minutes)) == (datetime.fromisoformat("2026-03-29T01:00Z"), 60)
 
 
+def calm(since=START, cordoned=None):
+    return {"default": Calm((Maintenance("a is cordoned", cordoned),) if cordoned else (), since)}
+
+
 @pytest.mark.parametrize(
-    ("minute", "maintenance", "calm_from", "reason"),
+    ("minute", "cordoned", "calm_from", "reason"),
     [
-        (4, [], 0, "Settling"),
-        (5, [], 0, None),
-        (119, ["a is cordoned"], 0, "Maintenance"),
-        (120, ["a is cordoned"], 0, None),
-        (119, [], 118, "Settling"),
-        (120, [], 118, None),
+        (4, None, 0, "Settling"),
+        (5, None, 0, None),
+        (119, START + 60 * MINUTE, 0, "Maintenance"),
+        (120, START + 60 * MINUTE, 0, None),
+        (119, None, 118, "Settling"),
+        (120, None, 118, None),
     ],
 )
-def test_a_run_waits_for_calm_but_no_longer_than_max_wait(minute, maintenance, calm_from, reason):
+def test_a_run_waits_for_calm_but_no_longer_than_max_wait(minute, cordoned, calm_from, reason):
     schedule = Schedule(START)
-    schedule.make_due("NodeReturned", START)
-    schedule.make_due("NodeReturned", START + 3 * MINUTE)
-    waiting = schedule.waiting(
-        parse_policy({}).spec.trigger, Calm(maintenance, START + calm_from * MINUTE), START + minute * MINUTE
+    schedule.make_due("NodeReturned", START, pool="default")
+    schedule.make_due("NodeReturned", START + 3 * MINUTE, pool="default")
+    decision = schedule.decide(
+        parse_policy({}).spec.trigger, calm(START + calm_from * MINUTE, cordoned), START + minute * MINUTE
     )
-    assert (waiting and waiting.reason) == reason
+    assert decision.reason == reason if reason else decision == Start("NodeReturned")
 
 
 def test_max_wait_does_not_open_a_window():
     trigger = parse_policy(
         {"spec": {"trigger": {"windows": [{"start": "22:00", "end": "23:00"}]}}}
     ).spec.trigger
-    assert (
-        Schedule(START, START).waiting(trigger, Calm([], START), START + 600 * MINUTE).reason
-        == "OutsideWindow"
-    )
+    schedule = Schedule(START)
+    schedule.make_due("PolicyChanged", START)
+    assert schedule.decide(trigger, calm(), START + 600 * MINUTE).reason == "OutsideWindow"
 
 
 def test_retries_back_off_until_something_new_happens():
@@ -77,8 +80,32 @@ def test_retries_back_off_until_something_new_happens():
         schedule.stay_due(START)
         delays.append((schedule.retry_at - START).total_seconds())
     assert delays == [10, 20, 40, 80, 160, 320, 640, 900, 900]
-    schedule.make_due("NodeAdded", START)
-    assert schedule.retry_at is None
+    trigger, later = parse_policy({}).spec.trigger, START + 6 * MINUTE
+    assert schedule.decide(trigger, calm(), later).reason == "Retrying"
+    schedule.make_due("NodeAdded", START, pool="default")
+    assert schedule.decide(trigger, calm(), later) == Start("NodeAdded")
+    schedule.stay_due(later)
+    assert (schedule.retry_at - later).total_seconds() == 10
+
+
+@pytest.mark.parametrize("event", ["NodeAdded", "NodeReturned"])
+def test_the_rest_after_a_limit_and_its_doubling_survive_a_nodes_event(event):
+    trigger, schedule = parse_policy({}).spec.trigger, Schedule(START)
+    schedule.stay_due(START, rest=30 * MINUTE)
+    schedule.make_due(event, START + MINUTE, pool="default")
+    assert "resting until" in schedule.decide(trigger, calm(), START + 29 * MINUTE).message
+    assert schedule.decide(trigger, calm(), START + 30 * MINUTE) == Start(event)
+    schedule.stay_due(START + 30 * MINUTE, rest=30 * MINUTE)
+    assert schedule.rest_until == START + 90 * MINUTE
+
+
+def test_a_change_of_policy_ends_the_rest_and_an_error_does_not():
+    trigger, schedule = parse_policy({}).spec.trigger, Schedule(START)
+    schedule.stay_due(START, rest=30 * MINUTE)
+    schedule.stay_due(START + MINUTE)
+    assert schedule.decide(trigger, calm(), START + 20 * MINUTE).reason == "Retrying"
+    schedule.make_due("PolicyChanged", START + 20 * MINUTE)
+    assert schedule.decide(trigger, calm(), START + 20 * MINUTE) == Start("PolicyChanged")
 
 
 def test_a_cooldown_doubles_on_each_failure_up_to_a_day_and_a_success_resets_it():

@@ -26,6 +26,9 @@ spec:
     - {name: Moved, type: integer, jsonPath: .status.lastRun.counts.moved}
     - {name: Last Run, type: date, jsonPath: .status.lastRun.endTime}
     - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
+    - {name: After, type: number, jsonPath: .status.plan.imbalance.after}
+    - {name: Advice, type: string, jsonPath: '.status.plan.advice[0].summary'}
+    - {name: Verdict, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Balanced")].message'}
     schema:
       openAPIV3Schema:
         description: Says which nodes to keep in balance, when, and what may be moved to do it.
@@ -120,7 +123,7 @@ spec:
                     items: {type: string, enum: [NodeReturned, NodeAdded]}
                     default: [NodeReturned, NodeAdded]
                   settle:
-                    description: How long no selected node must have been under maintenance.
+                    description: How long no node of a pool must have been under maintenance.
                     type: string
                     maxLength: 72
                     pattern: &duration '^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$'
@@ -128,7 +131,7 @@ spec:
                     - {rule: "duration(self) <= duration('8760h')", message: must be at most 8760h}
                     default: 5m
                   maxWait:
-                    description: The longest that maintenance can delay a run that is due.
+                    description: The longest that maintenance can delay a run that is due. An older cordon is not maintenance.
                     type: string
                     maxLength: 72
                     pattern: *duration
@@ -255,6 +258,10 @@ spec:
                 description: The worst pool's fullest minus emptiest node, in points, at the last plan.
                 type: number
               dueSince: {type: string, format: date-time}
+              restUntil:
+                description: After a run that stopped at a limit, when the next may start.
+                type: string
+                format: date-time
               lastHandledRun:
                 description: The last value of the run annotation that was acted on.
                 type: string

@@ -51,6 +51,8 @@ spec:
         livenessProbe:
           httpGet: {path: /healthz, port: metrics}
           timeoutSeconds: 5
+          # Ten minutes. A restart cures no outage or missing permission, and cuts short the undoing of moves.
+          failureThreshold: 60
         readinessProbe:
           httpGet: {path: /readyz, port: metrics}
           timeoutSeconds: 5

@@ -13,6 +13,8 @@ metadata:
   labels: {{- include "kube-rebalancer.selector" . | nindent 4 }}
 spec:
   clusterIP: None
+  # A replica that has lost access is not ready, and its metrics say why.
+  publishNotReadyAddresses: true
   selector: {{- include "kube-rebalancer.selector" . | nindent 4 }}
   ports:
   - {name: metrics, port: 8080, targetPort: metrics}

@@ -19,6 +19,8 @@ DURATION = 15
 # Writes stop here. With their own timeout they have ended before anyone may take over.
 _TRUSTED_FOR = 9
 _RENEW_EVERY = 2
+# Early enough that the trouble can still be written down.
+_OVERDUE_AFTER = 6
 _PATH = kinds.LEASE.path(names.STATE_NAMESPACE, names.LEASE_NAME)
 _TITLE = f"the Lease {names.STATE_NAMESPACE}/{names.LEASE_NAME}"
 
@@ -39,7 +41,8 @@ class Lease:
         """The only way to write anything else to the cluster."""
         self._api = api.impatient(timeout=3)
         self._holding = False
-        self._trusted_until = 0.0
+        self._renewed = 0.0
+        self._last_error = ""
         self._seen: tuple[Json | None, float] = (None, 0.0)
         self._writing = threading.Lock()
         self._released = threading.Event()
@@ -48,12 +51,24 @@ class Lease:
     def held(self) -> bool:
         return self._holding
 
+    @property
+    def trusted(self) -> bool:
+        """Whether it is certain that nobody else holds it."""
+        return self._holding and time.monotonic() - self._renewed <= _TRUSTED_FOR
+
+    @property
+    def failure(self) -> str | None:
+        """Why renewals are overdue, if they are."""
+        if self._holding and time.monotonic() - self._renewed > _OVERDUE_AFTER:
+            return f"{_TITLE} could not be renewed: {self._last_error or 'no answer'}"
+        return None
+
     def check(self) -> None:
         if not self._holding:
             raise LeaseLost(f"{_TITLE} was lost to {self.holder or 'another process'}")
-        if time.monotonic() > self._trusted_until:
+        if not self.trusted:
             # Not final: if a renewal succeeds after all, nobody else has acted in between.
-            raise Unreachable(f"{_TITLE} could not be renewed")
+            raise Unreachable(self.failure or f"{_TITLE} could not be renewed")
 
     def try_acquire(self) -> bool:
         if not self._claim():
@@ -101,7 +116,9 @@ class Lease:
             try:
                 self._claim(renewing=True)
             except RebalancerError as error:
-                logger.warning("Could not renew %s: %s", _TITLE, error)
+                if str(error) != self._last_error:
+                    logger.warning("Could not renew %s: %s", _TITLE, error)
+                self._last_error = str(error)
 
     def _claim(self, *, renewing: bool = False) -> bool:
         with self._writing:
@@ -120,7 +137,8 @@ class Lease:
                 if error.status == 409:
                     return False
                 raise
-            self.holder, self._holding, self._trusted_until = self.identity, True, started + _TRUSTED_FOR
+            self._renewed, self._last_error = started, ""
+            self.holder, self._holding = self.identity, True
             return True
 
     def _is_free(self, spec: Json) -> bool:

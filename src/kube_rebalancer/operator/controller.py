@@ -1,11 +1,12 @@
 """The one loop that acts: it takes the Lease, recovers, and tends each policy in turn."""
 
 import logging
+import math
 import threading
 import time
 from contextlib import suppress
 
-from kube_rebalancer.cluster.api import Api, Json
+from kube_rebalancer.cluster.api import Api, Json, has_status, is_transient
 from kube_rebalancer.cluster.lease import Lease, LeaseLost
 from kube_rebalancer.cluster.listing import pages
 from kube_rebalancer.model import kinds
@@ -22,6 +23,7 @@ _RESYNC_SECONDS = 120
 _SWEEP_SECONDS = 5
 # A pod that the webhook gated may be stored as late as the API server's own timeout allows.
 _GATES_MAY_APPEAR_FOR_SECONDS = 90
+_TASK = "the controller"
 
 
 class Controller:
@@ -32,12 +34,25 @@ class Controller:
         self._wake = threading.Event()
         self._policies_changed = True
         self._needs_recovery = True
-        self._labelled = False
+        self._labelled = self._was_in_trouble = False
+        self._last_error = ""
         self._resynced = self._swept = time.monotonic()
 
     def wake(self, *, policies_changed: bool = False) -> None:
         self._policies_changed |= policies_changed
         self._wake.set()
+
+    def health_changed(self) -> None:
+        """From any thread."""
+        self._was_in_trouble = True
+        for steward in list(self._stewards.values()):
+            steward.health_changed()
+        self.wake()
+
+    def write_owed_statuses(self) -> None:
+        """From any thread."""
+        for steward in list(self._stewards.values()):
+            steward.write_owed_status()
 
     def run(self) -> None:
         try:
@@ -45,17 +60,31 @@ class Controller:
                 self._wake.clear()
                 try:
                     self._tick()
+                    self._services.health.succeeded(_TASK)
+                    self._last_error = ""
                 except RebalancerError as error:
-                    logger.log(
-                        logging.WARNING if isinstance(error, LeaseLost) else logging.ERROR, "%s", error
-                    )
+                    self._note_failure(error)
                     self._policies_changed = True
                     self._services.interrupt.wait(_TICK_SECONDS)
                 self._wake.wait(_TICK_SECONDS)
         finally:
             self._step_down()
 
+    def _note_failure(self, error: RebalancerError) -> None:
+        if str(error) != self._last_error:
+            logger.log(logging.WARNING if isinstance(error, LeaseLost) else logging.ERROR, "%s", error)
+        self._last_error = str(error)
+        if has_status(error, 401, 403) or is_transient(error):
+            self._services.health.failed(_TASK, str(error))
+        else:
+            self._services.health.succeeded(_TASK)
+
     def _tick(self) -> None:
+        in_trouble = self._services.health.trouble is not None
+        if in_trouble:
+            self._was_in_trouble = self._policies_changed = True
+        elif self._was_in_trouble:
+            self._catch_up()
         if time.monotonic() - self._resynced > _RESYNC_SECONDS:
             resync_nodes(self._lease.api, self._services.nodes)
             self._resynced, self._policies_changed = time.monotonic(), True
@@ -72,19 +101,25 @@ class Controller:
             for steward in self._stewards.values():
                 steward.note(event, node)
         for uid, steward in list(self._stewards.items()):
-            if not self._services.interrupt.is_set() and steward.tend():
+            if not self._services.interrupt.is_set() and steward.tend(may_act=not in_trouble):
                 # To the back of the queue, so that a busy policy cannot starve the others.
-                self._stewards[uid] = self._stewards.pop(uid)
+                others = {key: each for key, each in self._stewards.items() if key != uid}
+                self._stewards = {**others, uid: steward}
                 self._needs_recovery |= steward.in_error
                 self.wake(policies_changed=True)
                 break
+
+    def _catch_up(self) -> None:
+        """With access back, nothing waits out a delay that the want of it has caused."""
+        self._was_in_trouble, self._resynced, self._needs_recovery = False, -math.inf, True
+        for steward in self._stewards.values():
+            steward.retry_soon()
 
     def _take_over(self) -> bool:
         self._retire(set(self._stewards))
         for _ in self._services.nodes.take_events():
             pass  # Gaining the Lease makes a run due anyway.
         leading = self._lease.try_acquire()
-        self._services.metrics.leader.set(leading)
         if leading:
             logger.info("Leading, as %s.", self._lease.identity)
             self._needs_recovery = self._policies_changed = True
@@ -110,13 +145,13 @@ class Controller:
         }
         self._retire(self._stewards.keys() - current.keys())
         for uid, policy in current.items():
-            if uid not in self._stewards:
-                self._stewards[uid] = Steward(self._services, policy)
-            self._stewards[uid].update(policy, stored)
+            steward = self._stewards.get(uid) or Steward(self._services, policy)
+            steward.update(policy, stored)
+            self._stewards[uid] = steward
 
     def _retire(self, uids: set[str]) -> None:
         for uid in uids:
-            self._services.metrics.remove_policy(self._stewards.pop(uid).name)
+            self._stewards.pop(uid).retire()
 
     def _step_down(self) -> None:
         if self._lease.held and self._services.switchboard:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -18,8 +19,10 @@ from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.moves.steering import Switchboard
 from kube_rebalancer.operator import watchers, webhook
 from kube_rebalancer.operator.controller import Controller, resync_nodes
+from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.metrics import Metrics
 from kube_rebalancer.operator.node_log import NodeLog
+from kube_rebalancer.operator.sentinel import keep_watch
 from kube_rebalancer.operator.serving import Answer, parse_address, serve
 from kube_rebalancer.operator.steward import Services
 
@@ -46,8 +49,14 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event) -> None:
     lease, ready = Lease(api, "operator"), threading.Event()
     switchboard = Switchboard() if endpoints.webhook else None
     services = Services(
-        api=lease.api, nodes=NodeLog(), metrics=Metrics(), interrupt=interrupt, switchboard=switchboard
+        api=lease.api,
+        nodes=NodeLog(),
+        metrics=Metrics(),
+        health=Health(lambda: lease.failure),
+        interrupt=interrupt,
+        switchboard=switchboard,
     )
+    services.metrics.leader.set_function(lambda: lease.trusted)
     if endpoints.health:
         _serve_health(endpoints.health, services, ready)
     if endpoints.webhook and switchboard:
@@ -57,23 +66,31 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event) -> None:
     controller = Controller(lease, services)
     failures: list[str] = []
 
-    def watch() -> None:
+    def supervise(task: Callable[[], None], what: str) -> None:
         # An operator that can no longer see must not look alive.
         try:
-            watchers.watch(api, services.nodes, controller, identity=lease.identity)
-            failures.append("they stopped")
+            task()
+            if not interrupt.is_set():
+                failures.append(f"{what} stopped")
         except BaseException as error:
-            failures.append(repr(error))
+            failures.append(f"{what} failed: {error!r}")
         interrupt.set()
 
-    threading.Thread(target=watch, name="kopf", daemon=True).start()
+    tasks = {
+        "the watches on nodes and policies": partial(
+            watchers.watch, api, services.nodes, controller, services.health, identity=lease.identity
+        ),
+        "the health check": partial(keep_watch, api, services.health, controller, interrupt),
+    }
+    for what, task in tasks.items():
+        threading.Thread(target=supervise, args=(task, what), name=what, daemon=True).start()
     ready.set()
     logger.info(
         "kube-rebalancer %s is watching %s (Kubernetes %s).", __version__, api.host, api.server_version
     )
     controller.run()
     if failures:
-        raise RebalancerError(f"the watches on nodes and policies failed: {failures[0]}")
+        raise RebalancerError(failures[0])
 
 
 def _check_cluster(api: Api, *, steering: bool) -> None:
@@ -87,16 +104,16 @@ def _check_cluster(api: Api, *, steering: bool) -> None:
 
 
 def _serve_health(address: tuple[str, int], services: Services, ready: threading.Event) -> None:
-    def readiness(_: bytes) -> Answer:
-        return (
-            Answer(200, b"ok\n")
-            if ready.is_set() and not services.interrupt.is_set()
-            else Answer(503, b"not ready\n")
-        )
+    def health(_: bytes) -> Answer:
+        trouble = services.health.trouble
+        return Answer(503, f"{trouble}\n".encode()) if trouble else Answer(200, b"ok\n")
+
+    def readiness(body: bytes) -> Answer:
+        started = ready.is_set() and not services.interrupt.is_set()
+        return health(body) if started else Answer(503, b"not ready\n")
 
     def metrics(_: bytes) -> Answer:
         return Answer(200, generate_latest(services.metrics.registry), CONTENT_TYPE_LATEST)
 
-    # The process ends when either of its halves does, so answering at all shows that it is alive.
-    routes = {"/healthz": lambda _: Answer(200, b"ok\n"), "/readyz": readiness, "/metrics": metrics}
+    routes = {"/healthz": health, "/readyz": readiness, "/metrics": metrics}
     serve(address, {("GET", path): route for path, route in routes.items()})

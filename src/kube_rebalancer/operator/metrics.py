@@ -20,7 +20,7 @@ class Metrics:
         """When each move in flight started, by pod."""
         self._by_policy: list[Gauge | Counter] = []
         by_pool = ("policy", "pool", "resource")
-        self.leader = self._gauge("leader", "1 on the replica that holds the Lease.")
+        self.leader = self._gauge("leader", "1 on the replica that holds the Lease and can renew it.")
         self.ready = self._gauge("policy_ready", "1 while the policy's Ready condition holds.", "policy")
         self.tolerance = self._gauge("tolerance_points", "The policy's tolerance.", "policy")
         self.imbalance = self._gauge(

@@ -1,77 +1,114 @@
-"""Remembers when each node last came into service, and turns changes into trigger events."""
+"""Remembers when each node was last disturbed, and turns changes into trigger events."""
 
+import logging
 import threading
 from collections import deque
-from collections.abc import Iterator
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Iterator
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
 
 from kube_rebalancer.cluster.api import Json
-from kube_rebalancer.model.base import Labels
 from kube_rebalancer.model.node import Node
-from kube_rebalancer.model.policy import NodeEvent
+from kube_rebalancer.model.policy import NodeEvent, Policy, PolicySpec
 from kube_rebalancer.model.selectors import Selector, selects
+from kube_rebalancer.operator.mark_age import marked_since
+from kube_rebalancer.planning.pools import DEFAULT_POOL, exclusion, pool_key
+
+logger = logging.getLogger(__name__)
 
 _DEPARTURES_KEPT = 1000
+_STATUS_KEPT = ("conditions", "allocatable", "nodeInfo")
+
+
+class Maintenance(NamedTuple):
+    what: str
+    """Such as "a is cordoned"."""
+    since: datetime
+
+
+class Calm(NamedTuple):
+    """Of one pool."""
+
+    maintenance: tuple[Maintenance, ...]
+    since: datetime
 
 
 class _Entry(NamedTuple):
     node: Node
     version: int
     has_served: bool
-    calm_since: datetime
+    entered: datetime
+    """When it last came into service."""
+    maintenance: Maintenance | None = None
+    last_maintenance: tuple[datetime, datetime] | None = None
+    """Its start and its end."""
 
+    def unmarked(self, now: datetime) -> "_Entry":
+        if not self.maintenance:
+            return self
+        return self._replace(maintenance=None, last_maintenance=(self.maintenance.since, now))
 
-class Calm(NamedTuple):
-    maintenance: list[str]
-    """The nodes under maintenance, each with how."""
-    since: datetime
+    def calm_since(self, max_wait: timedelta) -> datetime:
+        start, end = self.last_maintenance or (self.entered, self.entered)
+        return max(self.entered, end) if end - start < max_wait else self.entered
 
 
 class NodeLog:
-    def __init__(self) -> None:
+    def __init__(self, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
+        self.revision = 0
+        """Rises with every change."""
+        self._clock = clock
         # What happened before we were watching is unknown, so the calm is counted from now.
-        self._started = datetime.now(UTC)
+        self._started = clock()
         self._primed = False
         self._entries: dict[str, _Entry] = {}
-        self._departures: deque[tuple[Labels, datetime]] = deque(maxlen=_DEPARTURES_KEPT)
+        self._unreadable: set[str] = set()
+        self._departures: deque[_Entry] = deque(maxlen=_DEPARTURES_KEPT)
         self._events: deque[tuple[NodeEvent, Node]] = deque(maxlen=100_000)
         self._lock = threading.RLock()
 
     def observe(self, body: Json) -> bool:
         """Whether anything changed that bears on when to run."""
-        status = {"conditions": body.get("status", {}).get("conditions") or []}
-        node = msgspec.convert(
-            {"metadata": body["metadata"], "spec": body.get("spec", {}), "status": status}, Node
-        )
-        version = body["metadata"].get("resourceVersion", "")
+        name, version = body["metadata"]["name"], body["metadata"].get("resourceVersion", "")
         version = int(version) if version.isdigit() else 0
         with self._lock:
-            old = self._entries.get(node.name)
-            if old and (version < old.version or node == old.node):
+            old = self._entries.get(name)
+            if old and version < old.version:
                 return False  # A list can be overtaken by the watch.
-            in_service = not (node.maintenance or node.unwell)
-            has_served = old.has_served if old else not self._primed
-            calm_since = old.calm_since if old else self._started
-            entered = in_service and bool(old.node.maintenance or old.node.unwell if old else self._primed)
-            if entered:
-                self._events.append(("NodeReturned" if has_served else "NodeAdded", node))
-            if entered or (old and old.node.maintenance):
-                calm_since = datetime.now(UTC)
-            self._entries[node.name] = _Entry(node, version, has_served or in_service, calm_since)
+            try:
+                node = _read(body)
+            except msgspec.ValidationError as error:
+                return self._set_aside(name, error)
+            self._unreadable.discard(name)
+            if old and node == old.node:
+                return False
+            now = self._clock()
+            entry = old or _Entry(node, version, not self._primed, self._started)
+            if _in_service(node) and (not _in_service(old.node) if old else self._primed):
+                self._events.append(("NodeReturned" if entry.has_served else "NodeAdded", node))
+                entry = entry._replace(has_served=True, entered=now)
+            if not node.maintenance:
+                entry = entry.unmarked(now)
+            elif not old or old.node.maintenance != node.maintenance:
+                since = min(marked_since(body, node.maintenance) or now, now)
+                entry = entry._replace(maintenance=Maintenance(f"{name} is {node.maintenance}", since))
+            self._entries[name] = entry._replace(node=node, version=version)
+            self.revision += 1
             return True
 
     def forget(self, name: str) -> None:
         with self._lock:
+            self._unreadable.discard(name)
             if entry := self._entries.pop(name, None):
-                since = datetime.now(UTC) if entry.node.maintenance else entry.calm_since
-                self._departures.append((entry.node.metadata.labels, since))
+                self._departures.append(entry.unmarked(self._clock()))
+                self.revision += 1
 
-    def resync(self, bodies: Iterator[Json]) -> None:
+    def resync(self, bodies: Iterable[Json]) -> None:
         """Catches what a gap in the watch hid, deletions above all."""
-        missing = set(self._entries)
+        with self._lock:
+            missing = {*self._entries, *self._unreadable}
         for body in bodies:
             missing.discard(body["metadata"]["name"])
             self.observe(body)
@@ -84,19 +121,45 @@ class NodeLog:
             yield self._events.popleft()
 
     def nodes(self, selector: Selector) -> list[Node]:
-        return [entry.node for entry in self._selected(selector)]
-
-    def calm(self, selector: Selector) -> Calm:
         with self._lock:
-            entries = self._selected(selector)
-            departures = [since for labels, since in self._departures if selects(selector, labels)]
-        busy = [
-            f"{entry.node.name} is {entry.node.maintenance}" for entry in entries if entry.node.maintenance
-        ]
-        return Calm(sorted(busy), max([self._started, *departures, *(entry.calm_since for entry in entries)]))
+            nodes = [entry.node for entry in self._entries.values()]
+        return [node for node in nodes if selects(selector, node.metadata.labels)]
 
-    def _selected(self, selector: Selector) -> list[_Entry]:
+    def calm(self, spec: PolicySpec, older_policies: tuple[Policy, ...] = ()) -> dict[str, Calm]:
+        """By pool key, of the nodes that the policy balances. There is always at least one pool."""
         with self._lock:
-            return [
-                entry for entry in self._entries.values() if selects(selector, entry.node.metadata.labels)
-            ]
+            entries = [*self._entries.values(), *self._departures]
+        pools: dict[str, list[_Entry]] = {}
+        for entry in entries:
+            if not exclusion(entry.node, spec, older_policies):
+                pools.setdefault(pool_key(entry.node, spec), []).append(entry)
+        return {
+            key: Calm(
+                tuple(sorted(entry.maintenance for entry in members if entry.maintenance)),
+                max(entry.calm_since(spec.trigger.max_wait) for entry in members),
+            )
+            for key, members in pools.items()
+        } or {DEFAULT_POOL: Calm((), self._started)}
+
+    def _set_aside(self, name: str, error: Exception) -> bool:
+        """No plan can have such a node in a pool, so it holds nothing back."""
+        if name in self._unreadable:
+            return False
+        logger.warning("Node %s cannot be read, and is ignored: %s", name, error)
+        self.forget(name)
+        self._unreadable.add(name)
+        return True
+
+
+def _read(body: Json) -> Node:
+    """Without its images, which are large and change all the time."""
+    status = {
+        key: value for key, value in (body.get("status") or {}).items() if key in _STATUS_KEPT and value
+    }
+    return msgspec.convert(
+        {"metadata": body["metadata"], "spec": body.get("spec") or {}, "status": status}, Node
+    )
+
+
+def _in_service(node: Node) -> bool:
+    return not (node.maintenance or node.unwell)

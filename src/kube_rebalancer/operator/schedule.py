@@ -1,6 +1,7 @@
 """When a policy's run is due, and what it still waits for. No I/O, and the time is passed in."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from enum import StrEnum
 from typing import NamedTuple
@@ -12,6 +13,7 @@ _FIRST_RETRY = timedelta(seconds=10)
 _LONGEST_RETRY = timedelta(minutes=15)
 _LONGEST_REST = timedelta(days=1)
 RETRY = "Retry"
+EVERY_POOL = ""
 
 
 class Progress(StrEnum):
@@ -30,57 +32,117 @@ class Waiting(NamedTuple):
     message: str
 
 
+class Start(NamedTuple):
+    cause: str
+    held_pools: frozenset[str] = frozenset()
+
+
+class Due(NamedTuple):
+    since: datetime
+    cause: str
+
+
 @dataclass
 class Schedule:
     last_attempt: datetime
-    due_since: datetime | None = None
-    cause: str = ""
+    due: dict[str, Due] = field(default_factory=dict)
+    """By pool key. A node's event is for its own pool, and all else is for EVERY_POOL."""
+    rest_until: datetime | None = None
+    """After a run that stopped at a limit. Only a change of policy, or a request, ends it early."""
     retry_at: datetime | None = None
     retries: int = 0
 
-    def make_due(self, cause: str, now: datetime) -> None:
-        self.due_since = self.due_since or now
-        self.cause, self.retry_at, self.retries = cause, None, 0
+    @property
+    def due_since(self) -> datetime | None:
+        return min((each.since for each in self.due.values()), default=None)
+
+    def make_due(self, cause: str, now: datetime, *, pool: str = EVERY_POOL) -> None:
+        self.due[pool] = Due(self.due[pool].since if pool in self.due else now, cause)
+        if pool == EVERY_POOL:
+            self.retry_at = self.rest_until = None
+        if not self.is_resting(now):
+            self.retries = 0
+
+    def is_resting(self, now: datetime) -> bool:
+        return self.rest_until is not None and now < self.rest_until
 
     def interval_elapsed(self, trigger: Trigger, now: datetime) -> bool:
         return trigger.interval is not None and now - self.last_attempt >= trigger.interval
 
-    def done(self, now: datetime) -> None:
-        self.last_attempt, self.due_since, self.retry_at, self.retries = now, None, None, 0
+    def done(self, now: datetime, start: Start) -> None:
+        self._keep_held_pools_due(now, start)
+        self.last_attempt, self.retry_at, self.rest_until, self.retries = now, None, None, 0
 
-    def stay_due(self, now: datetime, *, rest: timedelta = timedelta()) -> None:
+    def stay_due(self, now: datetime, start: Start | None = None, *, rest: timedelta = timedelta()) -> None:
         """The wait for calm starts afresh, or new maintenance could never hold a run back again."""
-        self.last_attempt = self.due_since = now
-        self.cause = RETRY
-        self.back_off(now, rest=rest)
+        self._keep_held_pools_due(now, start or Start(RETRY))
+        self.last_attempt, self.due[EVERY_POOL] = now, Due(now, RETRY)
+        if rest:
+            self.rest_until = now + min(rest * self._doubling, _LONGEST_REST)
+        self.back_off(now)
 
-    def back_off(self, now: datetime, *, rest: timedelta = timedelta()) -> None:
-        doubling = 2 ** min(self.retries, 16)
-        self.retry_at = now + max(
-            min(_FIRST_RETRY * doubling, _LONGEST_RETRY), min(rest * doubling, _LONGEST_REST)
-        )
+    def back_off(self, now: datetime) -> None:
+        self.retry_at = now + min(_FIRST_RETRY * self._doubling, _LONGEST_RETRY)
         self.retries += 1
 
-    def waiting(self, trigger: Trigger, calm: Calm, now: datetime) -> Waiting | None:
-        """None when the run may start."""
-        if self.due_since is None:
+    def decide(self, trigger: Trigger, calm: Mapping[str, Calm], now: datetime) -> Start | Waiting:
+        """A run starts once any pool that is due has come to rest, and takes in all that have."""
+        if not self.due:
             return Waiting(Progress.IDLE, "no run is due")
-        deadline = self.due_since + trigger.max_wait
-        if now < deadline and calm.maintenance:
-            others = f" and {len(calm.maintenance) - 1} more" if len(calm.maintenance) > 1 else ""
+        held = {
+            pool: Waiting(unrest.reason, f"pool {pool}: {unrest.message}") if len(calm) > 1 else unrest
+            for pool in sorted(calm)
+            if (unrest := _unrest(trigger, calm[pool], self._since(pool, now) + trigger.max_wait, now))
+        }
+        # A pool is gone when its nodes have joined another, so its turn falls to the rest.
+        pools = {key: [key] if key in calm else sorted(calm) for key in self.due}
+        free = [key for key in self.due if any(pool not in held for pool in pools[key])]
+        if not free:
+            waits = (held[pool] for key in self.due for pool in pools[key])
+            return min(waits, key=lambda each: each.reason != Progress.SETTLING)
+        if self.rest_until and now < self.rest_until:
             return Waiting(
-                Progress.MAINTENANCE,
-                f"{calm.maintenance[0]}{others}; waiting until {stamp(deadline)} at most",
+                Progress.RETRYING, f"the last run stopped at a limit; resting until {stamp(self.rest_until)}"
             )
-        if now < (settled := min(calm.since + trigger.settle, deadline)):
-            return Waiting(
-                Progress.SETTLING, f"waiting until {stamp(settled)} in case more maintenance follows"
-            )
-        if self.retry_at and now < self.retry_at:
+        if self.retry_at and now < self.retry_at and free == [EVERY_POOL]:
             return Waiting(Progress.RETRYING, f"moves remain; trying again at {stamp(self.retry_at)}")
         if not trigger.is_open(now):
             return Waiting(Progress.OUTSIDE_WINDOW, "waiting for one of trigger.windows to open")
+        return Start(_cause_among(self.due[key] for key in free), frozenset(held))
+
+    @property
+    def _doubling(self) -> int:
+        return 1 << min(self.retries, 16)
+
+    def _reasons(self, pool: str) -> list[Due]:
+        return [self.due[key] for key in (pool, EVERY_POOL) if key in self.due]
+
+    def _since(self, pool: str, now: datetime) -> datetime:
+        return min((each.since for each in self._reasons(pool)), default=now)
+
+    def _keep_held_pools_due(self, now: datetime, start: Start) -> None:
+        self.due = {
+            pool: Due(self._since(pool, now), _cause_among(self._reasons(pool) or [Due(now, start.cause)]))
+            for pool in start.held_pools
+        }
+
+
+def _cause_among(reasons: Iterable[Due]) -> str:
+    """The newest, and a retry only if there is nothing else."""
+    return max(reasons, key=lambda each: (each.cause != RETRY, each.since)).cause
+
+
+def _unrest(trigger: Trigger, calm: Calm, deadline: datetime, now: datetime) -> Waiting | None:
+    if now >= deadline:
         return None
+    if recent := [each for each in calm.maintenance if now < each.since + trigger.max_wait]:
+        others = f" and {len(recent) - 1} more" if len(recent) > 1 else ""
+        return Waiting(
+            Progress.MAINTENANCE, f"{recent[0].what}{others}; waiting until {stamp(deadline)} at most"
+        )
+    if now < (settled := min(calm.since + trigger.settle, deadline)):
+        return Waiting(Progress.SETTLING, f"waiting until {stamp(settled)} in case more maintenance follows")
+    return None
 
 
 def stamp(instant: datetime) -> str:

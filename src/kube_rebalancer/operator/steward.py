@@ -15,15 +15,16 @@ from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.policy import NodeEvent, Policy, parse_policy
 from kube_rebalancer.moves.steering import Switchboard
+from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.operator.metrics import Metrics
-from kube_rebalancer.operator.node_log import NodeLog
-from kube_rebalancer.operator.schedule import RETRY, Progress, Schedule, Waiting
+from kube_rebalancer.operator.node_log import Calm, NodeLog
+from kube_rebalancer.operator.schedule import EVERY_POOL, RETRY, Progress, Schedule, Start, Waiting
 from kube_rebalancer.operator.status import Status
 from kube_rebalancer.operator.supervision import Supervision
 from kube_rebalancer.planning.plan import Plan, State
 from kube_rebalancer.planning.planner import make_plan
-from kube_rebalancer.planning.pools import exclusion, owner_among
+from kube_rebalancer.planning.pools import exclusion, owner_among, pool_key
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.verdict import counted, verdict
 from kube_rebalancer.run.policies import older_live_policies
@@ -42,6 +43,7 @@ class Services:
     api: Api
     nodes: NodeLog
     metrics: Metrics
+    health: Health
     interrupt: threading.Event
     switchboard: Switchboard | None
 
@@ -57,10 +59,15 @@ class Steward:
         self._plan_is_stale = True
         self._has_read_cluster = False
         self._next_preview = 0.0
-        due_since = self._status.fields.get("dueSince")
-        self._schedule = Schedule(_now(), datetime.fromisoformat(due_since) if due_since else None)
+        self._known_calm: tuple[int, dict[str, Calm]] | None = None
+        self._judging_readiness = threading.Lock()
+        self._retired = False
         is_new = self._status.fields.get("observedGeneration") != stored["metadata"]["generation"]
-        self._schedule.make_due("PolicyChanged" if is_new else "LeaseAcquired", _now())
+        self._schedule = Schedule(_now())
+        self._schedule.make_due(
+            "PolicyChanged" if is_new else "LeaseAcquired", self._status.time("dueSince") or _now()
+        )
+        self._schedule.rest_until = None if is_new else self._status.time("restUntil")
         services.metrics.add_policy(self.name)
 
     @property
@@ -68,7 +75,7 @@ class Steward:
         return bool(self._error)
 
     def update(self, stored: Json, everyone: list[Json]) -> None:
-        previous, fields = self._policy, self._status.fields
+        previous, fields, self._known_calm = self._policy, self._status.fields, None
         if (
             fields.setdefault("observedGeneration", stored["metadata"]["generation"])
             != stored["metadata"]["generation"]
@@ -89,12 +96,31 @@ class Steward:
     def note(self, event: NodeEvent, node: Node) -> None:
         policy = self._policy
         if policy and event in policy.spec.trigger.events and not exclusion(node, policy.spec, self._older):
-            self._make_due(event)
+            self._schedule.make_due(event, _now(), pool=pool_key(node, policy.spec))
+            self._plan_is_stale = True
 
-    def tend(self) -> bool:
+    def health_changed(self) -> None:
+        """From any thread."""
+        self._set_ready()
+        self._status.write_soon()
+
+    def write_owed_status(self) -> None:
+        """From any thread."""
+        self._status.write_if_owed()
+
+    def retry_soon(self) -> None:
+        if self._error:
+            self._schedule.retry_at, self._plan_is_stale, self._next_preview = None, True, 0
+
+    def retire(self) -> None:
+        with self._judging_readiness:
+            self._retired = True
+            self._services.metrics.remove_policy(self.name)
+
+    def tend(self, *, may_act: bool) -> bool:
         """Does whatever is next for this policy. True if that was a run, after which all else is stale."""
         ran = False
-        if policy := self._policy:
+        if may_act and (policy := self._policy):
             try:
                 ran = self._act(policy)
             except LeaseLost:
@@ -102,6 +128,7 @@ class Steward:
             except RebalancerError as error:
                 logger.error("Policy %s: %s", self.name, error)
                 self._error, self._plan_is_stale = str(error), False
+                self._services.health.in_doubt.set()
                 self._schedule.stay_due(_now())
                 self._status.announce("Error", self._error, warning=True)
         self._report()
@@ -126,30 +153,40 @@ class Steward:
             self._make_due("Requested", at_once=True)
         else:
             requested = False
-        if schedule.interval_elapsed(policy.spec.trigger, now) and (policy.dry_run or not schedule.due_since):
+        is_due = EVERY_POOL in schedule.due and not policy.dry_run
+        if schedule.interval_elapsed(policy.spec.trigger, now) and not is_due:
             self._make_due("Interval")
-        runs = not policy.dry_run and (requested or not self._waiting(policy))
-        if runs:
-            if not self._run(policy, requested=requested):
+        decision = Start("Requested") if requested and not policy.dry_run else self._decide(policy)
+        if isinstance(decision, Start):
+            if not self._run(policy, decision, requested=requested):
                 return True
         elif self._preview_is_wanted(policy, now):
             self._preview(policy)
         if requested:
             self._status.fields["lastHandledRun"] = request
-        return runs
+        return isinstance(decision, Start)
 
     def _preview_is_wanted(self, policy: Policy, now: datetime) -> bool:
         retry_at = self._schedule.retry_at
         retry = policy.dry_run and retry_at is not None and now >= retry_at
         return (self._plan_is_stale or retry) and time.monotonic() >= self._next_preview
 
-    def _waiting(self, policy: Policy) -> Waiting | None:
+    def _decide(self, policy: Policy) -> Start | Waiting:
         if policy.suspended:
             return Waiting(Progress.SUSPENDED, "the policy is suspended")
         if policy.dry_run:
             return Waiting(Progress.DRY_RUN, f"remove the annotation {names.DRY_RUN} to let the run go ahead")
-        calm = self._services.nodes.calm(policy.spec.node_selector.compile())
-        return self._schedule.waiting(policy.spec.trigger, calm, _now())
+        if self._schedule.due and self._services.health.trouble:
+            return Waiting(Progress.RETRYING, "waiting for access to the cluster")
+        calm = self._calm(policy) if self._schedule.due else {}
+        return self._schedule.decide(policy.spec.trigger, calm, _now())
+
+    def _calm(self, policy: Policy) -> dict[str, Calm]:
+        """Kept until a node changes: it is asked for every second, for as long as a run waits."""
+        revision = self._services.nodes.revision
+        if not self._known_calm or self._known_calm[0] != revision:
+            self._known_calm = revision, self._services.nodes.calm(policy.spec, self._older)
+        return self._known_calm[1]
 
     def _preview(self, policy: Policy) -> None:
         started = time.monotonic()
@@ -174,38 +211,44 @@ class Steward:
         with services.metrics.planning.time():
             return make_plan(view.snapshot, policy.spec, situation)
 
-    def _run(self, policy: Policy, *, requested: bool) -> bool:
+    def _run(self, policy: Policy, start: Start, *, requested: bool) -> bool:
         """False if it was interrupted, and so is left to our successor."""
         services, schedule = self._services, self._schedule
-        self._status.set_progress(Progress.RUNNING, f"started by {schedule.cause}")
+        held = f"; not yet in pool {', '.join(sorted(start.held_pools))}" if start.held_pools else ""
+        self._status.set_progress(Progress.RUNNING, f"started by {start.cause}{held}")
         self._publish()
         run = Run(
             api=services.api,
             spec=policy.spec,
-            trigger=schedule.cause,
+            trigger=start.cause,
             interrupt=services.interrupt,
-            observer=Supervision(services.api, policy, self._status, services.metrics, requested=requested),
+            observer=Supervision(
+                services.api, policy, self._status, services.metrics, services.health, requested=requested
+            ),
             older_policies=self._older,
             ignore_cooldowns=requested,
             switchboard=services.switchboard,
+            held_pools=start.held_pools,
         )
         try:
             result, remaining = run.execute()
         finally:
             services.metrics.in_flight.clear()
-        if remaining:
+        if remaining and not start.held_pools:
             self._show(remaining)
         if result.moves or result.trigger != RETRY:
             self._record(result)
         if result.result == Ending.ERROR:
             self._error = result.message
+            services.health.in_doubt.set()
         if result.result == Ending.COMPLETED and remaining and remaining.state != State.FIXABLE:
-            schedule.done(_now())
+            schedule.done(_now(), start)
         else:
             # A limit means little if the next run follows at once.
-            schedule.stay_due(
-                _now(), rest=policy.spec.limits.cooldown if result.result in _REST_AFTER else timedelta()
-            )
+            rest = policy.spec.limits.cooldown if result.result in _REST_AFTER else timedelta()
+            schedule.stay_due(_now(), start, rest=rest)
+        if remaining and start.held_pools:
+            self._preview(policy)  # The run's own plan leaves those pools alone, and would call them blocked.
         return result.result != Ending.INTERRUPTED
 
     def _show(self, plan: Plan) -> None:
@@ -226,24 +269,37 @@ class Steward:
         if self._policy is None:
             self._status.set_progress(Progress.IDLE, "the policy is not valid")
             self._status.announce("InvalidPolicy", self._error, warning=True)
+        elif isinstance(decision := self._decide(self._policy), Waiting):
+            self._status.set_progress(*decision)
         else:
-            self._status.set_progress(*(self._waiting(self._policy) or (Progress.RUNNING, "about to start")))
+            self._status.set_progress(Progress.RUNNING, "about to start")
         self._publish()
 
     def _publish(self) -> None:
-        policy, status, metrics = self._policy, self._status, self._services.metrics
-        if self._error:
-            status.set_condition("Ready", False, "Error" if policy else "InvalidPolicy", self._error)
-        elif policy and (overlap := self._overlap(policy)):
-            status.set_condition("Ready", True, "Overlapping", overlap)
-        else:
-            status.set_condition("Ready", True, "Valid", "the policy is in force")
-        due_since = self._schedule.due_since
-        status.set_due(due_since)
+        policy, status, schedule = self._policy, self._status, self._schedule
+        self._set_ready()
+        due_since = schedule.due_since
+        status.set_time("dueSince", due_since)
+        status.set_time("restUntil", schedule.rest_until if schedule.is_resting(_now()) else None)
         live = policy and not (policy.suspended or policy.dry_run)
-        metrics.due_since.labels(self.name).set(due_since.timestamp() if due_since and live else 0)
-        metrics.ready.labels(self.name).set(not self._error)
+        self._services.metrics.due_since.labels(self.name).set(
+            due_since.timestamp() if due_since and live else 0
+        )
         status.write()
+
+    def _set_ready(self) -> None:
+        with self._judging_readiness:
+            policy, status, trouble = self._policy, self._status, self._services.health.trouble
+            if trouble:
+                status.set_condition("Ready", False, "NoAccess", trouble)
+            elif self._error:
+                status.set_condition("Ready", False, "Error" if policy else "InvalidPolicy", self._error)
+            elif policy and (overlap := self._overlap(policy)):
+                status.set_condition("Ready", True, "Overlapping", overlap)
+            else:
+                status.set_condition("Ready", True, "Valid", "the policy is in force")
+            if not self._retired:
+                self._services.metrics.ready.labels(self.name).set(not (trouble or self._error))
 
     def _overlap(self, policy: Policy) -> str | None:
         nodes = self._services.nodes.nodes(policy.spec.node_selector.compile()) if self._older else []

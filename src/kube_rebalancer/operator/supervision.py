@@ -1,12 +1,12 @@
 """Follows a run on the operator's behalf: stops it when the policy says so, and reports progress."""
 
+import logging
 import time
-from contextlib import suppress
 from datetime import UTC, datetime
 
 from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import Policy
+from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.metrics import Metrics
 from kube_rebalancer.operator.schedule import Progress
 from kube_rebalancer.operator.status import Status
@@ -15,19 +15,24 @@ from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.policies import stop_if_withdrawn
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 
+logger = logging.getLogger(__name__)
+
 _REPORT_EVERY_SECONDS = 2
+_WAITS_SHOWN = 5
 
 
 class Supervision(Observer):
     def __init__(
-        self, api: Api, policy: Policy, status: Status, metrics: Metrics, *, requested: bool
+        self, api: Api, policy: Policy, status: Status, metrics: Metrics, health: Health, *, requested: bool
     ) -> None:
         self._api = api
         self._policy = policy
         self._status = status
         self._metrics = metrics
+        self._health = health
         self._requested = requested
         self._ended = 0
+        self._waits: list[str] = []
         self._reported = time.monotonic()
 
     def should_stop(self) -> Stop | None:
@@ -47,10 +52,23 @@ class Supervision(Observer):
         metrics.mispredictions.labels(name).inc(result.mispredicted)
         self._ended += 1
         if time.monotonic() - self._reported > _REPORT_EVERY_SECONDS:
-            self._reported = time.monotonic()
-            self._status.set_progress(Progress.RUNNING, f"moves so far: {self._ended}")
-            with suppress(RebalancerError):  # The moves in flight matter more than the report.
-                self._status.write()
+            self._report()
 
     def planned(self, seconds: float) -> None:
         self._metrics.planning.observe(seconds)
+
+    def waiting(self, waits: list[str]) -> None:
+        for wait in waits:
+            if wait not in self._waits:
+                logger.warning("Policy %s: %s", self._policy.name, wait)
+                self._health.in_doubt.set()
+        self._waits = list(waits)
+        self._report()
+
+    def _report(self) -> None:
+        self._reported = time.monotonic()
+        parts = [f"moves so far: {self._ended}", *(wait.rstrip(".") for wait in self._waits[:_WAITS_SHOWN])]
+        if len(self._waits) > _WAITS_SHOWN:
+            parts.append(f"and {len(self._waits) - _WAITS_SHOWN} more")
+        self._status.set_progress(Progress.RUNNING, "; ".join(parts))
+        self._status.write_soon()  # The moves in flight matter more than the report.

@@ -4,7 +4,7 @@ Only `on.event` handlers are used: kopf's other kinds write annotations and fina
 """
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+import itertools
 from typing import Any
 
 import kopf
@@ -12,18 +12,19 @@ import kopf
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.operator.controller import Controller
+from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.node_log import NodeLog
+from kube_rebalancer.operator.watch_session import open_session
 
-# kopf copies the token once, and service account tokens rotate.
-_LOGIN_LIFETIME = timedelta(minutes=5)
+_RETRY_SECONDS = 2
 
 
-def watch(api: Api, nodes: NodeLog, controller: Controller, *, identity: str) -> None:
+def watch(api: Api, nodes: NodeLog, controller: Controller, health: Health, *, identity: str) -> None:
     registry = kopf.OperatorRegistry()
 
     @kopf.on.login(registry=registry)
-    def log_in(**_: Any) -> kopf.ConnectionInfo:
-        return _connection(api.configuration)
+    async def log_in(**_: Any) -> kopf.AiohttpSession:
+        return open_session(api, health)
 
     @kopf.on.event("", "v1", kinds.NODE.plural, registry=registry)
     async def on_node(event: kopf.RawEvent, **_: Any) -> None:
@@ -61,20 +62,6 @@ def _settings() -> kopf.OperatorSettings:
     settings.watching.connect_timeout = settings.networking.connect_timeout = 5
     settings.watching.chunk_size = 100
     settings.networking.request_timeout = 30
+    # By default it ends after a minute, although a new process would be refused just the same.
+    settings.networking.error_backoffs = itertools.repeat(_RETRY_SECONDS)
     return settings
-
-
-def _connection(configuration: Any) -> kopf.ConnectionInfo:
-    header = next((each["value"] for each in configuration.auth_settings().values()), "")
-    scheme, _, token = header.rpartition(" ")
-    return kopf.ConnectionInfo(
-        server=configuration.host,
-        ca_path=configuration.ssl_ca_cert,
-        insecure=not configuration.verify_ssl,
-        scheme=scheme or None,
-        token=token or None,
-        certificate_path=configuration.cert_file,
-        private_key_path=configuration.key_file,
-        proxy_url=configuration.proxy,
-        expiration=datetime.now(UTC) + _LOGIN_LIFETIME,
-    )

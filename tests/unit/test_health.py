@@ -1,0 +1,23 @@
+"""When failed requests amount to trouble, with the time passed in."""
+
+from kube_rebalancer.operator.health import Health
+
+
+def health_after(*failures):
+    """Each failure is a second, a task and a message."""
+    health = Health(lambda: None, iter([second for second, _, _ in failures]).__next__)
+    for _, task, message in failures:
+        health.failed(task, message)
+    return health
+
+
+def test_a_brief_failure_is_no_trouble_and_those_of_two_tasks_do_not_add_up():
+    assert health_after((0, "nodes", "cut"), (2, "nodes", "cut"), (60, "policies", "cut")).trouble is None
+
+
+def test_a_task_that_keeps_failing_is_trouble_until_that_very_task_succeeds():
+    health = health_after((0, "nodes", "cut"), (3, "nodes", "refused"))
+    health.succeeded("policies")
+    assert health.trouble == "refused"
+    health.succeeded("nodes")
+    assert health.trouble is None
