@@ -29,6 +29,7 @@ class Inputs:
     view: View
     policy: Policy
     policy_title: str
+    policy_is_stored: bool = False
     older_policies: tuple[Policy, ...] = ()
     api: Api | None = None
 
@@ -71,6 +72,7 @@ class Source:
                 view=view,
                 policy=policy,
                 policy_title=f"the policy {policy.name}",
+                policy_is_stored=True,
                 older_policies=older,
                 api=api,
             )
@@ -93,13 +95,13 @@ class Source:
             view = saved.view
         else:
             api = self.connect()
-            view = _read_live(api, wanted)
+            view = read_live(api, wanted)
         for warning in view.warnings:
             tell(warning)
         return view, api
 
 
-def _read_live(api: Api, wanted: Wanted) -> View:
+def read_live(api: Api, wanted: Wanted = kinds.PLANNING_KINDS) -> View:
     view = read_view(api, wanted)
     view.policies = read_policies(api)
     if kinds.DEPLOYMENT in wanted:

@@ -142,14 +142,34 @@ def apply(
     output: Annotated[Output, OUTPUT] = Output.TABLE,
     policy: options.PolicyChoice = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    namespaces: options.Namespaces = None,
+    detail: options.Detail = False,
+    wait: Annotated[
+        str, typer.Option(metavar="DURATION", help="The longest to wait for pods that are too young to move.")
+    ] = "5m",
     ignore_cooldowns: options.IgnoreCooldowns = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
     """Rebalance once, with nothing installed in the cluster."""
-    from kube_rebalancer.cli import acting
+    from kube_rebalancer.cli.applying import Apply
+    from kube_rebalancer.model.duration import parse_duration
 
-    acting.apply(_source(call), policy, output=output, confirmed=yes, ignore_cooldowns=ignore_cooldowns)
+    try:
+        longest_wait = parse_duration("0s" if wait == "0" else wait)
+    except InputError as error:
+        raise InputError(f"--wait: {error}") from None
+    inputs = _source(call).gather(policy)
+    assert inputs.api, "apply has no offline flags"
+    Apply(
+        inputs=inputs,
+        api=inputs.api,
+        confirmed=yes,
+        ignore_cooldowns=ignore_cooldowns,
+        namespaces=namespaces or (),
+        detail=detail,
+        longest_wait=longest_wait,
+    ).carry_out(output)
 
 
 @app.command()
@@ -183,9 +203,9 @@ def recover(
     context: options.Context = None,
 ) -> None:
     """Undo whatever an interrupted run left behind."""
-    from kube_rebalancer.cli import acting
+    from kube_rebalancer.cli.recovering import recover_cluster
 
-    acting.recover_cluster(_source(call), output=output, dry_run=dry_run, stop_operator=stop_operator)
+    recover_cluster(_source(call), output=output, dry_run=dry_run, stop_operator=stop_operator)
 
 
 @app.command()

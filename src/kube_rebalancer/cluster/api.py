@@ -37,6 +37,8 @@ class Unreachable(RebalancerError):
 class ApiError(RebalancerError):
     def __init__(self, status: int, body: bytes, request: str) -> None:
         self.status = status
+        self.may_recover = False
+        """For a 401: whether fresh credentials may be about to appear."""
         try:
             details = msgspec.json.decode(body, type=_Status)
         except msgspec.DecodeError:
@@ -62,7 +64,7 @@ class _Status(msgspec.Struct):
 
 def is_transient(error: BaseException) -> bool:
     if isinstance(error, ApiError):
-        return error.status >= 500 or (error.status == 429 and not error.by_budget)
+        return error.status >= 500 or (error.status == 429 and not error.by_budget) or error.may_recover
     return isinstance(error, Unreachable)
 
 
@@ -185,12 +187,9 @@ class Api:
             with self._translating_errors():
                 return self._open(method, path, query, timeout, body, content_type).data
 
-        def may_pass(error: BaseException) -> bool:
-            if has_status(error, 401):
-                return self._credentials.may_recover
-            return is_transient(error) and not self._credentials.loss
-
-        return retrying(may_pass, self._patience)(attempt)
+        return retrying(lambda error: is_transient(error) and not self._credentials.loss, self._patience)(
+            attempt
+        )
 
     def _open(
         self, method: str, path: str, query: Any, timeout: float, body: object = None, content_type: str = ""
@@ -217,6 +216,7 @@ class Api:
             error = ApiError(response.status, response.data, f"{method} {path}")
             if response.status != 401 or not self._credentials.note_rejected(login, error):
                 break
+        error.may_recover = error.status == 401 and self._credentials.may_recover
         raise error
 
     @contextmanager

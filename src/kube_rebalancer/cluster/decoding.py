@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
+from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.snapshot import Unreadable
 
 T = TypeVar("T")
@@ -61,3 +62,11 @@ def decode_or_odd(data: msgspec.Raw, into: type[T]) -> T | Odd:
     except msgspec.ValidationError as error:
         found = decode(data, _Whereabouts)
         return Odd(found.metadata.namespace, found.metadata.name, found.spec.node_name, str(error))
+
+
+def decode_fresh(data: bytes, into: type[T]) -> T:
+    """For an object that could be read when a move was decided, and may have changed since."""
+    item = decode_or_odd(msgspec.Raw(data), into)
+    if isinstance(item, Odd):
+        raise RebalancerError(f"cannot read {item.name}: {item.error}")
+    return item

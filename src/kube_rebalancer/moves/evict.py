@@ -24,8 +24,13 @@ class Evict(Move):
                 return  # The answer was lost, not the eviction.
             self.watch_for_trouble()
             self.require_whole()
-            sent = True
-            self.evict(dry_run=dry_run)
+            self.require_fit_node()
+            sent, self.begun = True, not dry_run
+            try:
+                self.evict(dry_run=dry_run)
+            except ApiError as error:
+                self.begun &= error.status >= 500  # Anything else is a clear no.
+                raise
 
         try:
             retrying(

@@ -4,26 +4,33 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from kube_rebalancer.cluster.api import Api, ApiError, Json, has_status
-from kube_rebalancer.cluster.decoding import decode
+from kube_rebalancer.cluster.api import Api, ApiError, Json, Unreachable, has_status, poll_until
+from kube_rebalancer.cluster.decoding import decode_fresh
 from kube_rebalancer.cluster.feed import Feed
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.duration import format_duration
+from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Limits
 from kube_rebalancer.model.workloads import Deployment, StatefulSet
+from kube_rebalancer.moves import destination
+from kube_rebalancer.moves.marks import mark_of
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
-from kube_rebalancer.moves.replica_set import is_ready, replicas_of
+from kube_rebalancer.moves.replica_set import controlled_by, is_ready, replicas_of, selected_by
+from kube_rebalancer.moves.symptoms import why_not_ready
 
 T = TypeVar("T")
 WorkloadKind = kinds.Kind[Deployment] | kinds.Kind[StatefulSet]
 
 BUDGET_LAG_SECONDS = 10
 """A budget's status trails its pods, so a refusal is believed only after this long."""
+_LOOK_SECONDS = 2
+_CATCH_UP_SECONDS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,13 +49,19 @@ class Move(ABC):
     reversible = False
     """Whether undoing leaves the old pod running."""
 
-    def __init__(self, site: Site, pod: Pod, workload: Deployment | StatefulSet) -> None:
+    def __init__(self, site: Site, pod: Pod, workload: Deployment | StatefulSet, aim: str) -> None:
         assert pod.owner, "only controlled pods are moved"
         self.site = site
         self.pod = pod
         self.workload = workload
         self.kind: WorkloadKind = kinds.DEPLOYMENT if isinstance(workload, Deployment) else kinds.STATEFUL_SET
+        self.aim = aim
+        """The node on which the replacement is expected."""
         self.replacement: Pod | None = None
+        self.begun = False
+        """Whether the workload may have felt it."""
+        self.hindrance = ""
+        """What keeps the old pod from going, although its replacement serves."""
         self.path = kinds.POD.path(*pod.key)
         self.owner: Json = {"kind": pod.owner.kind, "name": pod.owner.name, "uid": pod.owner.uid}
         self._known: set[str] = set()
@@ -63,10 +76,44 @@ class Move(ABC):
     def undo(self) -> str:
         """Leaves nothing of ours behind, and says what that took."""
 
+    @property
+    def node(self) -> str:
+        return (self.replacement and self.replacement.node) or self.aim
+
+    @property
+    def serving(self) -> bool:
+        latest = self.replacement and self.site.feed.latest(self.replacement)
+        return bool(latest and latest.serving)
+
+    def symptom(self) -> str:
+        """Why the replacement does not serve, as far as one quick look can tell."""
+        with suppress(RebalancerError):
+            api = self.site.api.impatient(_LOOK_SECONDS)
+            if self.replacement and (pod := api.find(kinds.POD.path(*self.replacement.key))):
+                return why_not_ready(pod)
+        return ""
+
+    def node_trouble(self) -> str | None:
+        """As the watch has it. Once the old pod is gone, a node that merely gets no more pods will do."""
+        check = destination.unfit if self.reversible or not self.begun else destination.lost
+        return check(self.node, self.site.feed.get(kinds.NODE, ("", self.node)))
+
+    def require_fit_node(self) -> None:
+        """The last thing to be done before an old pod goes, so not left to a watch."""
+        if trouble := destination.unfit(self.node, destination.read_node(self.site.api, self.node)):
+            raise MoveEnded(Outcome.DESTINATION_LOST, trouble)
+
     def require_whole(self) -> list[Json]:
         """The replicas, if all are serving and the workload is as it was when the move was decided."""
-        self.require_unchanged(self.read_workload(), Outcome.DEFERRED)
-        replicas, _ = replicas_of(self.site.api, self.pod.namespace, self.owner)
+        workload = self.read_workload()
+        self.require_unchanged(workload, Outcome.DEFERRED)
+        pods, _ = selected_by(self.site.api, self.pod.namespace, self.owner)
+        relatives = controlled_by(pods, self.owner["uid"], self.workload.metadata.uid)
+        if (workload and names.MOVE_LABEL in workload.metadata.labels) or any(
+            mark_of(each) for each in relatives if each["metadata"]["uid"] != self.pod.uid
+        ):
+            raise MoveEnded(Outcome.DEFERRED, "an earlier move of it is not finished")
+        replicas = controlled_by(pods, self.owner["uid"])
         uids = {each["metadata"]["uid"] for each in replicas}
         if self.pod.uid not in uids:
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
@@ -77,7 +124,7 @@ class Move(ABC):
 
     def read_workload(self) -> Deployment | StatefulSet | None:
         try:
-            return decode(self.site.api.get_raw(self.kind.path(*self.workload.key)), self.kind.type)
+            return decode_fresh(self.site.api.get_raw(self.kind.path(*self.workload.key)), self.kind.type)
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -97,6 +144,8 @@ class Move(ABC):
         if self.site.interrupt.is_set():
             raise MoveEnded(Outcome.INTERRUPTED, "the process was asked to stop")
         self.require_unchanged(self.site.feed.get(self.kind, self.workload.key), Outcome.WORKLOAD_CHANGED)
+        if self.replacement and self.replacement.node and (trouble := self.node_trouble()):
+            raise MoveEnded(Outcome.DESTINATION_LOST, trouble)
 
     def wait(self, condition: Callable[[], T | None], outcome: Outcome, what: str, *, extra: float = 0) -> T:
         def checked() -> T | None:
@@ -106,7 +155,25 @@ class Move(ABC):
         timeout = self.site.limits.ready_timeout
         if value := self.site.feed.wait_for(checked, timeout.total_seconds() + extra):
             return value
-        raise MoveEnded(outcome, f"{what} within {format_duration(timeout)}")
+        self.require_current_feed()
+        if value := checked():
+            return value
+        raise MoveEnded(
+            outcome, ": ".join(filter(None, (f"{what} within {format_duration(timeout)}", self.symptom())))
+        )
+
+    def require_current_feed(self) -> None:
+        """A watch can stall without a word, and then what it has not shown says nothing about a pod."""
+
+        def agrees() -> bool:
+            fresh, _ = replicas_of(self.site.api, self.pod.namespace, self.owner)
+            watched = self.site.feed.owned_by(self.owner["uid"])
+            return {(each.uid, each.node, each.ready) for each in watched if each.active} == {
+                (each["metadata"]["uid"], each["spec"].get("nodeName", ""), is_ready(each)) for each in fresh
+            }
+
+        if not poll_until(agrees, _CATCH_UP_SECONDS):
+            raise Unreachable("the watch on pods has fallen behind the cluster")
 
     def newcomers(self) -> list[Pod]:
         return [

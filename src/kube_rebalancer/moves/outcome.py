@@ -9,6 +9,7 @@ class Outcome(StrEnum):
     WORKLOAD_CHANGED = "WorkloadChanged"
     INTERRUPTED = "Interrupted"
     MISSED = "Missed"
+    DESTINATION_LOST = "DestinationLost"
     BAD_LANDING = "BadLanding"
     NOT_SCHEDULED = "NotScheduled"
     NOT_READY = "NotReady"
@@ -18,7 +19,12 @@ class Outcome(StrEnum):
 
     @property
     def failed(self) -> bool:
-        return self not in (self.MOVED, self.DEFERRED, self.WORKLOAD_CHANGED, self.INTERRUPTED, self.MISSED)
+        return self not in (self.MOVED, self.INTERRUPTED, self.MISSED) and not self.overtaken
+
+    @property
+    def overtaken(self) -> bool:
+        """Whether the cluster changed under the move."""
+        return self in (self.DEFERRED, self.WORKLOAD_CHANGED, self.DESTINATION_LOST)
 
 
 class MoveEnded(Exception):

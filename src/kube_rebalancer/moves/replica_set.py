@@ -9,6 +9,16 @@ _SETTLE_SECONDS = 30
 
 def replicas_of(api: Api, namespace: str, owner: Json) -> tuple[list[Json], int]:
     """The active pods of a ReplicaSet or StatefulSet, and how many it wants."""
+    pods, wanted = selected_by(api, namespace, owner)
+    return controlled_by(pods, owner["uid"]), wanted
+
+
+def controlled_by(pods: list[Json], *uids: str) -> list[Json]:
+    return [pod for pod in pods if (controller_of(pod) or {}).get("uid") in uids]
+
+
+def selected_by(api: Api, namespace: str, owner: Json) -> tuple[list[Json], int]:
+    """As `replicas_of`, but with every active pod that has their labels, such as one handed over."""
     kind = kinds.STATEFUL_SET if owner["kind"] == kinds.STATEFUL_SET.name else kinds.REPLICA_SET
     controller = api.find(kind.path(namespace, owner["name"]))
     if controller is None or controller["metadata"]["uid"] != owner["uid"]:
@@ -16,8 +26,7 @@ def replicas_of(api: Api, namespace: str, owner: Json) -> tuple[list[Json], int]
     labels = controller["spec"]["selector"].get("matchLabels", {})
     selector = ",".join(f"{key}={value}" for key, value in labels.items())
     pods = api.items(kinds.POD.path(namespace), labelSelector=selector)
-    owned = [pod for pod in pods if is_active(pod) and (controller_of(pod) or {}).get("uid") == owner["uid"]]
-    return owned, controller["spec"]["replicas"]
+    return list(filter(is_active, pods)), controller["spec"]["replicas"]
 
 
 def is_ready(pod: Json) -> bool:

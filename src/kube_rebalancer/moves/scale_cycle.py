@@ -20,15 +20,20 @@ _SCALE_DOWN_SECONDS = 30
 
 
 class ScaleCycle(Evict):
+    _may_have_marked = False
+
     def start(self) -> Pod:
         api, feed = self.site.api, self.site.feed
         # Scaling ignores budgets. A dry-run eviction asks them, and any webhook that guards evictions.
         self.evict_if_whole(dry_run=True)
+        self._may_have_marked = True
         if not marks.mark_first_to_go(api, self.path, self.pod.uid):
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
         # The controller learns of the cost from a watch like ours, and must do so before it scales.
         self.wait(self._is_marked, Outcome.API_ERROR, "the deletion cost did not show")
         before = {each["metadata"]["uid"] for each in self.require_whole()}
+        self.require_fit_node()
+        self.begun = True
         scaled = api.amend(self._deployment_path, self._scale_down)
         if scaled is None:
             raise MoveEnded(Outcome.DEFERRED, "the Deployment was deleted")
@@ -43,13 +48,18 @@ class ScaleCycle(Evict):
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, "the Deployment was changed")
         self.workload = msgspec.convert(restored, Deployment)
         if self.pod.uid not in went:
+            self.require_current_feed()
+            went = before - remaining()
+        if self.pod.uid not in went:
             raise MoveEnded(Outcome.WRONG_POD, f"scaling down removed {'another pod' if went else 'no pod'}")
+        self._may_have_marked = False  # Both marks are gone: one with the pod, one with the count.
         self.await_creation()
         return self.await_binding()
 
     def undo(self) -> str:
-        restore_count(self.site.api, self._deployment_path)
-        marks.unmark_first_to_go(self.site.api, self.path)
+        if self._may_have_marked:
+            restore_count(self.site.api, self._deployment_path)
+            marks.unmark_first_to_go(self.site.api, self.path)
         return ""
 
     @property

@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from kube_rebalancer.cluster.api import Api, Json
 from kube_rebalancer.model import names
@@ -45,11 +44,6 @@ class Switchboard:
                 return False
             entry.claimed, self.last_claim = True, time.monotonic()
             return True
-
-
-class Steer(NamedTuple):
-    switchboard: Switchboard
-    node: str
 
 
 def is_gated(pod: Pod) -> bool:

@@ -14,7 +14,7 @@ from kube_rebalancer.moves.marks import Mark, MoveRecord
 from kube_rebalancer.moves.move import Move, Site, is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.replica_set import is_ready, replicas_of, wait_for_no_surplus
-from kube_rebalancer.moves.steering import Steer
+from kube_rebalancer.moves.steering import Switchboard
 
 _SIBLINGS_RECORDED = 50
 _GATED_POD_SECONDS = 5
@@ -27,9 +27,16 @@ class _ShortOfReplicas(Exception):
 class Surge(Move):
     reversible = True
 
-    def __init__(self, site: Site, pod: Pod, workload: Deployment | StatefulSet, steer: Steer | None) -> None:
-        super().__init__(site, pod, workload)
-        self._steer = steer
+    def __init__(
+        self,
+        site: Site,
+        pod: Pod,
+        workload: Deployment | StatefulSet,
+        aim: str,
+        switchboard: Switchboard | None,
+    ) -> None:
+        super().__init__(site, pod, workload, aim)
+        self._switchboard = switchboard
         self.steered = False
 
     def start(self) -> Pod:
@@ -37,36 +44,39 @@ class Surge(Move):
         self._require_undo_permitted(
             next(each for each in replicas if each["metadata"]["uid"] == self.pod.uid)
         )
-        if self._steer is None:
+        if self._switchboard is None:
             self._hand_over(replicas)
             self.await_creation()
             return self.await_binding()
-        with self._steer.switchboard.armed(self.owner["uid"]) as entry:
+        with self._switchboard.armed(self.owner["uid"]) as entry:
             self._hand_over(replicas)
             self.await_creation()
         if entry.claimed and (gated := self.site.feed.wait_for(self._gated_newcomers, _GATED_POD_SECONDS)):
             self.replacement, self.steered = gated[0], True
-            steering.release(self.site.api, kinds.POD.path(*gated[0].key), self._steer.node)
+            steering.release(self.site.api, kinds.POD.path(*gated[0].key), self.aim)
         return self.await_binding()
 
     def finish(self) -> None:
         self.await_serving(self.site.limits.min_overlap.total_seconds())
 
         def may_pass(error: BaseException) -> bool:
+            self.hindrance = str(error)
             return (
                 isinstance(error, _ShortOfReplicas) or is_transient(error) or has_status(error, 404, 409, 429)
             )
 
         try:
             retrying(may_pass, self.site.limits.ready_timeout.total_seconds())(self._evict_if_spare)
-        except _ShortOfReplicas:
-            raise MoveEnded(Outcome.DEFERRED, "too few of the other replicas were available") from None
+        except _ShortOfReplicas as shortage:
+            raise MoveEnded(Outcome.DEFERRED, str(shortage)) from None
         except ApiError as error:
             if is_refusal(error):
                 raise MoveEnded(Outcome.DEFERRED, error.message) from None
             raise
 
     def undo(self) -> str:
+        if not self.begun:
+            return ""
         return take_back(self.site.api, self.path, self.replacement.name if self.replacement else None)
 
     def watch_for_trouble(self) -> None:
@@ -122,6 +132,7 @@ class Surge(Move):
             metadata = marks.marked(
                 Mark.HANDED_OVER, MoveRecord(marks.FORMAT, owner=owner, siblings=siblings)
             )
+            self.begun = True
             return {"metadata": {**metadata, "ownerReferences": _with_controller(pod, deployment)}}
 
         if self.site.api.amend(self.path, change) is None:
@@ -134,10 +145,13 @@ class Surge(Move):
         deployment = self.read_workload()
         self.require_unchanged(deployment, Outcome.WORKLOAD_CHANGED)
         others, _ = replicas_of(self.site.api, self.pod.namespace, self.owner)
+        if not any(self.replacement and each["metadata"]["uid"] == self.replacement.uid for each in others):
+            raise MoveEnded(Outcome.WORKLOAD_CHANGED, "something else removed the replacement")
         # The status knows about minReadySeconds, and the pods are fresher. Neither counts the old pod.
         available = min(sum(map(is_ready, others)), deployment.status.available_replicas if deployment else 0)
         if available < self.workload.spec.replicas:
-            raise _ShortOfReplicas
+            raise _ShortOfReplicas("too few of the other replicas were available")
+        self.require_fit_node()
         self.evict()
 
 

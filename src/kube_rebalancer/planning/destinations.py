@@ -1,6 +1,8 @@
 """The nodes of a pool to which nothing should be moved for now, because pods do not start there."""
 
+from collections.abc import Mapping
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.cooldowns import node_key
@@ -15,44 +17,50 @@ _MOVABLE_OWNERS = (kinds.REPLICA_SET.name, kinds.STATEFUL_SET.name)
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 
+class Bar(NamedTuple):
+    why: str
+    """Words that follow the node's name."""
+    surges_too: bool
+    """Otherwise a Surge may still go there, since it costs nothing if it fails."""
+
+
 class Destinations:
     def __init__(self, ledger: Ledger, pools: Pools, situation: Situation) -> None:
-        self._why: dict[int, str] = {}
-        self._to_surges, self._to_evictions = ~ledger.table.all, ~ledger.table.all
+        self._table = ledger.table
+        self._known: dict[int, Bar] = {}
         for node, pod in _stuck_pods(ledger).items():
-            self.distrust(
-                node, f"where {pod.namespace}/{pod.name} is not Ready, and no pod has started since"
-            )
+            why = f"where {pod.namespace}/{pod.name} is not Ready, and no pod has started since"
+            self._known[node] = Bar(why, surges_too=False)
         for node, name in enumerate(ledger.table.names if situation.cooldowns else ()):
             cooldown = situation.cooldowns.get(node_key(name))
             if cooldown and cooldown.until > situation.now:
-                self.give_up(node, cooldown.until)
+                stamp = cooldown.until.isoformat(timespec="seconds")
+                why = f"where a replacement did not start; it is left alone until {stamp}"
+                self._known[node] = Bar(why, surges_too=True)
         for pool in pools.pools:
             for node in pool.nodes.tolist() if pool.key in situation.held_pools else ():
-                self._bar(node, "whose pool is under maintenance")
+                self._known[node] = Bar("whose pool is under maintenance", surges_too=True)
+        self.impose({})
 
     def barred(self, strategy: Strategy) -> Mask:
         return self._to_surges if strategy == Strategy.SURGE else self._to_evictions
 
     def why_barred(self, node: int) -> str:
-        """Words that follow the node's name."""
-        return self._why[node]
+        return self._bars[node].why
 
-    def distrust(self, node: int, why: str) -> None:
-        """A Surge may still go there, since it costs nothing if it fails."""
-        self._why.setdefault(node, why)
-        self._to_evictions[node] = True
-
-    def give_up(self, node: int, until: datetime) -> None:
-        stamp = until.isoformat(timespec="seconds")
-        self._bar(node, f"where a replacement did not start; it is left alone until {stamp}")
+    def impose(self, bars: Mapping[str, Bar]) -> None:
+        """What a run has learned of nodes, in place of what it imposed before."""
+        self._bars = dict(self._known)
+        for name, bar in bars.items():
+            if (node := self._table.index.get(name)) is not None:
+                self._bars[node] = max(self._bars.get(node, bar), bar, key=lambda each: each.surges_too)
+        self._to_surges, self._to_evictions = ~self._table.all, ~self._table.all
+        for node, bar in self._bars.items():
+            self._to_surges[node], self._to_evictions[node] = bar.surges_too, True
 
     def forgive_all(self) -> None:
-        self._to_surges[:] = self._to_evictions[:] = False
-
-    def _bar(self, node: int, why: str) -> None:
-        self._why[node] = why
-        self._to_surges[node] = self._to_evictions[node] = True
+        self._known.clear()
+        self.impose({})
 
 
 def _stuck_pods(ledger: Ledger) -> dict[int, Pod]:

@@ -2,17 +2,20 @@
 
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.moves.recovery import Recovery
+from kube_rebalancer.planning.plan import State
 from kube_rebalancer.report.text import Printer, styled
-from kube_rebalancer.run.result import MoveResult, RunResult
+from kube_rebalancer.run.result import Ending, MoveResult, RunResult
 
 
 def show_move_result(out: Printer, result: MoveResult) -> None:
     style = "green" if result.outcome == Outcome.MOVED else "red" if result.outcome.failed else "yellow"
-    out.line(styled(result.summary(), style))
+    out.paragraph(styled(result.summary(), style), hanging=2)
 
 
 def show_run(out: Printer, result: RunResult) -> None:
-    out.line(styled(result.summary(), "bold green" if result.succeeded else "bold red"))
+    settled = result.result == Ending.COMPLETED and result.state != State.BLOCKED
+    colour = "red" if not result.succeeded else "green" if settled else "yellow"
+    out.paragraph(styled(result.summary(), f"bold {colour}"))
 
 
 def show_recovery(out: Printer, recovery: Recovery) -> None:

@@ -14,7 +14,10 @@ from kube_rebalancer.planning.judge import Proposal
 from kube_rebalancer.planning.reasons import Refusal
 from kube_rebalancer.planning.search import Search
 from kube_rebalancer.planning.strategies import disruptions_left
+from kube_rebalancer.run.flight import Flight
+from kube_rebalancer.run.proving import Proving
 from kube_rebalancer.run.tracker import Tracker
+from kube_rebalancer.scheduler.forecast import Certainty
 from kube_rebalancer.scheduler.quota import exceeded_quota
 from kube_rebalancer.scheduler.rules import Rule, binds_placement
 
@@ -30,12 +33,31 @@ class Hold(Enum):
 
 
 class Clearance:
-    def __init__(self, api: Api, search: Search, tracker: Tracker) -> None:
+    def __init__(self, api: Api, search: Search, tracker: Tracker, proving: Proving) -> None:
         self._api = api
         self._search = search
         self._tracker = tracker
+        self._proving = proving
 
-    def check(self, proposal: Proposal, in_flight: Collection[Proposal]) -> Proposal | Hold:
+    def check(
+        self, proposal: Proposal, flights: Collection[Flight], slow: Collection[Flight]
+    ) -> Proposal | Hold:
+        answer = self._check(
+            proposal, [each.proposal for each in flights], {each.move.pod.uid for each in slow}
+        )
+        if isinstance(answer, Hold):
+            return answer
+        reversible = answer.strategy == Strategy.SURGE
+        by_chance = reversible and answer.certainty == Certainty.SAMPLED
+        nodes = [answer.destination] if by_chance else answer.possible.tolist()
+        names = self._search.ledger.table.names
+        room = self._proving.has_room((names[node] for node in nodes), flights, reversible=reversible)
+        return answer if room else Hold.FOR_FLIGHT
+
+    def _check(
+        self, proposal: Proposal, in_flight: Collection[Proposal], stalled: set[str]
+    ) -> Proposal | Hold:
+        """`stalled` has the UIDs of the old pods of slow moves."""
         search = self._search
         if any(self._conflict(proposal.candidate, other.candidate) for other in in_flight):
             return Hold.FOR_FLIGHT
@@ -50,17 +72,19 @@ class Clearance:
         if candidate.waiting or proposal.strategy not in candidate.mobility.strategies:
             return Hold.FOR_STATUS
         lingering = self._tracker.lingering()
+        staying = [each for each in lingering if each.uid in stalled and each.active]
+        going = len(lingering) > len(staying)
         if proposal.strategy == Strategy.SURGE and self._over_quota(candidate):
-            return Hold.FOR_OLD_PODS if lingering else Hold.FOR_STATUS
+            return Hold.FOR_OLD_PODS if going else Hold.FOR_FLIGHT if staying else Hold.FOR_STATUS
         with search.ledger.supposing(present=lingering):
             seen = search.judge.foresee(candidate, proposal.strategy)
         checked = search.judge.confirm(proposal, candidate, seen)
-        if not lingering:
-            return checked or Hold.FOR_GOOD
+        if not going:
+            return checked or (Hold.FOR_FLIGHT if staying else Hold.FOR_GOOD)
         # They may go at any moment, so the landing must be the same with them and without.
-        without = search.judge.confirm(
-            proposal, candidate, search.judge.foresee(candidate, proposal.strategy)
-        )
+        with search.ledger.supposing(present=staying):
+            seen_without = search.judge.foresee(candidate, proposal.strategy)
+        without = search.judge.confirm(proposal, candidate, seen_without)
         if (
             checked
             and without

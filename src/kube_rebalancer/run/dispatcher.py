@@ -1,51 +1,68 @@
-"""Starts moves one at a time, judges each landing, and overlaps the waiting."""
+"""Starts moves one at a time, and overlaps the waiting."""
 
-import logging
 import time
+from collections.abc import Collection
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from typing import Any
 
-from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, Site
-from kube_rebalancer.moves.outcome import MoveEnded, Outcome
+from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.moves.steering import Switchboard
-from kube_rebalancer.moves.surge import Surge
+from kube_rebalancer.planning.destinations import Bar
 from kube_rebalancer.planning.judge import Proposal
 from kube_rebalancer.planning.search import Search
 from kube_rebalancer.run.clearance import Clearance, Hold
+from kube_rebalancer.run.consent import Consent
+from kube_rebalancer.run.delays import Delays
 from kube_rebalancer.run.flight import Flight
+from kube_rebalancer.run.landing import judge_landing
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 from kube_rebalancer.run.scorecard import Scorecard
 from kube_rebalancer.run.tracker import Tracker
-from kube_rebalancer.scheduler.forecast import Certainty
-
-logger = logging.getLogger(__name__)
 
 COMPLETED = Stop(Ending.COMPLETED, "no further move would help")
+_ATTEND_SECONDS = 0.2
 
 
 class Dispatcher:
-    """Works from one snapshot. When the nodes change, it lands its flights and asks for a new one."""
+    """Works from one snapshot. When that no longer serves, it lands its flights and asks for a new one."""
 
     def __init__(
         self,
         site: Site,
         search: Search,
         score: Scorecard,
+        *,
         observer: Observer,
         switchboard: Switchboard | None,
+        consent: Consent | None,
+        held_pools: frozenset[str],
     ) -> None:
         self._site = site
         self._search = search
         self._score = score
         self._observer = observer
         self._switchboard = switchboard
+        self._consent = consent
+        self._held_pools = held_pools
         self._tracker = Tracker(search, site.feed)
-        self._clearance = Clearance(site.api, search, self._tracker)
+        self._clearance = Clearance(site.api, search, self._tracker, score.proving)
+        self._delays = Delays(site.limits)
         self._workers = ThreadPoolExecutor(site.limits.max_concurrent, "move")
         self._flights: dict[Future[MoveResult], Flight] = {}
+        self._slow: list[Flight] = []
+        self._bars: dict[str, Bar] = {}
+        self._waits: list[str] = []
         search.settled_pods |= score.replacements
         search.settled_workloads = score.finished_workloads
+
+    @property
+    def maintenance(self) -> dict[str, str]:
+        """What has begun since the snapshot, by the key of its pool."""
+        return {
+            key: how for key, how in self._tracker.nodes.maintenance.items() if key not in self._held_pools
+        }
 
     def dispatch(self) -> Stop | None:
         """None asks for a new snapshot."""
@@ -55,43 +72,58 @@ class Dispatcher:
             finally:
                 while self._flights:
                     self._await_a_flight()
-        return stop if stop not in (None, COMPLETED) else self._score.stop or self._interruption() or stop
+                self._report([])
+        return stop if stop not in (None, COMPLETED) else self._reason_to_stop() or stop
 
     def _start_moves(self) -> Stop | None:
-        limits = self._site.limits
+        limits, started_before = self._site.limits, len(self._score.started)
         while not (stop := self._catch_up()):
-            if self._tracker.nodes_changed:
+            if self._is_outdated():
                 return None
             proposal = self._search.next_move() if len(self._flights) < limits.max_concurrent else None
             if proposal is None:
                 if not self._flights:
-                    return COMPLETED
+                    # Only a run that is getting somewhere looks again, or churn could keep it for ever.
+                    again = self._tracker.nodes.touch_a_pool and len(self._score.started) > started_before
+                    return None if again else COMPLETED
                 self._await_a_flight()
-            elif self._score.started + proposal.moves_needed > limits.max_moves:
-                return Stop(Ending.MOVE_LIMIT, f"the run reached limits.maxMoves ({limits.max_moves})")
+            elif self._tracker.nodes.bear_on(proposal):
+                return None
+            elif stop := self._ceiling(proposal):
+                break
             elif cleared := self._await_clearance(proposal):
                 if stop := self._observer.should_stop():
                     break
                 self._launch(cleared)
         return stop
 
+    def _is_outdated(self) -> bool:
+        return bool(self.maintenance) or self._site.feed.met_odd_object
+
+    def _ceiling(self, proposal: Proposal) -> Stop | None:
+        most = self._site.limits.max_moves
+        if len(self._score.started) + proposal.moves_needed > most:
+            return Stop(Ending.MOVE_LIMIT, f"the run reached limits.maxMoves ({most})")
+        return self._consent.stop_before(proposal, self._score.started) if self._consent else None
+
     def _catch_up(self) -> Stop | None:
         self._collect()
-        self._score.save()
+        self._attend()
         self._tracker.sync()
-        maintenance = self._tracker.new_maintenance
-        return (
-            self._interruption()
-            or self._score.stop
-            or (Stop(Ending.MAINTENANCE, maintenance) if maintenance else None)
-        )
+        self._score.save()
+        if (bars := self._score.proving.bars(self._slow)) != self._bars:
+            self._bars = bars
+            self._search.judge.destinations.impose(bars)
+            self._search.ledger_changed()
+        return self._reason_to_stop()
 
-    def _interruption(self) -> Stop | None:
-        return (
-            Stop(Ending.INTERRUPTED, "the process was asked to stop")
-            if self._site.interrupt.is_set()
-            else None
-        )
+    def _reason_to_stop(self) -> Stop | None:
+        if self._site.interrupt.is_set():
+            return Stop(Ending.INTERRUPTED, "the process was asked to stop")
+        held = self._held_pools | self.maintenance.keys()
+        if self.maintenance and all(pool.key in held for pool in self._search.pools.pools):
+            return self._score.stop or Stop(Ending.MAINTENANCE, next(iter(self.maintenance.values())))
+        return self._score.stop
 
     def _await_clearance(self, proposal: Proposal) -> Proposal | None:
         """Waits rather than pick another move, so that a run makes the moves that its preview showed."""
@@ -101,35 +133,46 @@ class Dispatcher:
             Hold.FOR_GOOD: 0,
         }
         held: tuple[Hold | None, float] = (None, 0.0)
-        while not (self._catch_up() or self._tracker.nodes_changed):
-            answer = self._clearance.check(proposal, [flight.proposal for flight in self._flights.values()])
+        bars, feed = self._bars, self._site.feed
+        while not (self._catch_up() or self._is_outdated() or self._tracker.nodes.bear_on(proposal)):
+            if self._bars != bars:
+                break  # Its destination may be among them.
+            answer = (
+                None if feed.blind else self._clearance.check(proposal, self._flights.values(), self._slow)
+            )
             if isinstance(answer, Proposal):
                 return answer
             if answer != held[0] or (answer == Hold.FOR_OLD_PODS and self._flights):
                 held = answer, time.monotonic()
-            if answer in patience and time.monotonic() - held[1] >= patience[answer]:
+            stalled = answer == Hold.FOR_FLIGHT and set(self._flights.values()) <= set(self._slow)
+            if answer and (stalled or time.monotonic() - held[1] >= patience.get(answer, float("inf"))):
                 self._give_up_on(proposal, answer)
                 break
-            self._site.feed.pause()
+            feed.pause()
         return None
 
     def _give_up_on(self, proposal: Proposal, hold: Hold) -> None:
+        workload = proposal.candidate.mobility.workload.key
         if hold == Hold.FOR_OLD_PODS:
             for pod in self._tracker.lingering():
                 self._tracker.reinstate(pod)
+        elif hold == Hold.FOR_FLIGHT:
+            self._search.paused_workloads.add(workload)
         elif hold == Hold.FOR_STATUS:
-            self._score.finished_workloads.add(proposal.candidate.mobility.workload.key)
+            self._score.finished_workloads.add(workload)
         else:
             self._search.settled_pods.add(proposal.candidate.pod.uid)
         self._search.ledger_changed()
 
     def _launch(self, proposal: Proposal) -> None:
         flight = Flight(self._site, proposal, self._search.ledger.table.names, self._switchboard)
-        self._score.started += 1
+        self._score.started.append(flight)
         self._observer.move_started(flight.planned)
-        flight.start()
+        starting = self._workers.submit(flight.start)
+        self._await_any([starting], flight)
+        starting.result()
         if flight.move.replacement and flight.bound:
-            self._judge_landing(flight, flight.move.replacement)
+            judge_landing(flight, flight.move.replacement, self._search, self._tracker, self._score)
         future = self._workers.submit(flight.complete)
         self._flights[future] = flight
         future.add_done_callback(lambda _: self._site.feed.wake())
@@ -137,43 +180,39 @@ class Dispatcher:
         while flight.ended and future in self._flights:
             self._await_a_flight()
 
-    def _judge_landing(self, flight: Flight, replacement: Pod) -> None:
-        proposal, search = flight.proposal, self._search
-        node = search.ledger.table.index.get(replacement.node)
-        unsteered = (
-            proposal.certainty == Certainty.STEERED
-            and isinstance(flight.move, Surge)
-            and not flight.move.steered
-        )
-        if unsteered:
-            logger.warning(
-                "The webhook did not gate %s; the rest of the run is not steered.", replacement.name
-            )
-            search.judge.steering = False
-        by_chance = unsteered or proposal.certainty == Certainty.SAMPLED
-        if not by_chance:
-            flight.mispredicted = node is None or node not in proposal.possible
-            self._score.note_prediction(held=not flight.mispredicted)
-        if node is None or not search.judge.accepts(proposal, node):
-            outcome = Outcome.MISSED if by_chance else Outcome.BAD_LANDING
-            flight.ended = MoveEnded(
-                outcome, f"the replacement landed on {replacement.node}, not {flight.planned.to}"
-            )
-        self._score.replacements.add(replacement.uid)
-        search.settled_pods.add(replacement.uid)
-        if node is not None and not (flight.ended and flight.move.reversible):
-            self._tracker.expect_to_leave(proposal.candidate.pod)
-            search.book(proposal, replacement)
-        search.ledger_changed()
-
     def _await_a_flight(self) -> None:
-        wait(self._flights, return_when=FIRST_COMPLETED)
+        self._await_any(self._flights)
         self._collect()
+
+    def _await_any(self, futures: Collection[Future[Any]], *starting: Flight) -> None:
+        while not wait(futures, _ATTEND_SECONDS, FIRST_COMPLETED).done:
+            self._attend(*starting)
+
+    def _attend(self, *starting: Flight) -> None:
+        flights = [*(flight for future, flight in self._flights.items() if not future.done()), *starting]
+        for flight in flights:
+            if flight.move.serving and not flight.move.node_trouble():
+                self._score.proving.note_serving(flight)
+                self._delays.note_serving(flight)
+        # What a watch that is down shows of a pod is neither said nor acted on.
+        if not self._site.feed.blind:
+            self._slow = self._delays.slow(flights)
+            self._report([self._delays.describe(each) for each in self._slow])
+        elif outage := self._site.feed.outage():
+            self._report([outage])
+
+    def _report(self, waits: list[str]) -> None:
+        if waits != self._waits:
+            self._waits = waits
+            self._observer.waiting(waits)
 
     def _collect(self) -> None:
         for future in [each for each in self._flights if each.done()]:
             flight, result = self._flights.pop(future), future.result()
             if result.outcome != Outcome.MOVED:
                 self._tracker.reinstate(flight.proposal.candidate.pod)
-            self._score.note_result(flight.workload_key, result)
+            if self._search.paused_workloads:
+                self._search.paused_workloads.clear()
+                self._search.ledger_changed()
+            self._score.note_result(flight, result)
             self._observer.move_ended(result)

@@ -1,6 +1,7 @@
 """One move in flight: carries it through, or undoes it, and reports how it went."""
 
 import logging
+import time
 from collections.abc import Callable
 
 from msgspec.structs import asdict
@@ -13,7 +14,7 @@ from kube_rebalancer.moves.evict import Evict
 from kube_rebalancer.moves.move import Move, Site
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.scale_cycle import ScaleCycle
-from kube_rebalancer.moves.steering import Steer, Switchboard
+from kube_rebalancer.moves.steering import Switchboard
 from kube_rebalancer.moves.surge import Surge
 from kube_rebalancer.planning.judge import Proposal
 from kube_rebalancer.planning.plan import describe_move
@@ -22,6 +23,8 @@ from kube_rebalancer.scheduler.forecast import Certainty
 
 logger = logging.getLogger(__name__)
 
+_SIGNS_OF_A_LOST_NODE = (Outcome.NOT_SCHEDULED, Outcome.NOT_READY, Outcome.WORKLOAD_CHANGED)
+
 
 class Flight:
     def __init__(
@@ -29,18 +32,20 @@ class Flight:
     ) -> None:
         self.proposal = proposal
         self.planned = describe_move(proposal, node_names)
+        self.launched = time.monotonic()
         self.mispredicted = False
+        self.left_behind = False
+        """Whether it had to be undone, and could not be."""
         self.ended: MoveEnded | None = None
         """Set once it is known that the move will not count as a success."""
         pod, workload = proposal.candidate.pod, proposal.candidate.mobility.workload.object
         self.move: Move
         if proposal.strategy == Strategy.SURGE:
-            steered = switchboard and proposal.certainty == Certainty.STEERED
-            self.move = Surge(
-                site, pod, workload, Steer(switchboard, self.planned.to) if switchboard and steered else None
-            )
+            steered = proposal.certainty == Certainty.STEERED
+            self.move = Surge(site, pod, workload, self.planned.to, switchboard if steered else None)
         else:
-            self.move = (Evict if proposal.strategy == Strategy.EVICT else ScaleCycle)(site, pod, workload)
+            kind = Evict if proposal.strategy == Strategy.EVICT else ScaleCycle
+            self.move = kind(site, pod, workload, self.planned.to)
 
     @property
     def workload_key(self) -> str:
@@ -58,6 +63,9 @@ class Flight:
         # After a bad landing that cannot be taken back, the workload must still be whole before we go on.
         if self.bound and not (self.ended and self.move.reversible):
             self._attempt(self.move.finish)
+        # A node that goes takes its pods along, and leaves the scheduler other choices than we foresaw.
+        if self.ended and self.ended.outcome in _SIGNS_OF_A_LOST_NODE and (why := self.move.node_trouble()):
+            self.ended = MoveEnded(Outcome.DESTINATION_LOST, why)
         message = "; ".join(filter(None, (str(self.ended), self._undo()))) if self.ended else ""
         replacement = self.move.replacement
         result = MoveResult(
@@ -85,6 +93,7 @@ class Flight:
         try:
             return self.move.undo()
         except RebalancerError as error:
+            self.left_behind = True
             return f"not yet undone: {error}"
 
     def _announce(self, result: MoveResult) -> None:

@@ -4,11 +4,11 @@ from datetime import datetime
 from enum import StrEnum
 from typing import NamedTuple
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.planning.plan import Imbalance, Move
+from kube_rebalancer.planning.plan import Imbalance, Move, State
 
 
 class Ending(StrEnum):
@@ -62,18 +62,40 @@ class RunResult(Document):
     imbalance: Imbalance
     counts: Counts
     moves: list[MoveResult]
+    measured: bool
+    """False if the cluster could not be read afterwards. `imbalance.after` then only repeats `before`."""
+    state: State | None = None
+    """That of a plan made afterwards."""
+    unready: list[str] = []
+    """The pods that should have taken an old one's place, and do not serve."""
+    in_flight: list[str] = []
+    """The moves that are neither finished nor undone."""
 
     @property
     def succeeded(self) -> bool:
         troubled = (Ending.TOO_MANY_FAILURES, Ending.SCHEDULER_DISAGREES, Ending.INTERRUPTED, Ending.ERROR)
-        return not self.counts.failed and self.result not in troubled
+        return not (self.counts.failed or self.unready) and self.result not in troubled
 
     def summary(self) -> str:
         tallies = (
             f"{count} {name}" for name, count in asdict(self.counts).items() if count or name == "moved"
         )
         change = f"imbalance {self.imbalance.before:g} -> {self.imbalance.after:g} points"
+        if not self.measured:
+            change = f"imbalance {self.imbalance.before:g} points before, and not measured afterwards"
         return f"{', '.join(tallies)}; {change}. {self.result}: {self.message}."
+
+    def after(self, earlier: "RunResult") -> "RunResult":
+        """Two runs as one."""
+        moves = earlier.moves + self.moves
+        imbalance = Imbalance(earlier.imbalance.before, self.imbalance.after)
+        return replace(
+            self,
+            start_time=earlier.start_time,
+            imbalance=imbalance,
+            counts=count_outcomes(moves),
+            moves=moves,
+        )
 
 
 def count_outcomes(moves: list[MoveResult]) -> Counts:

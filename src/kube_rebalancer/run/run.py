@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -15,17 +16,30 @@ from kube_rebalancer.model.policy import Policy, PolicySpec
 from kube_rebalancer.moves.move import Site
 from kube_rebalancer.moves.recovery import recover
 from kube_rebalancer.moves.steering import Switchboard
-from kube_rebalancer.planning.plan import Imbalance, Plan, to_points
+from kube_rebalancer.planning.balance import Loads
+from kube_rebalancer.planning.plan import Imbalance, Plan, State, to_points
 from kube_rebalancer.planning.planner import make_plan
+from kube_rebalancer.planning.pools import Pools
+from kube_rebalancer.planning.rehearsal import rehearse
 from kube_rebalancer.planning.search import Search
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.run.dispatcher import Dispatcher
+from kube_rebalancer.run.consent import Consent
+from kube_rebalancer.run.dispatcher import COMPLETED, Dispatcher
+from kube_rebalancer.run.leftovers import ending_of, unready_replacements, with_leftovers
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, RunResult, Stop, count_outcomes
 from kube_rebalancer.run.scorecard import Scorecard
 from kube_rebalancer.scheduler.ledger import Ledger
 
 logger = logging.getLogger(__name__)
+
+_CUT_SHORT = (Ending.INTERRUPTED, Ending.ERROR)
+
+
+class _Measurement(NamedTuple):
+    imbalance: float
+    unready: list[str]
+    remaining: Plan | None
 
 
 class Aftermath(NamedTuple):
@@ -47,66 +61,128 @@ class Run:
     switchboard: Switchboard | None = None
     namespaces: frozenset[str] = frozenset()
     held_pools: frozenset[str] = frozenset()
-    _imbalances: list[float] = field(default_factory=list, init=False)
+    forgiven: frozenset[str] = frozenset()
+    """The keys of workloads whose cooldown does not count."""
+    consent: Consent | None = None
+    advise: bool = True
+    _before: float | None = field(default=None, init=False)
+    _maintenance: dict[str, str] = field(default_factory=dict, init=False)
 
     def execute(self) -> Aftermath:
         started = datetime.now(UTC)
         clean_up(self.api)
         score = Scorecard(self.api, self.spec.limits)
+        binding = {key: each for key, each in score.cooldowns.items() if key not in self.forgiven}
         situation = Situation(
             now=started,
-            cooldowns={} if self.ignore_cooldowns else dict(score.cooldowns),
+            cooldowns={} if self.ignore_cooldowns else binding,
             steering=self.switchboard is not None,
             older_policies=self.older_policies,
             namespaces=self.namespaces,
-            held_pools=self.held_pools,
         )
-        remaining = None
+        stop, in_flight = self._move_and_tidy(score, situation)
+        assert self._before is not None, "a run that could not read the cluster has raised"
         try:
-            stop = self._move(score, situation)
-            if stop.ending != Ending.INTERRUPTED:
-                view = read_view(self.api)
-                situation = replace(situation, now=view.taken_at, cooldowns=score.cooldowns)
-                planning_since = time.monotonic()
-                remaining = make_plan(view.snapshot, self.spec, situation)
-                self.observer.planned(time.monotonic() - planning_since)
-                self._imbalances.append(remaining.imbalance.before)
+            measured = self._measure(score, situation, stop)
         except RebalancerError as error:
             if not score.started:
                 raise
-            stop = Stop(Ending.ERROR, str(error))
+            measured = None
+            if stop.ending not in _CUT_SHORT:
+                stop = Stop(Ending.ERROR, f"{stop.message}, and then {error}")
+        after, unready, remaining = measured or (self._before, [], None)
+        if stop == COMPLETED and remaining:
+            stop = score.failing or self._ending_of(remaining)
+        stop, moves = with_leftovers(stop, unready, in_flight), list(score.results.values())
         result = RunResult(
             start_time=started.replace(microsecond=0),
             end_time=datetime.now(UTC).replace(microsecond=0),
             trigger=self.trigger,
             result=stop.ending,
             message=stop.message,
-            imbalance=Imbalance(self._imbalances[0], self._imbalances[-1]),
-            counts=count_outcomes(score.results),
-            moves=score.results,
+            imbalance=Imbalance(self._before, after),
+            counts=count_outcomes(moves),
+            moves=moves,
+            measured=measured is not None,
+            state=remaining.state if remaining else None,
+            unready=unready,
+            in_flight=in_flight,
         )
         return Aftermath(result, remaining)
 
-    def _move(self, score: Scorecard, situation: Situation) -> Stop:
+    def _move_and_tidy(self, score: Scorecard, situation: Situation) -> tuple[Stop, list[str]]:
+        """Also gives the old pods whose moves could not be undone."""
         try:
             while not (stop := self._dispatch(score, situation)):
-                logger.info("The nodes changed; reading the cluster again.")
-            return stop
-        finally:
+                logger.info("The cluster changed; reading it again.")
+        except RebalancerError as error:
+            if not score.started:
+                raise
+            stop = Stop(Ending.ERROR, str(error))
+        except Exception:
+            with suppress(RebalancerError):  # A bug of ours must not leave pods handed over.
+                clean_up(self.api)
+            raise
+        in_flight = [
+            f"{each.move.pod.namespace}/{each.move.pod.name}" for each in score.started if each.left_behind
+        ]
+        try:
             if score.started:
                 clean_up(self.api)
+                in_flight = []
                 score.save(now=True)
+        except RebalancerError as error:
+            stop = stop if stop.ending == Ending.ERROR else Stop(Ending.ERROR, str(error))
+        return stop, in_flight
 
     def _dispatch(self, score: Scorecard, situation: Situation) -> Stop | None:
         view = read_view(self.api)
-        search = Search(Ledger(view.snapshot), self.spec, replace(situation, now=view.taken_at))
-        self._imbalances.append(to_points(search.judge.loads.imbalance()))
+        held = self.held_pools.union(self._maintenance)
+        now = self.consent.as_of if self.consent else view.taken_at
+        search = self._search(Ledger(view.snapshot), replace(situation, now=now, held_pools=held), score)
+        if self._before is None:
+            self._before = to_points(search.judge.loads.imbalance())
         with Feed(self.api, view) as feed:
-            site = Site(api=self.api, feed=feed, limits=self.spec.limits, interrupt=self.interrupt)
-            try:
-                return Dispatcher(site, search, score, self.observer, self.switchboard).dispatch()
-            finally:
-                self._imbalances.append(to_points(search.judge.loads.imbalance()))
+            dispatcher = Dispatcher(
+                Site(api=self.api, feed=feed, limits=self.spec.limits, interrupt=self.interrupt),
+                search,
+                score,
+                observer=self.observer,
+                switchboard=self.switchboard,
+                consent=self.consent,
+                held_pools=held,
+            )
+            stop = dispatcher.dispatch()
+        self._maintenance |= dispatcher.maintenance
+        return stop
+
+    def _search(self, ledger: Ledger, situation: Situation, score: Scorecard) -> Search:
+        """It looks ahead if a preview would have."""
+        search = Search(ledger, self.spec, situation)
+        if not search.could_look_ahead:
+            return search
+        rehearsed = rehearse(ledger, self.spec, situation, settled_pods=score.replacements).search
+        rehearsed.take_back()
+        return Search(ledger, self.spec, situation, look_ahead=rehearsed.looks_ahead)
+
+    def _measure(self, score: Scorecard, situation: Situation, stop: Stop) -> _Measurement:
+        cut_short = stop.ending in _CUT_SHORT
+        view = read_view(self.api.impatient() if cut_short else self.api)
+        unready = unready_replacements(view.snapshot, score.results)
+        if cut_short:
+            ledger = Ledger(view.snapshot)
+            loads = Loads(ledger, Pools(ledger, self.spec, self.older_policies), self.spec.balance)
+            return _Measurement(to_points(loads.imbalance()), unready, None)
+        situation = replace(situation, now=view.taken_at, cooldowns=score.cooldowns)
+        planning_since = time.monotonic()
+        remaining = make_plan(view.snapshot, self.spec, situation, advise=self.advise)
+        self.observer.planned(time.monotonic() - planning_since)
+        return _Measurement(remaining.imbalance.before, unready, remaining)
+
+    def _ending_of(self, remaining: Plan) -> Stop:
+        if self._maintenance and remaining.state == State.FIXABLE:
+            return Stop(Ending.MAINTENANCE, next(iter(self._maintenance.values())))
+        return ending_of(remaining)
 
 
 def clean_up(api: Api) -> None:

@@ -4,11 +4,9 @@ from msgspec.structs import replace
 
 from kube_rebalancer.cluster.feed import Change, Feed
 from kube_rebalancer.model import kinds
-from kube_rebalancer.model.base import fingerprint
-from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.selectors import selects
 from kube_rebalancer.planning.search import Search
+from kube_rebalancer.run.node_changes import NodeChanges
 
 
 class Tracker:
@@ -16,8 +14,7 @@ class Tracker:
         self._search = search
         self._feed = feed
         self._leaving: dict[str, Pod] = {}
-        self.nodes_changed = False
-        self.new_maintenance: str | None = None
+        self.nodes = NodeChanges(search)
 
     def sync(self) -> None:
         self._feed.check_alive()
@@ -26,7 +23,7 @@ class Tracker:
             if change.kind is kinds.POD:
                 moved |= self._apply_pod(change.before, change.after)
             elif change.kind is kinds.NODE:
-                self._note_node(change.before, change.after)
+                self.nodes.note(change.before, change.after)
             else:
                 self._apply_object(change)
         if moved:
@@ -72,20 +69,6 @@ class Tracker:
         ):
             self._search.candidates.strategies.index_budgets()
 
-    def _note_node(self, before: Node | None, after: Node | None) -> None:
-        self.nodes_changed |= _node_traits(before) != _node_traits(after)
-        if before and after and after.maintenance and not before.maintenance:
-            selector = self._search.spec.node_selector.compile()
-            if selects(selector, after.metadata.labels):
-                self.new_maintenance = f"{after.name} is {after.maintenance}"
-
 
 def _standing(pod: Pod | None) -> tuple[object, ...] | None:
     return (pod.node, pod.spec, pod.labels, pod.deleted is None, pod.resize is None) if pod else None
-
-
-def _node_traits(node: Node | None) -> bytes | None:
-    if node is None:
-        return None
-    metadata = node.metadata
-    return fingerprint(metadata.labels, metadata.annotations, node.spec, node.status.allocatable, node.ready)

@@ -1,0 +1,192 @@
+"""`apply`: plans, waits or asks, and runs, for as long as the answer is yes."""
+
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+
+from kube_rebalancer.cli.inputs import Inputs, read_live
+from kube_rebalancer.cli.output import emit, tell
+from kube_rebalancer.cli.process import catching_signals
+from kube_rebalancer.cli.progress import Progress, showing_connection_trouble
+from kube_rebalancer.cluster import permissions
+from kube_rebalancer.cluster.api import Api, poll_until
+from kube_rebalancer.cluster.lease import Lease
+from kube_rebalancer.model import names
+from kube_rebalancer.model.cooldowns import workload_key
+from kube_rebalancer.model.duration import format_duration
+from kube_rebalancer.model.errors import InputError, RebalancerError
+from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.moves.outcome import Outcome
+from kube_rebalancer.planning.plan import Imbalance, Plan
+from kube_rebalancer.planning.planner import make_plan
+from kube_rebalancer.planning.ripening import worthwhile_wait
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.verdict import counted
+from kube_rebalancer.report import runs
+from kube_rebalancer.report.plan_screen import show_plan
+from kube_rebalancer.report.text import Printer, plain
+from kube_rebalancer.run.consent import Consent
+from kube_rebalancer.run.leftovers import ending_of
+from kube_rebalancer.run.policies import stop_if_withdrawn
+from kube_rebalancer.run.result import Ending, RunResult, Stop, count_outcomes
+from kube_rebalancer.run.run import Run
+
+_TRIGGER = "Apply"
+
+
+@dataclass(kw_only=True)
+class Apply:
+    inputs: Inputs
+    api: Api
+    confirmed: bool
+    ignore_cooldowns: bool
+    namespaces: Sequence[str]
+    detail: bool
+    longest_wait: timedelta
+    _result: RunResult | None = field(default=None, init=False)
+    """Of all the runs so far."""
+    _has_waited: bool = field(default=False, init=False)
+
+    def carry_out(self, output: str) -> None:
+        while self._round():
+            self.inputs.view = read_live(self.api)
+        result = self._result
+        assert result, "every round but one that waits leaves a result"
+        emit(result, output, runs.show_run)
+        if not result.succeeded:
+            ran_its_course = result.result in (Ending.COMPLETED, Ending.INCOMPLETE) and result.counts.failed
+            raise RebalancerError(
+                f"{counted(result.counts.failed, 'move')} failed" if ran_its_course else result.message
+            )
+
+    def _round(self) -> bool:
+        """Whether there is to be another."""
+        spec, situation = self._spec(), self._situation()
+        plan = make_plan(self.inputs.view.snapshot, spec, situation)
+        if stop := self._held_back():
+            self._show(plan)
+            return self._end(plan, stop)
+        permissions.require(self.api, permissions.to_run(spec.strategy))
+        wait = None
+        # Someone at a prompt decides whether the moves that are possible now are worth making.
+        if not self._has_waited and (self.confirmed or not plan.moves):
+            wait = worthwhile_wait(plan, self.inputs.view.snapshot, spec, situation, bound=self.longest_wait)
+        if wait and wait <= self.longest_wait:
+            stop = self._await_age(situation.now, wait)
+            return self._end(plan, stop) if stop else True
+        if plan.moves or not self._result:
+            self._show(plan)
+        if wait:
+            span = _rounded_up(wait)
+            tell(f"Pods that would help come of age in {span}; --wait={span} waits for them.")
+        if self.confirmed:
+            self._run(plan, spec, None)
+            return False
+        if not plan.moves:  # Nobody has agreed to whatever a second look might find.
+            return self._end(plan, ending_of(plan))
+        if stop := self._ask(plan) or self._withdrawn():
+            return self._end(plan, stop)
+        result = self._run(plan, spec, Consent.to(plan, situation.now))
+        return (
+            result.result == Ending.INCOMPLETE
+            and result.succeeded
+            and result.counts.moved > 0
+            and bool(self._moves_left())
+        )
+
+    def _run(self, plan: Plan, spec: PolicySpec, consent: Consent | None) -> RunResult:
+        with (
+            showing_connection_trouble(),
+            Lease(self.api, "apply").briefly() as guarded,
+            catching_signals() as interrupt,
+        ):
+            result, _ = Run(
+                api=guarded,
+                spec=spec,
+                trigger=_TRIGGER,
+                interrupt=interrupt,
+                observer=Progress(plan.move_count, self._withdrawn),
+                older_policies=self.inputs.older_policies,
+                ignore_cooldowns=self.ignore_cooldowns,
+                namespaces=frozenset(self.namespaces),
+                forgiven=self._moved_workloads(),
+                consent=consent,
+                advise=False,
+            ).execute()
+        self._record(result)
+        return result
+
+    def _end(self, plan: Plan, stop: Stop) -> bool:
+        now, points = datetime.now(UTC).replace(microsecond=0), plan.imbalance.before
+        self._record(
+            RunResult(
+                now, now, _TRIGGER, *stop, Imbalance(points, points), count_outcomes([]), [], True, plan.state
+            )
+        )
+        return False
+
+    def _record(self, result: RunResult) -> None:
+        self._result = result.after(self._result) if self._result else result
+
+    def _moves_left(self) -> int:
+        return self.inputs.policy.spec.limits.max_moves - len(self._result.moves if self._result else ())
+
+    def _spec(self) -> PolicySpec:
+        spec = self.inputs.policy.spec
+        limits = msgspec.structs.replace(spec.limits, max_moves=self._moves_left())
+        return msgspec.structs.replace(spec, limits=limits)
+
+    def _moved_workloads(self) -> frozenset[str]:
+        """Within one command, as within one run, a workload need not cool down between its moves."""
+        moves = self._result.moves if self._result else []
+        outcomes = {workload_key(m.namespace, m.workload.kind, m.workload.name): m.outcome for m in moves}
+        return frozenset(key for key, last in outcomes.items() if last == Outcome.MOVED)
+
+    def _situation(self) -> Situation:
+        situation = self.inputs.situation(ignore_cooldowns=self.ignore_cooldowns, namespaces=self.namespaces)
+        moved = self._moved_workloads()
+        return replace(
+            situation, cooldowns={k: each for k, each in situation.cooldowns.items() if k not in moved}
+        )
+
+    def _show(self, plan: Plan) -> None:
+        show_plan(Printer(sys.stderr), plan, detail=self.detail)
+
+    def _held_back(self) -> Stop | None:
+        if self.inputs.policy.suspended:
+            return Stop(Ending.SUSPENDED, f"{self.inputs.policy_title} is suspended")
+        if self.inputs.policy.dry_run:
+            return Stop(Ending.DRY_RUN, f"{self.inputs.policy_title} is annotated {names.DRY_RUN}")
+        return None
+
+    def _withdrawn(self) -> Stop | None:
+        return stop_if_withdrawn(self.api, self.inputs.policy) if self.inputs.policy_is_stored else None
+
+    def _await_age(self, since: datetime, wait: timedelta) -> Stop | None:
+        self._has_waited = True
+        tell(f"Waiting {_rounded_up(wait)} for pods that are younger than protect.minPodAge.")
+        tell("Ctrl-C gives up, and --wait=0s never waits.")
+        poll_until(lambda: datetime.now(UTC) >= since + wait or bool(self._withdrawn()), math.inf)
+        return self._withdrawn()
+
+    def _ask(self, plan: Plan) -> Stop | None:
+        pods = counted(plan.move_count, "more pod" if self._result else "pod")
+        print(plain(f"Move {pods} in {self.api.host}? [y/N] "), end="", file=sys.stderr, flush=True)
+        answer = sys.stdin.readline()
+        if not answer:
+            tell("")
+            if not self._result:
+                raise InputError("there is nobody to ask; use --yes to go ahead without asking")
+        if answer.strip().lower() in ("y", "yes"):
+            return None
+        if self._result:
+            return Stop(Ending.INCOMPLETE, f"{counted(plan.move_count, 'more move')} would help, unconfirmed")
+        return Stop(Ending.DECLINED, "nothing was moved")
+
+
+def _rounded_up(span: timedelta) -> str:
+    return format_duration(timedelta(seconds=math.ceil(span.total_seconds())))

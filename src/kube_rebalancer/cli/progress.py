@@ -1,0 +1,63 @@
+"""Shows a run as it goes, and stops it when its policy says so."""
+
+import logging
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from kube_rebalancer import cluster
+from kube_rebalancer.planning.plan import Move
+from kube_rebalancer.report import runs
+from kube_rebalancer.report.text import Printer, styled
+from kube_rebalancer.run.observer import Observer
+from kube_rebalancer.run.result import MoveResult, Stop
+
+
+class Progress(Observer):
+    def __init__(self, planned: int, withdrawn: Callable[[], Stop | None]) -> None:
+        self._out = Printer(sys.stderr)
+        self._planned = planned
+        self._withdrawn = withdrawn
+        self._started = 0
+        self._waits: list[str] = []
+
+    def should_stop(self) -> Stop | None:
+        return self._withdrawn()
+
+    def move_started(self, move: Move) -> None:
+        self._started += 1
+        position = f"[{self._started}/{max(self._planned, self._started)}]"
+        self._out.paragraph(
+            styled(f"{position} Moving {move.namespace}/{move.pod} from {move.source} ...", "dim"), hanging=2
+        )
+
+    def move_ended(self, result: MoveResult) -> None:
+        runs.show_move_result(self._out, result)
+
+    def waiting(self, waits: list[str]) -> None:
+        for each in waits:
+            if each not in self._waits:
+                self._out.paragraph(styled(f"Waiting: {each}", "yellow"), hanging=2)
+        self._waits = waits
+
+
+class _Warnings(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self._last = ""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (message := record.getMessage()) != self._last:
+            self._last = message
+            Printer(sys.stderr).paragraph(styled(message, "yellow"), hanging=2)
+
+
+@contextmanager
+def showing_connection_trouble() -> Iterator[None]:
+    """The Lease is renewed every few seconds, so it is the first to know, even while the run is held up."""
+    logger, handler = logging.getLogger(cluster.__name__), _Warnings()
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)

@@ -1,0 +1,26 @@
+"""Whether the node that a move is aimed at can still be relied on."""
+
+import msgspec
+
+from kube_rebalancer.cluster.api import Api
+from kube_rebalancer.cluster.decoding import decode_fresh
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.node import Node
+
+
+def read_node(api: Api, name: str) -> Node | None:
+    """By a list, which needs no permission beyond those for planning."""
+    listed = api.items(kinds.NODE.path(), fieldSelector=f"metadata.name={name}")
+    return decode_fresh(msgspec.json.encode(listed[0]), Node) if listed else None
+
+
+def unfit(name: str, node: Node | None) -> str | None:
+    """Why no old pod should be given up for a new one there."""
+    return lost(name, node) or (f"{name} is {node.unfit}" if node and node.unfit else None)
+
+
+def lost(name: str, node: Node | None) -> str | None:
+    """Why a pod there does not serve, whatever its status still says."""
+    if node is None:
+        return f"{name} is gone"
+    return None if node.ready else f"{name} is not Ready"

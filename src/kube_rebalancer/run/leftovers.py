@@ -1,0 +1,77 @@
+"""What is left after a run, from the cluster as it then is, and how the result says so."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping
+
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.moves import destination
+from kube_rebalancer.moves.outcome import Outcome
+from kube_rebalancer.planning.plan import Plan, State
+from kube_rebalancer.planning.reasons import Reason
+from kube_rebalancer.planning.verdict import counted
+from kube_rebalancer.run.flight import Flight
+from kube_rebalancer.run.result import Ending, MoveResult, Stop
+
+_NAMED = 5
+_REASONS_NAMED = 3
+_NEVER_MOVED = (Reason.DAEMON_SET, Reason.MIRROR_POD)
+
+
+def unready_replacements(snapshot: Snapshot, results: Mapping[Flight, MoveResult]) -> list[str]:
+    """Where an old pod is gone and the move went wrong, the replacement may itself have been replaced."""
+    owners, uids = set(), set()
+    for flight, result in results.items():
+        move = flight.move
+        if result.outcome == Outcome.MOVED and move.replacement:
+            uids.add(move.replacement.uid)
+        elif move.begun and not move.reversible and result.outcome != Outcome.WORKLOAD_CHANGED:
+            owners.add(move.owner["uid"])
+    return sorted(
+        f"{pod.namespace}/{pod.name}"
+        for pod in snapshot.pods.values()
+        if pod.active
+        and (pod.uid in uids or (pod.owner and pod.owner.uid in owners))
+        and (not pod.ready or destination.lost(pod.node, snapshot.get(kinds.NODE, "", pod.node)))
+    )
+
+
+def ending_of(plan: Plan) -> Stop:
+    """For a run that found nothing more to start, by the plan that was made after it."""
+    above = plan.imbalance.before > plan.tolerance_points
+    left = f"{plan.imbalance.before:g} points are left, above the tolerance of {plan.tolerance_points}"
+    if plan.moves:
+        return Stop(Ending.INCOMPLETE, f"{counted(plan.move_count, 'more move')} would help")
+    if plan.state == State.FIXABLE:
+        waiting = f"the moves that would help must wait{_reasons(plan, temporary=True)}"
+        return Stop(Ending.INCOMPLETE, f"{left}; {waiting}" if above else waiting)
+    if plan.state == State.BLOCKED:
+        return Stop(Ending.COMPLETED, f"{left}; no further move would help{_reasons(plan, temporary=False)}")
+    return Stop(Ending.COMPLETED, "no further move would help")
+
+
+def with_leftovers(stop: Stop, unready: list[str], in_flight: list[str]) -> Stop:
+    def parts() -> Iterator[str]:
+        yield stop.message
+        if unready:
+            yield f"not Ready: {_some(unready)}"
+        if in_flight:
+            yield f"still in flight: {_some(in_flight)}; run `kube-rebalancer recover` to undo that"
+
+    incomplete = stop.ending == Ending.COMPLETED and unready
+    return Stop(Ending.INCOMPLETE if incomplete else stop.ending, "; ".join(parts()))
+
+
+def _reasons(plan: Plan, *, temporary: bool) -> str:
+    reasons = Counter(
+        each.reason
+        for each in plan.skipped
+        if each.blockers and each.temporary == temporary and each.reason not in _NEVER_MOVED
+    )
+    most = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(_REASONS_NAMED))
+    return f" ({most})" if most else ""
+
+
+def _some(names: list[str]) -> str:
+    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
+    return ", ".join(names[:_NAMED]) + more

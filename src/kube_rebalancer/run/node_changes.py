@@ -1,0 +1,66 @@
+"""The nodes that have changed since the snapshot, and whether that matters to a move."""
+
+from kube_rebalancer.model.base import fingerprint
+from kube_rebalancer.model.node import Node
+from kube_rebalancer.planning.judge import Proposal
+from kube_rebalancer.planning.pools import exclusion, pool_key
+from kube_rebalancer.planning.search import Search
+from kube_rebalancer.scheduler.nodes import NodeTable
+from kube_rebalancer.scheduler.rules import Rule, binds_placement
+
+
+class NodeChanges:
+    """An autoscaled pool may never be still, and must not keep the others from being balanced."""
+
+    def __init__(self, search: Search) -> None:
+        self._search = search
+        self._changed: dict[str, list[Node]] = {}
+        """Each as it was and as it is, less whichever of the two does not exist."""
+        self.maintenance: dict[str, str] = {}
+        """By the key of each pool in which some has begun."""
+
+    def note(self, before: Node | None, after: Node | None) -> None:
+        if _traits(before) == _traits(after) or not (latest := after or before):
+            return
+        table = self._search.ledger.table
+        known = table.nodes[table.index[latest.name]] if latest.name in table.index else None
+        if _traits(known) == _traits(after):
+            self._changed.pop(latest.name, None)
+        else:
+            self._changed[latest.name] = [each for each in (known, after) if each]
+        if (
+            before
+            and after
+            and after.maintenance
+            and not before.maintenance
+            and (pool := self._pool_of(after))
+        ):
+            self.maintenance.setdefault(pool, f"{after.name} is {after.maintenance}")
+
+    @property
+    def touch_a_pool(self) -> bool:
+        return any(self._pool_of(node) for versions in self._changed.values() for node in versions)
+
+    def bear_on(self, proposal: Proposal) -> bool:
+        nodes = [node for versions in self._changed.values() for node in versions]
+        if not nodes:
+            return False
+        shape, own = proposal.candidate.mobility.replacement, self._search.pools.of(proposal.candidate.source)
+        rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads)
+        return (
+            any(self._pool_of(node) == own.key for node in nodes)
+            # A node counts in a required rule even if the pod cannot run there.
+            or any(map(binds_placement, rules))
+            or bool(NodeTable(nodes).placement(shape.sample.spec).allowed.any())
+        )
+
+    def _pool_of(self, node: Node) -> str | None:
+        spec = self._search.spec
+        return None if exclusion(node, spec, self._search.older_policies) else pool_key(node, spec)
+
+
+def _traits(node: Node | None) -> bytes | None:
+    if node is None:
+        return None
+    metadata = node.metadata
+    return fingerprint(metadata.labels, metadata.annotations, node.spec, node.status.allocatable, node.unfit)
