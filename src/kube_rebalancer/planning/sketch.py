@@ -52,20 +52,25 @@ class Sketch:
         self._requests = np.array([_requests(each.shape) for each in candidates]).T
         self._sizes = np.array([loads.sizes(each.shape) for each in candidates]).T
         self._sources = np.array([each.source for each in candidates])
-        self._workloads = np.unique([each.mobility.workload.key for each in candidates], return_inverse=True)[
-            1
-        ]
-        self._mean = loads.load[:, pool.nodes].mean(1)[:, None, None]
-        self._fixed_scores = np.array(
-            [self._other_scores(ledger, each.mobility.replacement) for each in candidates]
+        workloads = [each.mobility.workload.key for each in candidates]
+        self._workloads = np.unique(workloads, return_inverse=True)[1]
+        # Many pods are of one size, and what depends on size alone is worked out once for them.
+        _, self._samples, self._sample_of = np.unique(
+            np.vstack((self._requests, self._sizes)), axis=1, return_index=True, return_inverse=True
         )
+        self._mean = loads.load[:, pool.nodes].mean(1)[:, None, None]
+        shapes = [each.mobility.replacement for each in candidates]
+        by_shape = {shape: self._other_scores(ledger, shape) for shape in dict.fromkeys(shapes)}
+        self._fixed_scores = np.array([by_shape[shape] for shape in shapes])
         everywhere = np.arange(table.size)
         harmless = np.array([judge.weigh(each, everywhere)[0] <= Verdict.NO_GAIN for each in candidates])
         self._welcome = (
             harmless & pool.mask & ~judge.destinations.barred(candidates[0].mobility.strategies[0])
         )
         self._width = min(_MOST_ORDERS, _CELLS_PER_STEP // self._welcome.size)
-        judge.charge(len(candidates))
+        if judge.steering:
+            self._fixed_scores = np.where(self._welcome & np.isfinite(self._fixed_scores), 0, -np.inf)
+        judge.charge((len(candidates) + len(by_shape)) // 2)
 
     def best_order(self, credit: float) -> list[Suggestion]:
         """`credit` is the gain so far. No move may spend it all, so that stopping anywhere is no loss."""
@@ -90,21 +95,21 @@ class Sketch:
 
     def _landings(self, orders: _Orders) -> tuple[Ints, Mask]:
         """By order and pod: where its replacement would land, and whether that is sure and harmless."""
-        after = orders.requested[:, :, None] + self._requests[:, None, :, None]
+        after = orders.requested[:, :, None] + self._requests[:, None, self._samples, None]
         allocatable = self._allocatable[:, None, None]
         if self._judge.steering:
             deviation = (orders.load - self._mean)[:, :, None]
-            added = self._sizes[:, None, :, None] * self._judge.loads.inverse[:, None, None]
-            usable = self._welcome & np.isfinite(self._fixed_scores)
-            scores = np.where(usable, strain(deviation) - strain(deviation + added), -np.inf)
+            added = self._sizes[:, None, self._samples, None] * self._judge.loads.inverse[:, None, None]
+            by_size = strain(deviation) - strain(deviation + added)
         else:
-            scores = self._fixed_scores + resource_scores(
-                after + self._assumed[:, None, None], after, allocatable
-            )
-        scores[(after > allocatable).any(0)] = -np.inf
+            by_size = resource_scores(after + self._assumed[:, None, None], after, allocatable)
+        by_size[(after > allocatable).any(0)] = -np.inf
+        scores = self._fixed_scores + by_size.take(self._sample_of.ravel(), 1)
         self._judge.charge(scores.size // _CELLS_PER_PROPOSAL + 1)
-        landings, top = scores.argmax(2), scores.max(2)
-        sure = self._judge.steering | ((scores == top[:, :, None]).sum(2) == 1)
+        landings = scores.argmax(2)
+        top = np.take_along_axis(scores, landings[:, :, None], 2)[:, :, 0]
+        # In a tie, the first best node is not the last.
+        sure = self._judge.steering or landings + scores[:, :, ::-1].argmax(2) == scores.shape[2] - 1
         return landings, sure & np.isfinite(top) & self._welcome[np.arange(len(self._candidates)), landings]
 
     def _extend(self, orders: _Orders) -> _Orders:
