@@ -11,7 +11,8 @@ from tests.support.commands import COMMAND, cli
 from tests.support.drained_platform import offline_objects, recorded_layouts
 from tests.support.offline import as_list
 
-_REPEATS = 5
+_SHORT_REPEATS = 11
+_LONG_REPEATS = 5
 _NODES = 1000
 
 
@@ -21,16 +22,16 @@ def measure() -> Json:
         path = Path(folder) / "snapshot.json"
         for number, layout in enumerate(recorded_layouts(), 1):
             cli("snapshot", path, "-f", "-", stdin=as_list(offline_objects(layout)))
-            results[f"platform, layout {number}"] = compare(path)
+            results[f"platform, layout {number}"] = _compare(path, _SHORT_REPEATS)
         for title, pinned in (("free to move", False), ("nothing can move", True)):
             growth.write_snapshot(path, _NODES, pinned=pinned)
-            results[f"{_NODES} nodes, {title}"] = compare(path)
+            results[f"{_NODES} nodes, {title}"] = _compare(path, _LONG_REPEATS)
     return results
 
 
-def compare(snapshot: Path) -> Json:
+def _compare(snapshot: Path, repeats: int) -> Json:
     command = (*COMMAND, "plan", "-f", snapshot, "-o", "json")
-    rounds = [(metered(*command), metered(*command, "--no-advice")) for _ in range(_REPEATS)]
+    rounds = [(metered(*command), metered(*command, "--no-advice")) for _ in range(repeats)]
     advised, plain = (typical(list(readings))["seconds"] for readings in zip(*rounds, strict=True))
     plan = json.loads(rounds[0][0].output)
     return {
