@@ -1,5 +1,7 @@
 """The operator waits for maintenance, and for nothing else."""
 
+import itertools
+
 from kube_rebalancer.model import kinds
 from tests.support.builders import deployment, node, piled, policy, taint
 from tests.support.commands import moved_apps, outcomes
@@ -26,6 +28,24 @@ def test_a_cordon_in_another_pool_holds_back_only_that_pool_which_gets_its_run_l
     cluster.api.write("DELETE", kinds.NODE.path(name="z"), {})
     assert moved_apps(cluster.await_run(2)) == ["cruncher"]
     cluster.await_condition("Progressing", "Idle")
+
+
+def test_nodes_of_other_pools_that_come_and_go_neither_restart_the_wait_nor_stop_the_run(cluster):
+    cluster.arrange(*piled(apps=4, cpu="400m"))
+    cluster.operate()
+    cluster.add(policy(trigger={"settle": "3s"}))
+    kinds_of_node = itertools.cycle([{"taints": BATCH}, {"labels": {"karpenter.sh/nodepool": "spot"}}])
+    names = (f"churn{number}" for number in itertools.count())
+
+    def churn():
+        name = next(names)
+        cluster.add(node(name, **next(kinds_of_node)))
+        cluster.cordon([name])
+        cluster.api.write("DELETE", kinds.NODE.path(name=name), {})
+        return cluster.status().get("lastRun")
+
+    run = cluster.until(churn, "a run")
+    assert (run["result"], outcomes(run)) == ("Completed", ["Moved"] * 4)
 
 
 def test_a_cordon_from_before_the_operator_started_is_no_maintenance_once_older_than_max_wait(cluster):

@@ -66,3 +66,21 @@ def test_a_status_of_the_released_form_is_carried_on(cluster):
     assert cluster.await_run(2)["trigger"] == "LeaseAcquired"
     assert cluster.status()["history"][1] == brief
     assert cluster.condition("Ready")["lastTransitionTime"] == then
+
+
+def test_a_slow_replacement_is_named_in_the_condition_and_the_log_while_other_moves_go_on(cluster):
+    cluster.arrange(*piled())
+    originals = cluster.pod_names("app0")
+    cluster.kubelet.hold(lambda labels: labels["app"] == "app0")
+    cluster.operate()
+    cluster.add(policy())
+    (slow,) = cluster.until(lambda: cluster.pod_names("app0") - originals, "the replacement")
+    cluster.wait(lambda: slow in cluster.condition("Progressing")["message"], "the pod to be named")
+    assert any(slow in line and "Policy test" in line for line in cluster.log().splitlines())
+    assert cluster.layout("app1") == {"a": 1, "b": 1}
+    assert cluster.condition("Ready")["status"] == "True"
+
+    cluster.kubelet.release()
+    run = cluster.await_run()
+    assert (run["result"], run["state"], run["measured"]) == ("Completed", "WithinTolerance", True)
+    assert slow not in cluster.condition("Progressing")["message"]
