@@ -234,22 +234,28 @@ class Steward:
             result, remaining = run.execute()
         finally:
             services.metrics.in_flight.clear()
-        if remaining and not start.held_pools:
+        if remaining:
             self._show(remaining)
         if result.moves or result.trigger != RETRY:
             self._record(result)
         if result.result == Ending.ERROR:
             self._error = result.message
             services.health.in_doubt.set()
-        if result.result == Ending.COMPLETED and remaining and remaining.state != State.FIXABLE:
+        ran_its_course = result.result in (Ending.COMPLETED, Ending.INCOMPLETE) and not result.unready
+        if ran_its_course and remaining and self._fixable_pools(policy, remaining) <= start.held_pools:
             schedule.done(_now(), start)
         else:
             # A limit means little if the next run follows at once.
             rest = policy.spec.limits.cooldown if result.result in _REST_AFTER else timedelta()
             schedule.stay_due(_now(), start, rest=rest)
-        if remaining and start.held_pools:
-            self._preview(policy)  # The run's own plan leaves those pools alone, and would call them blocked.
         return result.result != Ending.INTERRUPTED
+
+    def _fixable_pools(self, policy: Policy, plan: Plan) -> set[str]:
+        """By key, which is not always the name that a plan gives."""
+        fixable = {pool.name for pool in plan.pools if pool.state == State.FIXABLE}
+        nodes = self._services.nodes.nodes(policy.spec.node_selector.compile()) if fixable else []
+        keys = {node.name: pool_key(node, policy.spec) for node in nodes}
+        return {keys.get(each.name, each.pool) for each in plan.nodes if each.pool in fixable}
 
     def _show(self, plan: Plan) -> None:
         self._plan_is_stale, self._error, self._has_read_cluster = False, "", True
