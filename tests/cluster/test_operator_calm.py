@@ -19,7 +19,8 @@ def test_a_cordon_in_another_pool_holds_back_only_that_pool_which_gets_its_run_l
     cluster.cordon(["z"])
     cluster.operate()
     cluster.add(policy())
-    assert moved_apps(cluster.await_run()) == ["app0"]
+    run = cluster.await_run()
+    assert (run["result"], moved_apps(run)) == ("Incomplete", ["app0"])
     waiting = cluster.await_condition("Progressing", "Maintenance")
     assert "pool batch:NoSchedule: z is cordoned" in waiting["message"]
     assert moved_apps(cluster.status()["plan"]) == ["cruncher"]
