@@ -16,7 +16,10 @@ $(VENV)/installed: pyproject.toml constraints.txt
 demo: install
 	$(BIN)/kube-rebalancer demo
 
-test: install
+$(BIN)/promtool: | $(VENV)/installed
+	tests/install-promtool $@
+
+test: install $(BIN)/promtool
 	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
 
 lint: install
@@ -30,6 +33,7 @@ manifests: install
 
 chaos: install
 	$(BIN)/pytest -s tests/cluster/test_crashes.py -k random --kills=100 --timeout=3600 $(ARGS)
+	$(BIN)/pytest -s tests/cluster/test_faults.py -k random --faults=50 --timeout=3600 $(ARGS)
 
 oracle: install
 	$(BIN)/pytest -s tests/oracle --oracle-pods=2500 --kubernetes=1.31.4 $(ARGS)

@@ -11,8 +11,9 @@ from tests.support.installations import install_all
 def pytest_addoption(parser):
     parser.addoption("--kubernetes", default=DEFAULT_VERSION, help="the sandbox's version")
     parser.addoption("--kills", type=int, default=4, help="random kills of the operator")
+    parser.addoption("--faults", type=int, default=1, help="random faults for each way of moving")
     parser.addoption("--oracle-pods", type=int, default=400, help="pods to check against the real scheduler")
-    parser.addoption("--first-seed", type=int, default=0, help="the seed of the oracle's first cluster")
+    parser.addoption("--first-seed", type=int, default=0, help="of the oracle's clusters, and the faults")
 
 
 @pytest.hookimpl(tryfirst=True)

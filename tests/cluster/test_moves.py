@@ -85,6 +85,7 @@ def test_v10_scaling_mid_surge_undoes_it(cluster, surging, replicas):
         cluster.kubelet.release()
         cluster.assert_whole({"web": replicas})
     assert witness.fewest["web"] == min(replicas, 2)
+    assert list(cluster.cooldowns()) == ["default/Deployment/web"]
 
 
 def test_v10_a_rollout_mid_surge_leaves_no_old_pod(cluster, surging):

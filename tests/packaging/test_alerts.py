@@ -2,15 +2,17 @@
 
 import json
 import re
+import sys
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
 import yaml
 
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.sandbox.binaries import promtool
 from tests.support.commands import ROOT, run
 
+PROMTOOL = Path(sys.executable).with_name("promtool")  # `make test` puts it there.
 ALERTS = ROOT / "deploy" / "chart" / "alerts.yaml"
 RULES = {
     rule["alert"].removeprefix("KubeRebalancer"): rule
@@ -296,7 +298,7 @@ def test_an_alert_fires_from_its_threshold_and_not_before(case, tmp_path):
         "tests": [rule_test(case)],
     }
     tests.write_text(json.dumps(suite))
-    run(promtool(), "test", "rules", tests)
+    run(PROMTOOL, "test", "rules", tests)
 
 
 def test_every_alert_is_tested_on_both_sides_of_its_threshold():
@@ -304,4 +306,4 @@ def test_every_alert_is_tested_on_both_sides_of_its_threshold():
 
 
 def test_prometheus_accepts_the_file_as_it_is():
-    assert f"{len(RULES)} rules found" in run(promtool(), "check", "rules", ALERTS).stdout
+    assert f"{len(RULES)} rules found" in run(PROMTOOL, "check", "rules", ALERTS).stdout

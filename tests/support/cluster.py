@@ -2,8 +2,10 @@
 
 import contextlib
 import json
+import subprocess
 import urllib.request
 from collections import Counter
+from datetime import UTC, datetime
 
 import yaml
 
@@ -11,7 +13,7 @@ from kube_rebalancer.cluster.api import MERGE_PATCH
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.sandbox.admin import Admin
-from kube_rebalancer.sandbox.processes import free_ports
+from kube_rebalancer.sandbox.processes import free_ports, isolated_environment
 from tests.support import builders, commands
 from tests.support.builders import OURS
 
@@ -177,6 +179,10 @@ class Cluster(Admin):
     def pod_names(self, app=None):
         return {each["metadata"]["name"] for each in self.pods(app)}
 
+    def age_of_newest_pod(self):
+        born = max(datetime.fromisoformat(each["metadata"]["creationTimestamp"]) for each in self.pods())
+        return round((datetime.now(UTC) - born).total_seconds())
+
     def layout(self, app=None):
         return Counter(each["spec"].get("nodeName") for each in self.pods(app))
 
@@ -255,21 +261,48 @@ class Cluster(Admin):
         self._await_scheduler()
         return self.ask("apply", "--yes", *flags, code=code, **spec)
 
-    def start_apply(self, server=None, **spec):
+    def start_apply(self, server=None, *flags, **spec):
         self._await_scheduler()
         path = self.sandbox.folder / "apply-policy.json"
         path.write_text(json.dumps(builders.policy(**spec)))
         kubeconfig = self.sandbox.write_kubeconfig("applier", self.sandbox.admin_token, server)
         arguments = ["apply", "--yes", "-o", "json", f"--policy={path}", f"--kubeconfig={kubeconfig}"]
         self.operators["apply"] = None
-        return self.sandbox.processes.start("apply", [*commands.COMMAND, *arguments])
+        return self.sandbox.processes.start("apply", [*commands.COMMAND, *arguments, *flags])
 
     def finish_apply(self, process, code=0):
         process.wait(120)
         log = self.log("apply")
-        assert process.returncode == code, log
+        assert code is None or process.returncode == code, log
         assert "Traceback" not in log
         return json.JSONDecoder().raw_decode(log[log.index('{\n  "apiVersion"') :])[0]
+
+    def await_words(self, words, name="apply"):
+        """In a process's output, however that is wrapped."""
+        self.wait(lambda: words in " ".join(self.log(name).split()), f"{name} to say {words!r}", 60)
+
+    @contextlib.contextmanager
+    def conversing(self, *flags):
+        """`apply` with the stored policy, and its prompts left to the test."""
+        self._await_scheduler()
+        self.operators["apply"] = None
+        command = [
+            *commands.COMMAND,
+            "apply",
+            "-o",
+            "json",
+            f"--kubeconfig={self.sandbox.kubeconfig}",
+            *flags,
+        ]
+        with self.sandbox.processes.log_of("apply").open("wb") as log:
+            process = subprocess.Popen(
+                command, stdin=subprocess.PIPE, stdout=log, stderr=log, bufsize=0, env=isolated_environment()
+            )
+        with process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     # The operator.
 

@@ -17,6 +17,7 @@ class Request(NamedTuple):
     method: str
     path: str
     body: bytes
+    token: str
 
     @property
     def is_move_step(self):
@@ -32,6 +33,8 @@ class Proxy:
     def __init__(self, sandbox, before=lambda request: None, after=lambda request: None):
         self.before, self.after = before, after
         self.requests = []
+        self.frozen = set()
+        """The plurals whose watches stay open, but pass nothing on."""
         self._watches = set()
         self._upstream = urllib3.HTTPSConnectionPool(
             "127.0.0.1", sandbox.port, ca_certs=str(sandbox.authority), maxsize=64, retries=False
@@ -75,9 +78,9 @@ class Proxy:
                 upstream.shutdown()
 
     def _handle(self, client):
-        request = Request(
-            client.command, client.path, client.rfile.read(int(client.headers.get("Content-Length", 0)))
-        )
+        body = client.rfile.read(int(client.headers.get("Content-Length", 0)))
+        token = client.headers.get("Authorization", "").rpartition(" ")[2]
+        request = Request(client.command, client.path, body, token)
         self.requests.append(request)
         fault = self.before(request)
         if fault == STALL:
@@ -118,7 +121,8 @@ class Proxy:
         self._watches.add((client.connection, upstream))
         try:
             for chunk in upstream.stream(None):
-                client.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
+                if not any(f"/{plural}?" in client.path for plural in self.frozen):
+                    client.wfile.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
             client.wfile.write(b"0\r\n\r\n")
         finally:
             self._watches.discard((client.connection, upstream))

@@ -27,6 +27,9 @@ class Witness:
         self.started_on = {}
         self.removed = []
         """(app, node) of each pod that was told to go, in order."""
+        self.removed_names = set()
+        self.served_on = {}
+        """By name, the node of each pod that was ever Ready."""
         self.arrived = []
         """(app, node) of each new pod, in order."""
         self.nominated = {}
@@ -85,11 +88,11 @@ class Witness:
         return len(self.removed) - (Counter(self.removed) - Counter(self.arrived)).total()
 
     def imbalance(self):
-        """Fullest minus emptiest untainted node, in points, on the worse of CPU and memory."""
+        """Fullest minus emptiest healthy node, in points, on the worse of CPU and memory."""
         nodes = {
             n["metadata"]["name"]: n
             for n in self._get("/api/v1/nodes")["items"]
-            if not n["spec"].get("taints")
+            if not n["spec"].get("taints") and _is_ready(n)
         }
         used = Counter()
         for pod in self._get("/api/v1/pods")["items"]:
@@ -153,17 +156,22 @@ class Witness:
         if (deleted or "deletionTimestamp" in pod["metadata"]) and uid not in self._gone:
             self._gone.add(uid)
             self.removed.append((app, node))
+            self.removed_names.add(pod["metadata"]["name"])
             self.overlaps.append(time.monotonic() - self._ready_since.get(app, 0))
 
     def _count(self, pod, deleted):
-        conditions = pod["status"].get("conditions", [])
-        ready = any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
-        serving = ready and not deleted and "deletionTimestamp" not in pod["metadata"]
+        serving = _is_ready(pod) and not deleted and "deletionTimestamp" not in pod["metadata"]
         change = serving - self._serving.get(pod["metadata"]["uid"], False)
         self._serving[pod["metadata"]["uid"]] = serving
         self._ready[_app(pod)] += change
         if change > 0:
             self._ready_since[_app(pod)] = time.monotonic()
+            self.served_on[pod["metadata"]["name"]] = pod["spec"].get("nodeName")
+
+
+def _is_ready(item):
+    conditions = item["status"].get("conditions", [])
+    return any(each["type"] == "Ready" and each["status"] == "True" for each in conditions)
 
 
 def _app(pod):

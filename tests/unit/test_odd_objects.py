@@ -134,6 +134,14 @@ def test_a_pod_whose_owner_or_volume_is_unreadable_stays_and_the_rest_is_planned
     assert plan["notes"][0].startswith(kind)
 
 
+def test_beside_an_unreadable_node_only_moves_that_can_be_undone_are_made():
+    odd = [Unreadable("Node", "", "c", "a bad size")]
+    assert plan_with(odd, expand(piled()))["moveCount"] == 2
+    plan = plan_with(odd, expand(piled(own={"strategy": {"type": "Recreate"}})))
+    assert (plan["moves"], reasons(plan, "app")) == ([], {"DestinationFailed"})
+    assert "unless on Node c, which cannot be read" in plan["skipped"][0]["message"]
+
+
 def test_the_order_of_unreadable_objects_does_not_matter():
     odd = [
         Unreadable(kind, "shop", name, "odd", "a" * (kind == "Pod"))

@@ -57,6 +57,7 @@ class Feed:
         for pod in snapshot.pods.values():
             self._index(None, pod)
         self._api = api
+        self._discredited = False
         self._odd = {(each.kind, each.namespace, each.name) for each in snapshot.unreadable}
         self.met_odd_object = False
         """Whether one that cannot be read has appeared, which only a new snapshot can allow for."""
@@ -126,8 +127,14 @@ class Feed:
             (words for seconds, _, words in self._outages() if seconds > _OUTAGE_WORTH_SAYING_SECONDS), None
         )
 
+    def discredit(self) -> None:
+        """For one who has seen that it does not keep up, although it is connected."""
+        self._discredited = True
+
     def check_alive(self) -> None:
         self._api.check_credentials()
+        if self._discredited:
+            raise RebalancerError("the watch on pods has fallen behind the cluster")
         for plural, watch in self._watches.items():
             if watch.failure:
                 raise RebalancerError(f"the watch on {plural} ended: {watch.failure}")

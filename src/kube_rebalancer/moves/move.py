@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from kube_rebalancer.cluster.api import Api, ApiError, Json, Unreachable, has_status, poll_until
+from kube_rebalancer.cluster.api import Api, ApiError, Json, has_status, poll_until
 from kube_rebalancer.cluster.decoding import decode_fresh
 from kube_rebalancer.cluster.feed import Feed
 from kube_rebalancer.model import kinds, names
@@ -173,7 +173,8 @@ class Move(ABC):
             }
 
         if not poll_until(agrees, _CATCH_UP_SECONDS):
-            raise Unreachable("the watch on pods has fallen behind the cluster")
+            self.site.feed.discredit()
+            self.site.feed.check_alive()
 
     def newcomers(self) -> list[Pod]:
         return [

@@ -28,6 +28,11 @@ class Destinations:
     def __init__(self, ledger: Ledger, pools: Pools, situation: Situation) -> None:
         self._table = ledger.table
         self._known: dict[int, Bar] = {}
+        if unknown := sorted(
+            each.title for each in ledger.snapshot.unreadable if each.kind == kinds.NODE.name
+        ):
+            doubt = Bar(f"unless on {unknown[0]}, which cannot be read", surges_too=False)
+            self._known = dict.fromkeys(range(ledger.table.size), doubt)
         for node, pod in _stuck_pods(ledger).items():
             why = f"where {pod.namespace}/{pod.name} is not Ready, and no pod has started since"
             self._known[node] = Bar(why, surges_too=False)

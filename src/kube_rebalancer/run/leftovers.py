@@ -50,9 +50,12 @@ def ending_of(plan: Plan) -> Stop:
     return Stop(Ending.COMPLETED, "no further move would help")
 
 
-def with_leftovers(stop: Stop, unready: list[str], in_flight: list[str]) -> Stop:
+def with_leftovers(stop: Stop, moves: list[MoveResult], unready: list[str], in_flight: list[str]) -> Stop:
     def parts() -> Iterator[str]:
         yield stop.message
+        # A node that drops out takes its share of the imbalance along, which must not pass for our doing.
+        if lost := sorted({each.to for each in moves if each.outcome == Outcome.DESTINATION_LOST}):
+            yield f"lost as a destination: {_some(lost)}"
         if unready:
             yield f"not Ready: {_some(unready)}"
         if in_flight:

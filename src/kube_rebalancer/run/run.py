@@ -93,7 +93,8 @@ class Run:
         after, unready, remaining = measured or (self._before, [], None)
         if stop == COMPLETED and remaining:
             stop = score.failing or self._ending_of(remaining)
-        stop, moves = with_leftovers(stop, unready, in_flight), list(score.results.values())
+        moves = list(score.results.values())
+        stop = with_leftovers(stop, moves, unready, in_flight)
         result = RunResult(
             start_time=started.replace(microsecond=0),
             end_time=datetime.now(UTC).replace(microsecond=0),

@@ -4,7 +4,6 @@ import asyncio
 import fcntl
 import importlib.util
 import os
-import shutil
 import sys
 from pathlib import Path
 
@@ -25,13 +24,6 @@ def control_plane(version: str = DEFAULT_VERSION) -> Path:
 
 def helm() -> Path:
     return install("helm", "kubernetes-helm>=4,<5") / "helm"
-
-
-def promtool() -> Path:
-    """From the PATH, since conda-forge's prometheus holds only the server."""
-    if found := shutil.which("promtool"):
-        return Path(found)
-    raise RebalancerError("promtool is not on the PATH: install Debian's package prometheus, as .ci/run does")
 
 
 def install(name: str, *specs: str) -> Path:

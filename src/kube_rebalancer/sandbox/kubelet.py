@@ -49,7 +49,7 @@ class Kubelet:
         self.start_delay = 0.1
         self.stop_delay = 0.5
         self._api = api
-        self._holds: Callable[[Labels], bool] = lambda _: False
+        self._holds: Callable[[_Pod], bool] = lambda _: False
         self._held: list[_Pod] = []
         self._handled: set[tuple[str, bool]] = set()
         self._queue: list[tuple[float, int, _Pod]] = []
@@ -62,10 +62,10 @@ class Kubelet:
 
     def hold(self, which: Callable[[Labels], bool] = lambda _: True) -> None:
         """Keeps the chosen pods from starting, and lets any others that were held start."""
-        with self._changed:
-            self._holds, held, self._held = which, self._held, []
-            for pod in held:
-                self._schedule(pod, 0)
+        self._hold(lambda pod: which(pod.metadata.labels))
+
+    def hold_on(self, *nodes: str) -> None:
+        self._hold(lambda pod: pod.spec.node_name in nodes)
 
     def release(self) -> None:
         self.hold(lambda _: False)
@@ -75,6 +75,12 @@ class Kubelet:
         with self._changed:
             self._stopped = True
             self._changed.notify_all()
+
+    def _hold(self, which: Callable[[_Pod], bool]) -> None:
+        with self._changed:
+            self._holds, held, self._held = which, self._held, []
+            for pod in held:
+                self._schedule(pod, 0)
 
     def _see_all(self, pods: Iterator[_Pod]) -> None:
         for pod in pods:
@@ -105,7 +111,7 @@ class Kubelet:
                     self._changed.wait(wait)
                     continue
                 pod = heapq.heappop(self._queue)[2]
-                if pod.metadata.deletion_timestamp or not self._holds(pod.metadata.labels):
+                if pod.metadata.deletion_timestamp or not self._holds(pod):
                     return pod
                 self._held.append(pod)
         return None
