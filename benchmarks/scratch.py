@@ -8,7 +8,7 @@ import msgspec
 
 from kube_rebalancer.cluster.api import Json
 from kube_rebalancer.model.podspec import PodSpec
-from kube_rebalancer.planning.scratch import Content, content_of
+from kube_rebalancer.planning.protections.scratch import Content, content_of
 
 VOLUMES = Path(__file__).parent / "volumes"
 

@@ -7,7 +7,7 @@ import pytest
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.operator.node_log import NodeLog
 from kube_rebalancer.operator.schedule import Schedule, Start, stamp
-from kube_rebalancer.planning.pools import pool_key
+from kube_rebalancer.planning.state.pools import pool_key
 from tests.support.builders import CONTROL_PLANE, OURS, merged, node, taint
 
 START = datetime(2030, 1, 1, tzinfo=UTC)

@@ -4,7 +4,7 @@ import pytest
 
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.policy import PolicySpec
-from kube_rebalancer.planning.pools import pool_key
+from kube_rebalancer.planning.state.pools import pool_key
 from tests.support.builders import deployment, node, on_nodes, piled, pod, singles, taint
 from tests.support.commands import cli, reasons, staying
 from tests.support.offline import as_list, changed, expand, plan_of, snapshot_of

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from benchmarks import scratch
-from kube_rebalancer.planning.scratch import Content
+from kube_rebalancer.planning.protections.scratch import Content
 from tests.support.builders import annotated, deployment, mounting, node, resource
 from tests.support.commands import ROOT, cli_json, moved_apps, reasons, staying
 from tests.support.drained_platform import DATA_VOLUMES, offline_objects, recorded_layouts

@@ -14,7 +14,7 @@ from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.policy import NodeEvent, Policy, PolicySpec
 from kube_rebalancer.model.selectors import Selector, selects
 from kube_rebalancer.operator.mark_age import marked_since
-from kube_rebalancer.planning.pools import DEFAULT_POOL, exclusion, pool_key
+from kube_rebalancer.planning.state.pools import DEFAULT_POOL, exclusion, pool_key
 
 logger = logging.getLogger(__name__)
 

@@ -24,8 +24,8 @@ from kube_rebalancer.operator.status import Status
 from kube_rebalancer.operator.supervision import Supervision
 from kube_rebalancer.planning.plan import Plan, State
 from kube_rebalancer.planning.planner import make_plan
-from kube_rebalancer.planning.pools import exclusion, owner_among, pool_key
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.pools import exclusion, owner_among, pool_key
 from kube_rebalancer.planning.verdict import counted, verdict
 from kube_rebalancer.run.policies import older_live_policies
 from kube_rebalancer.run.result import Ending, RunResult

@@ -8,10 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kube_rebalancer.planning.changes import Change
-from kube_rebalancer.planning.judge import OutOfWork
 from kube_rebalancer.planning.plan import Advice, to_points
 from kube_rebalancer.planning.prospects import Staying, find_prospects
-from kube_rebalancer.planning.rehearsal import Rehearsal, rehearse
+from kube_rebalancer.planning.search.judge import OutOfWork
+from kube_rebalancer.planning.search.rehearsal import Rehearsal, rehearse
 from kube_rebalancer.planning.situation import Situation
 
 _MOST_ADVICE = 3

@@ -10,16 +10,16 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.quantity import PODS
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.judge import Goal, Proposal
 from kube_rebalancer.planning.plan import Move, Plan, Skipped, WorkloadName, describe_skipped
 from kube_rebalancer.planning.planner import IN_TOLERANCE, make_plan
-from kube_rebalancer.planning.protections import beyond_model
+from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.planning.search import Search
+from kube_rebalancer.planning.search.judge import Goal, Proposal
+from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.usage import Room, room_on
 from kube_rebalancer.planning.verdict import counted
-from kube_rebalancer.planning.workload import Workload, find_workload
+from kube_rebalancer.planning.workloads.workload import Workload, find_workload
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.forecast import Certainty, forecast
 from kube_rebalancer.scheduler.ledger import Ledger

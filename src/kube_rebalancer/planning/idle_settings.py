@@ -11,7 +11,7 @@ from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, PolicySpec
 from kube_rebalancer.model.selectors import selects
-from kube_rebalancer.planning.workload import Workload, find_workload
+from kube_rebalancer.planning.workloads.workload import Workload, find_workload
 from kube_rebalancer.scheduler.ledger import Ledger
 
 _ALLOWED_BY_ANNOTATION = [each.value for each in Allow if each != Allow.CONSOLIDATED_NODES]

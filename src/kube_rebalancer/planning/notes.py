@@ -6,9 +6,9 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.quantity import CPU, MEMORY, PODS
 from kube_rebalancer.planning.idle_settings import idle_annotations, idle_policy_values
-from kube_rebalancer.planning.pools import Pools
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.planning.search import Search
+from kube_rebalancer.planning.search.search import Search
+from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.ledger import Ledger
 
 _MOST_OF_A_KIND = 5

@@ -9,8 +9,8 @@ from msgspec import field
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.planning.judge import Proposal
 from kube_rebalancer.planning.reasons import REMEDIES, Purpose, Reason, Refusal
+from kube_rebalancer.planning.search.judge import Proposal
 from kube_rebalancer.scheduler.forecast import Certainty
 
 

@@ -4,8 +4,6 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.advice import find_advice
-from kube_rebalancer.planning.balance import Loads
-from kube_rebalancer.planning.judge import Proposal
 from kube_rebalancer.planning.notes import cluster_notes, pools_not_selected
 from kube_rebalancer.planning.plan import (
     Imbalance,
@@ -17,11 +15,13 @@ from kube_rebalancer.planning.plan import (
     describe_skipped,
     to_points,
 )
-from kube_rebalancer.planning.pools import Pools
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.planning.rehearsal import rehearse
-from kube_rebalancer.planning.search import Search
+from kube_rebalancer.planning.search.judge import Proposal
+from kube_rebalancer.planning.search.rehearsal import rehearse
+from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.loads import Loads
+from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.arrays import Floats
 from kube_rebalancer.scheduler.ledger import Ledger
 

@@ -10,10 +10,10 @@ import numpy as np
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow
 from kube_rebalancer.planning.changes import Change
-from kube_rebalancer.planning.pools import is_consolidated
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal
-from kube_rebalancer.planning.rehearsal import Rehearsal
-from kube_rebalancer.planning.search import Search
+from kube_rebalancer.planning.search.rehearsal import Rehearsal
+from kube_rebalancer.planning.search.search import Search
+from kube_rebalancer.planning.state.pools import is_consolidated
 from kube_rebalancer.scheduler.arrays import Floats
 
 Staying = list[tuple[Pod, Refusal]]

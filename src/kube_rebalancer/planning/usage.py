@@ -7,8 +7,8 @@ from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.quantity import CPU, MEMORY, PODS, amounts
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.notes import accounting_notes
-from kube_rebalancer.planning.pools import Pools
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.ledger import Ledger
 
 

@@ -5,8 +5,8 @@ from datetime import datetime
 from typing import NamedTuple
 
 from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.planning.judge import Proposal
 from kube_rebalancer.planning.plan import Plan
+from kube_rebalancer.planning.search.judge import Proposal
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.result import Ending, Stop
 

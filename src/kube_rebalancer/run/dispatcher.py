@@ -8,9 +8,9 @@ from typing import Any
 from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, Site
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.moves.steering import Switchboard
-from kube_rebalancer.planning.destinations import Bar
-from kube_rebalancer.planning.judge import Proposal
-from kube_rebalancer.planning.search import Search
+from kube_rebalancer.planning.search.judge import Proposal
+from kube_rebalancer.planning.search.search import Search
+from kube_rebalancer.planning.state.destinations import Bar
 from kube_rebalancer.run.clearance import Clearance, Hold
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.delays import Delays

@@ -16,8 +16,8 @@ from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.scale_cycle import ScaleCycle
 from kube_rebalancer.moves.steering import Switchboard
 from kube_rebalancer.moves.surge import Surge
-from kube_rebalancer.planning.judge import Proposal
 from kube_rebalancer.planning.plan import describe_move
+from kube_rebalancer.planning.search.judge import Proposal
 from kube_rebalancer.run.result import MoveResult
 from kube_rebalancer.scheduler.forecast import Certainty
 

@@ -7,7 +7,7 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.moves import destination
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.surge import Surge
-from kube_rebalancer.planning.search import Search
+from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.scorecard import Scorecard
 from kube_rebalancer.run.tracker import Tracker

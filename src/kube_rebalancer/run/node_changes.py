@@ -2,9 +2,9 @@
 
 from kube_rebalancer.model.base import fingerprint
 from kube_rebalancer.model.node import Node
-from kube_rebalancer.planning.judge import Proposal
-from kube_rebalancer.planning.pools import exclusion, pool_key
-from kube_rebalancer.planning.search import Search
+from kube_rebalancer.planning.search.judge import Proposal
+from kube_rebalancer.planning.search.search import Search
+from kube_rebalancer.planning.state.pools import exclusion, pool_key
 from kube_rebalancer.scheduler.nodes import NodeTable
 from kube_rebalancer.scheduler.rules import Rule, binds_placement
 

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.planning.destinations import Bar
+from kube_rebalancer.planning.state.destinations import Bar
 from kube_rebalancer.run.flight import Flight
 
 # With one alone, a broken workload could not be told from a broken node.

@@ -16,13 +16,13 @@ from kube_rebalancer.model.policy import Policy, PolicySpec
 from kube_rebalancer.moves.move import Site
 from kube_rebalancer.moves.recovery import recover
 from kube_rebalancer.moves.steering import Switchboard
-from kube_rebalancer.planning.balance import Loads
 from kube_rebalancer.planning.plan import Imbalance, Plan, State, to_points
 from kube_rebalancer.planning.planner import make_plan
-from kube_rebalancer.planning.pools import Pools
-from kube_rebalancer.planning.rehearsal import rehearse
-from kube_rebalancer.planning.search import Search
+from kube_rebalancer.planning.search.rehearsal import rehearse
+from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.loads import Loads
+from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.dispatcher import COMPLETED, Dispatcher
 from kube_rebalancer.run.leftovers import ending_of, unready_replacements, with_leftovers

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from kube_rebalancer.cluster.feed import Change, Feed
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.planning.search import Search
+from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.run.node_changes import NodeChanges
 
 

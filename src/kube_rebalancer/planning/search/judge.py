@@ -12,15 +12,15 @@ from msgspec.structs import replace
 from kube_rebalancer.model import names
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Balance, Strategy
-from kube_rebalancer.planning.balance import EPSILON, Loads
-from kube_rebalancer.planning.candidates import Candidate
-from kube_rebalancer.planning.crowding import Crowding
-from kube_rebalancer.planning.destinations import Destinations
-from kube_rebalancer.planning.penalties import Penalties
-from kube_rebalancer.planning.platforms import Platforms
-from kube_rebalancer.planning.pools import Pools
+from kube_rebalancer.planning.goals.crowding import Crowding
+from kube_rebalancer.planning.goals.penalties import Penalties
+from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.destinations import Destinations
+from kube_rebalancer.planning.state.loads import EPSILON, Loads
+from kube_rebalancer.planning.state.platforms import Platforms
+from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 from kube_rebalancer.scheduler.forecast import Certainty, Forecast, Ranking, forecast, forecast_from, rank

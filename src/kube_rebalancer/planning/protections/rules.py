@@ -11,9 +11,9 @@ from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER
 from kube_rebalancer.model.policy import Allow
 from kube_rebalancer.model.quantity import is_extended
 from kube_rebalancer.model.selectors import selects
-from kube_rebalancer.planning.local_storage import local_storage
+from kube_rebalancer.planning.protections.local_storage import local_storage
+from kube_rebalancer.planning.protections.subject import Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal
-from kube_rebalancer.planning.subject import Subject
 from kube_rebalancer.scheduler.ledger import Ledger
 
 _CRITICAL_PRIORITY = 2_000_000_000

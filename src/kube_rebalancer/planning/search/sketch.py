@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_rebalancer.model.quantity import CPU, MEMORY
-from kube_rebalancer.planning.balance import EPSILON, strain
-from kube_rebalancer.planning.candidates import Candidate
-from kube_rebalancer.planning.judge import Judge, Verdict
-from kube_rebalancer.planning.pools import Pool
+from kube_rebalancer.planning.protections.candidates import Candidate
+from kube_rebalancer.planning.search.judge import Judge, Verdict
+from kube_rebalancer.planning.state.loads import EPSILON, strain
+from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 from kube_rebalancer.scheduler.forecast import rank
 from kube_rebalancer.scheduler.ledger import Ledger

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Balance
-from kube_rebalancer.planning.candidates import Candidate
-from kube_rebalancer.planning.judge import Judge, Proposal
+from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Refusal
+from kube_rebalancer.planning.search.judge import Judge, Proposal
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.shape import Shape
 

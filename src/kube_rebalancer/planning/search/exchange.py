@@ -11,11 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.planning.balance import EPSILON
-from kube_rebalancer.planning.candidates import Candidate
-from kube_rebalancer.planning.judge import Goal, Judge, Proposal
-from kube_rebalancer.planning.pools import Pool, Pools
+from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Refusal
+from kube_rebalancer.planning.search.judge import Goal, Judge, Proposal
+from kube_rebalancer.planning.state.loads import EPSILON
+from kube_rebalancer.planning.state.pools import Pool, Pools
 from kube_rebalancer.scheduler.arrays import Ints
 from kube_rebalancer.scheduler.ledger import Ledger
 

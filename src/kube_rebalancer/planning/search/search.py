@@ -10,14 +10,14 @@ import numpy as np
 
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec, Strategy
-from kube_rebalancer.planning.candidates import Candidate, Candidates
-from kube_rebalancer.planning.exchange import Exchanges
-from kube_rebalancer.planning.judge import Goal, Judge, OutOfWork, Proposal
-from kube_rebalancer.planning.lookahead import Lookahead
-from kube_rebalancer.planning.pools import Pools
+from kube_rebalancer.planning.protections.candidates import Candidate, Candidates
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.planning.repairs import Repairs
+from kube_rebalancer.planning.search.exchange import Exchanges
+from kube_rebalancer.planning.search.judge import Goal, Judge, OutOfWork, Proposal
+from kube_rebalancer.planning.search.lookahead import Lookahead
+from kube_rebalancer.planning.search.repairs import Repairs
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.shape import Shape
 

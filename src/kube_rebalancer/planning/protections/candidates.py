@@ -10,13 +10,13 @@ from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, PolicySpec, Strategy
-from kube_rebalancer.planning.pools import Pools
-from kube_rebalancer.planning.protections import protections, timed_opt_out
+from kube_rebalancer.planning.protections.rules import protections, timed_opt_out
+from kube_rebalancer.planning.protections.subject import Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal, first_of
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.strategies import Strategies
-from kube_rebalancer.planning.subject import Subject
-from kube_rebalancer.planning.workload import Workload, find_workload, unfinished
+from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.planning.workloads.strategies import Strategies
+from kube_rebalancer.planning.workloads.workload import Workload, find_workload, unfinished
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.replacement import Admission
 from kube_rebalancer.scheduler.shape import Shape

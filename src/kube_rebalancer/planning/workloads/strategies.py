@@ -5,9 +5,9 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, Strategy
 from kube_rebalancer.model.snapshot import Key, Snapshot
 from kube_rebalancer.model.workloads import Budget, Deployment
+from kube_rebalancer.planning.protections.subject import Subject
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.planning.subject import Subject
-from kube_rebalancer.planning.tipping import Autoscalers
+from kube_rebalancer.planning.workloads.tipping import Autoscalers
 from kube_rebalancer.scheduler.census import Matcher, MatcherIndex
 from kube_rebalancer.scheduler.quota import exceeded_quota
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, PolicySpec
-from kube_rebalancer.planning.workload import Workload
+from kube_rebalancer.planning.workloads.workload import Workload
 from kube_rebalancer.scheduler.ledger import Ledger
 
 

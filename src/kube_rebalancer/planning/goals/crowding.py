@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_rebalancer.model import names
-from kube_rebalancer.planning.platforms import Platforms
-from kube_rebalancer.planning.pools import Pools
+from kube_rebalancer.planning.state.platforms import Platforms
+from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.arrays import Ints
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.nodes import Placement

@@ -7,9 +7,9 @@ from functools import lru_cache
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.podspec import Volume
 from kube_rebalancer.model.policy import Allow, EmptyDirs
+from kube_rebalancer.planning.protections.scratch import Content, content_of
+from kube_rebalancer.planning.protections.subject import Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal
-from kube_rebalancer.planning.scratch import Content, content_of
-from kube_rebalancer.planning.subject import Subject
 from kube_rebalancer.scheduler.volumes import claim_names
 
 _MESH_VOLUMES = frozenset({"workload-socket", "credential-socket", "workload-certs"})

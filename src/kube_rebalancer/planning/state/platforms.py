@@ -8,7 +8,7 @@ import numpy as np
 from kube_rebalancer.model import names
 from kube_rebalancer.model.node import Platform
 from kube_rebalancer.model.podspec import PodSpec
-from kube_rebalancer.planning.pools import Pools
+from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.arrays import Mask
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.shape import Shape

@@ -5,8 +5,8 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from kube_rebalancer.model.policy import PolicySpec
-from kube_rebalancer.planning.judge import Proposal
-from kube_rebalancer.planning.search import Search
+from kube_rebalancer.planning.search.judge import Proposal
+from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler.ledger import Ledger
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from kube_rebalancer.model.policy import Balance
-from kube_rebalancer.planning.pools import Pool, Pools
+from kube_rebalancer.planning.state.pools import Pool, Pools
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.shape import Shape

@@ -4,12 +4,12 @@ from collections import deque
 from collections.abc import Callable
 
 from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.planning.balance import EPSILON
-from kube_rebalancer.planning.candidates import Candidate
-from kube_rebalancer.planning.judge import Goal, Judge, Proposal, Verdict
-from kube_rebalancer.planning.pools import Pool, Pools
+from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Refusal
-from kube_rebalancer.planning.sketch import MOST_PAIRS, Sketch, Suggestion
+from kube_rebalancer.planning.search.judge import Goal, Judge, Proposal, Verdict
+from kube_rebalancer.planning.search.sketch import MOST_PAIRS, Sketch, Suggestion
+from kube_rebalancer.planning.state.loads import EPSILON
+from kube_rebalancer.planning.state.pools import Pool, Pools
 from kube_rebalancer.scheduler.ledger import Ledger
 
 _MOST_SKETCHES = 8

@@ -8,8 +8,8 @@ from kube_rebalancer.model import kinds
 from kube_rebalancer.model.cooldowns import node_key
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.planning.pools import Pools
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.arrays import Mask
 from kube_rebalancer.scheduler.ledger import Ledger
 

@@ -1,0 +1,1 @@
+"""Whether a pod may move: never, not now, or by these strategies."""

@@ -1,0 +1,1 @@
+"""Finds steps. It knows the Goal interface, and no goal by name."""
