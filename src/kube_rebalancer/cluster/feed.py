@@ -9,8 +9,8 @@ from typing import Any, NamedTuple, Self, TypeVar
 
 from kube_rebalancer.cluster.api import Api, has_status
 from kube_rebalancer.cluster.decoding import Odd
-from kube_rebalancer.cluster.listing import Watch
 from kube_rebalancer.cluster.view import View
+from kube_rebalancer.cluster.watch import Watch
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.errors import InputError, RebalancerError
