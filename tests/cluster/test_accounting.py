@@ -31,7 +31,7 @@ def described(cluster, name):
     return {key: int(size) * units[unit] * (1000 if key == "cpu" else 1) for key, size, unit in rows}
 
 
-def test_a1_load_and_fit_use_allocatable_and_explain_shows_the_reservation(cluster):
+def test_load_and_fit_use_allocatable_and_explain_shows_the_reservation(cluster):
     cluster.arrange(big_node("a"), pod("half", "3900m", on="a"), pod("large", memory="30Gi"))
     resources = usage(cluster)["a"]
     assert resources["cpu"] == {
@@ -59,7 +59,7 @@ def test_a1_load_and_fit_use_allocatable_and_explain_shows_the_reservation(clust
     assert "2762Mi" in table
 
 
-def test_a2_millicores_gpus_and_pending_pods_count_but_finished_ones_do_not(cluster):
+def test_millicores_gpus_and_pending_pods_count_but_finished_ones_do_not(cluster):
     cluster.kubelet.hold(lambda labels: "held" in labels)
     cluster.arrange(
         node("a", offers={GPU: "2"}),
@@ -111,7 +111,7 @@ def test_nodes_agrees_with_kubectl_describe(cluster):
         assert len(ours) >= 2
 
 
-def test_a3_a_sidecar_counts_beside_the_container(cluster):
+def test_a_sidecar_counts_beside_the_container(cluster):
     sidecar = container("1", name="proxy", restartPolicy="Always")
     cluster.arrange(
         node("a"),
@@ -127,7 +127,7 @@ def test_a3_a_sidecar_counts_beside_the_container(cluster):
     }
 
 
-def test_a4_the_control_plane_is_outside_the_balance(cluster):
+def test_the_control_plane_is_outside_the_balance(cluster):
     cluster.arrange(
         node("control", labels={CONTROL_PLANE: ""}, taints=[taint(CONTROL_PLANE)]),
         node("a"),
@@ -141,7 +141,7 @@ def test_a4_the_control_plane_is_outside_the_balance(cluster):
     assert {(move["from"], move["landedOn"]) for move in run["moves"]} == {("a", "b")}
 
 
-def test_a5_it_acts_on_memory_alone(cluster):
+def test_an_imbalance_of_memory_alone_is_acted_on(cluster):
     heavy = [deployment(f"heavy{number}", "50m", "1700Mi", on={"a": 1}) for number in range(4)]
     cluster.arrange(
         node("a", memory="8000Mi"),
@@ -156,7 +156,7 @@ def test_a5_it_acts_on_memory_alone(cluster):
     assert run["imbalance"] == {"before": 70, "after": 15}
 
 
-def test_a6_pods_without_requests_are_counted_and_named(cluster):
+def test_pods_without_requests_are_counted_and_named(cluster):
     cluster.arrange(
         node("a"), node("b"), deployment("free", None, on={"a": 4, "b": 3}), pod("sized", "1m", on="a")
     )
@@ -167,7 +167,7 @@ def test_a6_pods_without_requests_are_counted_and_named(cluster):
 
 
 @pytest.mark.parametrize("node_size", ["4", "16"])
-def test_a8_a_pod_resized_in_place_is_replaced_at_its_template_size(cluster, node_size):
+def test_a_pod_resized_in_place_is_replaced_at_its_template_size(cluster, node_size):
     cluster.arrange(node("a", "8"), node("b", node_size), deployment("big", "8", on={"a": 1}))
     (name,) = cluster.pod_names()
     resize = {"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "2"}}}]}}

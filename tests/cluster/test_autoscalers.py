@@ -74,7 +74,7 @@ def vpa(app, mode=None, policies=()):
     return resource(kinds.VPA.api_version, kinds.VPA.name, app, "default", spec=spec, status=status)
 
 
-def test_a7_the_replacement_has_the_recommended_size_in_every_mode_but_off(cluster, define):
+def test_the_replacement_has_the_recommended_size_in_every_mode_but_off(cluster, define):
     define(kinds.VPA)
     recommended = {"cpu": 587, "memory": 262144000}
     bounds = [
@@ -98,7 +98,7 @@ def test_a7_the_replacement_has_the_recommended_size_in_every_mode_but_off(clust
     assert sizes == {app: size for app, (_, size) in cases.items()}
 
 
-def test_a7_the_recommended_size_decides_where_the_replacement_lands(cluster, define, tmp_path):
+def test_the_recommended_size_decides_where_the_replacement_lands(cluster, define, tmp_path):
     define(kinds.VPA)
     # At the template's size the scheduler would take the tiny node, which is the emptiest.
     nodes = node("a"), node("b"), node("tiny", "500m")
@@ -117,7 +117,7 @@ def test_a7_the_recommended_size_decides_where_the_replacement_lands(cluster, de
     assert replacement["spec"]["containers"][0]["resources"]["requests"] == RECOMMENDED
 
 
-def test_v8_injected_sidecars_count_and_their_volumes_never_block(cluster, tmp_path):
+def test_injected_sidecars_count_and_their_volumes_never_block(cluster, tmp_path):
     injected = [
         {"op": "add", "path": "/spec/containers/-", "value": container("250m", name="mesh-proxy")},
         {"op": "add", "path": "/spec/volumes/-", "value": {"name": "envoy-state", "emptyDir": {}}},

@@ -53,7 +53,7 @@ def test_the_crd_has_the_same_defaults_as_the_code_and_accepts_the_samples(clust
 
 
 @pytest.mark.parametrize("command", [["operator"], ["apply", "--yes"]])
-def test_o5_a_missing_permission_is_named_at_start_up(cluster, command):
+def test_a_missing_permission_is_named_at_start_up(cluster, command):
     cluster.arrange(*piled())
     rbac = "rbac.authorization.k8s.io/v1"
     rules = cluster.api.get(f"/apis/{rbac}/clusterroles/kube-rebalancer")["rules"]

@@ -41,7 +41,7 @@ def kill_after_step(cluster, step, **spec):
         for step in steps
     ],
 )
-def test_o4_a_successor_puts_right_a_kill_after_any_step(cluster, strategy, step):
+def test_a_successor_puts_right_a_kill_after_any_step(cluster, strategy, step):
     cluster.arrange(*piled(apps=1, cpu="1"))
     steps = SURGE_STEPS if strategy == "Surge" else CYCLE_STEPS
     with Witness(cluster.sandbox) as witness:
@@ -65,7 +65,7 @@ def test_a_kill_in_the_middle_of_an_undo_is_put_right_too(cluster, step):
     assert cluster.pod_names() == originals
 
 
-def test_kills_at_random_moments(cluster, pytestconfig):
+def test_kills_at_random_moments_are_put_right_and_do_no_harm(cluster, pytestconfig):
     apps = {f"app{number}": 2 + number % 2 for number in range(8)}
     cluster.arrange(
         node("a", "8"),
@@ -105,7 +105,7 @@ def assassin(operator, rng):
     return lambda request: request.is_move_step and next(steps) == chosen and timer.start()
 
 
-def test_o4_a_standby_takes_over_when_the_lease_of_a_killed_leader_expires(cluster):
+def test_a_standby_takes_over_when_the_lease_of_a_killed_leader_expires(cluster):
     cluster.arrange(*piled(apps=1, cpu="1"))
     leader = cluster.operate(name="leader")
     cluster.wait(lambda: cluster.metric("leader", "leader") == 1, "a leader")
@@ -125,7 +125,7 @@ def test_o4_a_standby_takes_over_when_the_lease_of_a_killed_leader_expires(clust
     assert cluster.metric("leader", "standby") == 1
 
 
-def test_o4_on_sigterm_the_operator_undoes_its_moves_and_frees_the_lease(cluster):
+def test_on_sigterm_the_operator_undoes_its_moves_and_frees_the_lease(cluster):
     cluster.arrange(*piled())
     originals = cluster.pod_names()
     cluster.kubelet.hold()

@@ -17,7 +17,7 @@ from tests.support.builders import (
 from tests.support.commands import moved_apps, outcomes, reasons
 
 
-def test_l1_pods_that_prefer_the_full_node_stay_and_others_move(cluster):
+def test_pods_that_prefer_the_full_node_stay_and_others_move(cluster):
     fond = singles(6, prefix="fond", affinity=on_nodes("disk", "fast", weight=100))
     cluster.arrange(node("a", labels={"disk": "fast"}), node("b"), *fond, *singles(2, prefix="free"))
     assert reasons(cluster.plan(), "fond") == {"WouldReturn"}
@@ -25,25 +25,25 @@ def test_l1_pods_that_prefer_the_full_node_stay_and_others_move(cluster):
     assert cluster.plan("--ignore-cooldowns")["state"] == "Blocked"
 
 
-def test_l2_one_large_pod_is_not_passed_back_and_forth(cluster):
+def test_one_large_pod_is_not_passed_back_and_forth(cluster):
     cluster.arrange(node("a"), node("b"), deployment("large", None, "6Gi", on={"a": 1}))
     plan = cluster.plan()
     assert (plan["state"], plan["moves"], reasons(plan, "large")) == ("Blocked", [], {"NoGain"})
 
 
-def test_l3_an_uneven_remainder_is_left_alone(cluster):
+def test_an_uneven_remainder_is_left_alone(cluster):
     layout = {"a": 3, "b": 2, "c": 2, "d": 2, "e": 2}
     cluster.arrange(*map(node, layout), deployment("web", "1", on=layout))
     assert cluster.plan()["moves"] == []
 
 
-def test_l4_room_for_one_gets_one(cluster):
+def test_a_node_with_room_for_one_pod_gets_just_one(cluster):
     cluster.arrange(node("a", "32"), node("b"), deployment("web", "3", on={"a": 10}))
     assert outcomes(cluster.apply()) == ["Moved"]
     assert cluster.layout() == {"a": 9, "b": 1}
 
 
-def test_l5_a_replacement_that_lands_back_cools_its_workload_across_restarts(cluster):
+def test_a_replacement_that_lands_back_cools_its_workload_across_restarts(cluster):
     cluster.arrange(
         node("a"), node("b"), *singles(1), pod("ballast", "2", "4Gi", on="a"), profile=BIN_PACKING
     )
@@ -76,7 +76,7 @@ def test_a_bin_packing_scheduler_stops_the_run_after_a_few_moves(cluster, strate
     cluster.assert_whole({f"one{number}": 1 for number in range(8)})
 
 
-def test_l6_l7_marked_and_consolidated_nodes_are_no_destination(cluster):
+def test_marked_and_consolidated_nodes_are_no_destination(cluster):
     unwelcoming = {
         "candidate": {"taints": [taint("DeletionCandidateOfClusterAutoscaler", "PreferNoSchedule")]},
         "doomed": {"taints": [taint("ToBeDeletedByClusterAutoscaler")]},
@@ -101,7 +101,7 @@ def test_l6_l7_marked_and_consolidated_nodes_are_no_destination(cluster):
     }
 
 
-def test_l8_gpu_nodes_are_a_pool_of_their_own(cluster):
+def test_gpu_nodes_are_a_pool_of_their_own(cluster):
     gpu_nodes = [node(name, offers={"nvidia.com/gpu": "1"}) for name in ("gpu1", "gpu2")]
     cluster.arrange(*piled(), pod("ballast", "200m", on="b"), *gpu_nodes)
     plan = cluster.plan()

@@ -78,7 +78,7 @@ def test_a_second_apply_gives_way_to_the_first(cluster, surging):
 
 
 @pytest.mark.parametrize("replicas", [1, 3])
-def test_v10_scaling_mid_surge_undoes_it(cluster, surging, replicas):
+def test_scaling_a_deployment_mid_surge_undoes_the_surge(cluster, surging, replicas):
     with Witness(cluster.sandbox) as witness:
         cluster.scale("web", replicas)
         assert outcomes(cluster.finish_apply(surging[0])) == ["WorkloadChanged"]
@@ -88,7 +88,7 @@ def test_v10_scaling_mid_surge_undoes_it(cluster, surging, replicas):
     assert list(cluster.cooldowns()) == ["default/Deployment/web"]
 
 
-def test_v10_a_rollout_mid_surge_leaves_no_old_pod(cluster, surging):
+def test_a_rollout_mid_surge_leaves_no_old_pod(cluster, surging):
     process, _, originals = surging
     cluster.kubectl("set", "image", "deployment/web", "app=example.invalid/app:2")
     assert outcomes(cluster.finish_apply(process)) == ["WorkloadChanged"]
@@ -98,13 +98,13 @@ def test_v10_a_rollout_mid_surge_leaves_no_old_pod(cluster, surging):
 
 
 @pytest.mark.parametrize("cascade", ["background", "foreground"])
-def test_v10_deleting_the_deployment_mid_surge_leaks_no_pod(cluster, surging, cascade):
+def test_deleting_the_deployment_mid_surge_leaks_no_pod(cluster, surging, cascade):
     cluster.kubectl("delete", "deployment/web", f"--cascade={cascade}", "--wait=false")
     assert outcomes(cluster.finish_apply(surging[0])) == ["WorkloadChanged"]
     cluster.wait(lambda: not cluster.api.items(kinds.POD.path()), "the pods to go")
 
 
-def test_v10_with_a_sibling_evicted_our_eviction_waits_for_its_replacement_too(cluster, surging):
+def test_with_a_sibling_evicted_our_eviction_waits_for_its_replacement_too(cluster, surging):
     process, old, originals = surging
     (ours,) = cluster.pod_names() - originals
     with Witness(cluster.sandbox) as witness:
@@ -132,7 +132,7 @@ def test_v10_with_a_sibling_evicted_our_eviction_waits_for_its_replacement_too(c
     cluster.assert_whole({"web": 2})
 
 
-def test_v10_a_drain_takes_the_handed_over_pod_like_any_other(cluster, surging):
+def test_a_drain_takes_the_handed_over_pod_like_any_other(cluster, surging):
     process, old, _ = surging
     cluster.evict(old)
     cluster.kubelet.release()

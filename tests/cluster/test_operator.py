@@ -39,7 +39,7 @@ def window(opens_in, closes_in):
     }
 
 
-def test_o1_a_rolling_upgrade_gets_one_run_after_its_last_node(cluster):
+def test_a_rolling_upgrade_gets_one_run_after_its_last_node(cluster):
     start_idle(cluster, *even("abcde"), trigger={"settle": "3s"})
     for name in "abcde":
         cluster.drain([name])
@@ -55,7 +55,7 @@ def test_o1_a_rolling_upgrade_gets_one_run_after_its_last_node(cluster):
     assert len(cluster.status()["history"]) == 2
 
 
-def test_o2_a_cordon_evacuates_nothing_and_delays_a_run_by_max_wait_at_most(cluster):
+def test_a_cordon_evacuates_nothing_and_delays_a_run_by_max_wait_at_most(cluster):
     cluster.arrange(*piled(), node("c"), deployment("other", "1", on={"b": 2}))
     cluster.cordon(["a"])
     pods = cluster.pod_names("app0") | cluster.pod_names("app1")
@@ -70,7 +70,7 @@ def test_o2_a_cordon_evacuates_nothing_and_delays_a_run_by_max_wait_at_most(clus
     assert cluster.status()["observedGeneration"] == 2
 
 
-def test_o3_a_node_that_returns_while_the_watch_is_cut_still_gets_its_run(cluster):
+def test_a_node_that_returns_while_the_watch_is_cut_still_gets_its_run(cluster):
     with Proxy(cluster.sandbox) as proxy:
         start_idle(cluster, *even(), server=proxy.url)
         proxy.before = lambda request: 503 if "watch=true" in request.path else None

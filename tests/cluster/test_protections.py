@@ -29,7 +29,7 @@ def crowded(*objects):
     return [node("a", **size), node("b", **size), pod("ballast", "8", on="a"), *objects]
 
 
-def test_v9_system_pods_count_as_load_and_stay(cluster):
+def test_system_pods_count_as_load_and_stay(cluster):
     template = deployment("x", "100m")["spec"]["template"]
     job = {
         **template,
@@ -77,7 +77,7 @@ def test_v9_system_pods_count_as_load_and_stay(cluster):
     assert set(moved_apps(lifted)) == {"dns", "db", "model", "logs"}
 
 
-def test_v7_opt_outs_are_honoured_by_their_meaning(cluster):
+def test_opt_outs_are_honoured_by_their_meaning(cluster):
     autoscaler, karpenter = "cluster-autoscaler.kubernetes.io/safe-to-evict", "karpenter.sh/do-not-disrupt"
     stay = [
         {autoscaler: "false"},
@@ -118,7 +118,7 @@ def test_selectors_narrow_what_moves_but_not_what_counts(cluster):
 
 
 @pytest.mark.parametrize("minimum", [None, 1, "100%"])
-def test_v1_a_single_replica_moves_by_surge_with_no_gap_and_by_nothing_else(cluster, minimum):
+def test_a_single_replica_moves_by_surge_with_no_gap_and_by_nothing_else(cluster, minimum):
     cluster.arrange(
         *crowded(
             deployment("solo", on={"a": 1}), *([budget("solo", minAvailable=minimum)] if minimum else [])
@@ -133,7 +133,7 @@ def test_v1_a_single_replica_moves_by_surge_with_no_gap_and_by_nothing_else(clus
     assert cluster.layout("solo") == {"b": 1}
 
 
-def test_v2_a_pod_that_must_not_run_twice_stays_unless_downtime_is_allowed(cluster):
+def test_a_pod_that_must_not_run_twice_stays_unless_downtime_is_allowed(cluster):
     cluster.arrange(
         *crowded(*volume("data")),
         deployment("recreate", on={"a": 1}, own={"strategy": {"type": "Recreate"}}),
@@ -173,7 +173,7 @@ def test_a_stateful_set_moves_by_eviction_once_its_namespace_allows_it(cluster):
 @pytest.mark.parametrize(
     ("strategy", "fewest", "most"), [("Surge", 3, 4), ("Evict", 2, 3), ("ScaleCycle", 2, 3)]
 )
-def test_v3_slow_replicas_move_one_at_a_time(cluster, strategy, fewest, most):
+def test_slow_replicas_move_one_at_a_time(cluster, strategy, fewest, most):
     cluster.arrange(*map(node, "abc"), deployment("slow", "1", on={"a": 3}))
     cluster.kubelet.start_delay = 1
     with Witness(cluster.sandbox) as witness:
@@ -181,7 +181,7 @@ def test_v3_slow_replicas_move_one_at_a_time(cluster, strategy, fewest, most):
     assert (witness.fewest["slow"], witness.most["slow"]) == (fewest, most)
 
 
-def test_v4_not_now_is_tried_again_later(cluster):
+def test_a_pod_that_cannot_move_yet_is_tried_again_later(cluster):
     cluster.arrange(*crowded(*(deployment(app, on={"a": 1}) for app in ("unready", "rolling", "paused"))))
     assert reasons(cluster.plan(protect={"minPodAge": "1h"}), "paused") == {"TooYoung"}
 
@@ -217,7 +217,7 @@ def test_v4_not_now_is_tried_again_later(cluster):
     assert cluster.status()["lastRun"]["trigger"] == "Retry"
 
 
-def test_v5_two_budgets_on_one_pod_are_both_named_and_the_run_goes_on(cluster):
+def test_two_budgets_on_one_pod_are_both_named_and_the_run_goes_on(cluster):
     cluster.arrange(*piled())
     cluster.add(budget("first", "app0", maxUnavailable=1), budget("second", "app0", minAvailable=1))
     plan = cluster.plan()
@@ -227,7 +227,7 @@ def test_v5_two_budgets_on_one_pod_are_both_named_and_the_run_goes_on(cluster):
 
 
 @pytest.mark.parametrize("strategy", ["Evict", "ScaleCycle"])
-def test_v6_a_budget_with_no_room_blocks_and_is_named(cluster, strategy):
+def test_a_budget_with_no_room_blocks_and_is_named(cluster, strategy):
     cluster.arrange(*piled(apps=1, cpu="1"), budget("strict", "app0", minAvailable=2))
     plan = cluster.plan(strategy=strategy)
     assert (plan["state"], reasons(plan, "app0")) == ("Blocked", {"DisruptionBudget"})

@@ -25,7 +25,7 @@ def purposes(run):
     return [move["reason"] for move in run["moves"]]
 
 
-def test_r1_host_anti_affinity_keeps_a_replica_where_it_is(cluster):
+def test_host_anti_affinity_keeps_a_replica_where_it_is(cluster):
     solo = deployment("solo", "1", on={"a": 1, "b": 1}, affinity=apart("solo"))
     cluster.arrange(node("a"), node("b"), solo, deployment("web", "250m", on={"a": 8}))
     assert set(moved_apps(cluster.apply())) == {"web"}
@@ -47,9 +47,9 @@ def test_the_anti_affinity_of_a_pod_on_the_idle_node_counts_too(cluster):
         ("data", {"namespaces": ["data"]}),
         ("data", {"namespaceSelector": {"matchLabels": {"tier": "data"}}}),
     ],
-    ids=["r2", "r3-namespaces", "r3-namespaceSelector"],
+    ids=["same namespace", "namespaces", "namespaceSelector"],
 )
-def test_r2_r3_required_affinity_holds_both_the_followers_and_their_anchor(cluster, namespace, reach):
+def test_required_affinity_holds_both_the_followers_and_their_anchor(cluster, namespace, reach):
     cluster.arrange(
         resource("v1", "Namespace", "data", metadata={"labels": {"tier": "data"}}),
         node("a", zone="east"),
@@ -74,9 +74,9 @@ def test_r2_r3_required_affinity_holds_both_the_followers_and_their_anchor(clust
         ({"topologySpreadConstraints": spread("web", hard=True)}, "RequiredRule"),
         ({}, "ReplicaSpread"),
     ],
-    ids=["r4", "soft spread", "required anti-affinity", "hard spread", "no rule"],
+    ids=["preferred anti-affinity", "soft spread", "required anti-affinity", "hard spread", "no rule"],
 )
-def test_r4_replicas_at_2_1_0_take_one_move_although_requests_look_balanced(cluster, rule, purpose):
+def test_replicas_at_2_1_0_take_one_move_although_requests_look_balanced(cluster, rule, purpose):
     cluster.arrange(*map(node, "abc"), deployment("web", "10m", on={"a": 2, "b": 1}, **rule))
     assert cluster.plan(balance={"repairRules": False, "spreadReplicas": False})["state"] == "WithinTolerance"
     assert purposes(cluster.apply()) == [purpose]
@@ -109,7 +109,7 @@ def test_a_pod_is_brought_back_to_the_pod_that_it_wants_to_be_near(cluster, weig
     assert cluster.layout("web") == {"b": 1}
 
 
-def test_r5_an_even_spread_over_the_eligible_nodes_is_left_alone(cluster):
+def test_an_even_spread_over_the_eligible_nodes_is_left_alone(cluster):
     nodes = [node(name, labels={"tier": "web" if name in "ab" else "other"}) for name in "abcdef"]
     rules = {"affinity": on_nodes("tier", "web"), "topologySpreadConstraints": spread("web")}
     cluster.arrange(*nodes, deployment("web", "500m", on={"a": 2, "b": 2}, **rules))
@@ -129,7 +129,7 @@ def test_hard_spread_is_judged_without_the_old_pod(cluster):
     assert "WouldBreakRule" in reasons(plan, "web")
 
 
-def test_r6_a_workload_with_a_pending_replica_is_left_alone(cluster):
+def test_a_workload_with_a_pending_replica_is_left_alone(cluster):
     down = node("c", zone="west", taints=[taint("node.kubernetes.io/unreachable")])
     web = deployment("web", "500m", on={"a": 2}, nodeSelector={})
     cluster.arrange(node("a", zone="east"), node("b", zone="east"), down, web)
@@ -142,7 +142,7 @@ def test_r6_a_workload_with_a_pending_replica_is_left_alone(cluster):
     assert (plan["state"], plan["moreLater"]) == ("Fixable", True)
 
 
-def test_r7_a_pod_stays_in_the_zone_of_its_volume(cluster):
+def test_a_pod_stays_in_the_zone_of_its_volume(cluster):
     cluster.arrange(
         node("a", zone="east"),
         node("b", zone="west"),
@@ -165,7 +165,7 @@ def virtual(name, zone):
     )
 
 
-def test_r8_virtual_nodes_are_outside_the_balance_but_their_pods_count_for_zone_rules(cluster):
+def test_virtual_nodes_are_outside_the_balance_but_their_pods_count_for_zone_rules(cluster):
     rival = pod("rival", "1", on="cloud", metadata={"labels": {"app": "rival"}})
     web = deployment("web", "1", on={"a": 2}, affinity=apart("rival", ZONE))
     cluster.arrange(node("a", zone="east"), node("b", zone="west"), virtual("cloud", "west"), rival, web)
@@ -174,7 +174,7 @@ def test_r8_virtual_nodes_are_outside_the_balance_but_their_pods_count_for_zone_
     assert (plan["moves"], reasons(plan, "web")) == ([], {"WouldReturn"})
 
 
-def test_r8_with_only_virtual_nodes_there_are_no_pools_and_explain_still_works(cluster):
+def test_with_only_virtual_nodes_there_are_no_pools_and_explain_still_works(cluster):
     cluster.arrange(
         virtual("cloud", "west"),
         deployment("web", "1", on={"cloud": 1}, tolerations=[{"operator": "Exists"}]),

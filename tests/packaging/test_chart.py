@@ -108,7 +108,9 @@ def test_the_admission_policy_confines_the_service_account(cluster):
             api.write(method, path, body, content_type, dryRun="All")
 
 
-def test_o6_install_upgrade_run_and_uninstall_mid_run(bare_cluster, tmp_path):
+def test_the_chart_installs_and_upgrades_and_an_uninstall_mid_run_leaves_nothing_behind(
+    bare_cluster, tmp_path
+):
     cluster = bare_cluster
     restricted = {"labels": {"pod-security.kubernetes.io/enforce": "restricted"}}
     home = node("home", taints=[{"key": "system", "effect": "NoSchedule"}], labels={"system": "true"})

@@ -89,7 +89,7 @@ def read_and_plan(data):
 
 @seeded
 @given(st.text() | st.text("0123456789.+-eEKMGimnu ") | st.integers() | st.floats())
-def test_quantities(text):
+def test_any_text_gives_a_quantity_or_a_clear_error(text):
     assert_clear(value_or_error(parse_milli, text), int)
 
 
@@ -104,7 +104,7 @@ def test_valid_quantities_equal_exact_arithmetic(number, unit):
 
 @seeded
 @given(st.text() | st.text("0123456789.hms"))
-def test_durations(text):
+def test_any_text_gives_a_duration_or_a_clear_error(text):
     assert_clear(value_or_error(parse_duration, text), timedelta)
 
 
@@ -116,7 +116,7 @@ def test_durations_survive_a_round_trip(seconds):
 
 @seeded
 @given(values, st.dictionaries(keys, words))
-def test_selectors(selector, labels):
+def test_any_selector_gives_an_answer_or_a_clear_error(selector, labels):
     def matches():
         return selects(parse_policy({"spec": {"podSelector": selector}}).spec.pod_selector.compile(), labels)
 
@@ -125,19 +125,19 @@ def test_selectors(selector, labels):
 
 @seeded
 @given(st.data())
-def test_policies_with_one_value_replaced(data):
+def test_a_policy_with_any_one_value_replaced_is_read_or_gives_a_clear_error(data):
     assert_clear(value_or_error(load_policy, json.dumps(mutated(data, POLICY)).encode(), "file"), Policy)
 
 
 @settings(seeded, max_examples=1000)
 @given(st.data())
-def test_clusters_with_one_value_replaced(data):
+def test_a_cluster_with_any_one_value_replaced_gives_a_plan_or_a_clear_error(data):
     assert_clear(value_or_error(read_and_plan, as_list(mutated(data, [*OBJECTS, POLICY]))), bytes)
 
 
 @seeded
 @given(st.binary() | st.text("{}[]:,-&*!|>'\"#?%@ \nkind01.<=").map(str.encode))
-def test_arbitrary_bytes(data):
+def test_any_bytes_give_a_plan_or_a_clear_error(data):
     assert_clear(value_or_error(read_and_plan, data), bytes)
 
 

@@ -132,7 +132,7 @@ CASES = {
 
 
 @pytest.mark.parametrize(("item", "replicas", "tips"), CASES.values(), ids=CASES)
-def test_whether_an_extra_pod_tips_it(item, replicas, tips):
+def test_an_extra_pod_tips_an_autoscaler_only_when_it_would_add_a_replica(item, replicas, tips):
     assert would_tip(typed(item), replicas) is tips
 
 

@@ -69,7 +69,7 @@ def test_amounts_read_as_kubernetes_writes_them(resource, amount, text):
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("0s", 0), ("1h30m", 5400), ("1.5m", 90), ("250ms", 0.25)])
-def test_durations(text, seconds):
+def test_a_duration_is_read_as_go_writes_it(text, seconds):
     assert parse_duration(text) == timedelta(seconds=seconds)
 
 
@@ -88,7 +88,7 @@ def test_a_duration_is_written_in_its_shortest_form():
         ("Lt", ("10",), {"2"}),
     ],
 )
-def test_operators(operator, values, accepted):
+def test_each_selector_operator_accepts_just_its_values(operator, values, accepted):
     assert set(filter(Requirement("key", operator, values).accepts, [None, "2", "10", "x"])) == accepted
 
 
