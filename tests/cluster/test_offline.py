@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import yaml
 
-from kube_rebalancer.cluster.completeness import kubectl_command
+from kube_rebalancer.files.completeness import kubectl_command
 from kube_rebalancer.model import kinds
 from tests.support.builders import (
     ZONE,

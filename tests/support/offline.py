@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from datetime import UTC, datetime
 
-from kube_rebalancer.cluster.saved import load_saved
+from kube_rebalancer.files.saved import load_saved
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation

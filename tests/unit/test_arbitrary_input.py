@@ -8,7 +8,7 @@ from math import ceil
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rebalancer.cluster.saved import load_policy, load_saved
+from kube_rebalancer.files.saved import load_policy, load_saved
 from kube_rebalancer.model.duration import format_duration, parse_duration
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.policy import Policy, PolicySpec, parse_policy

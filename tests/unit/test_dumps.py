@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from kube_rebalancer.cluster.completeness import check_complete
-from kube_rebalancer.cluster.saved import load_saved, read_saved
-from kube_rebalancer.cluster.snapshot_writer import snapshot_document
+from kube_rebalancer.files.completeness import check_complete
+from kube_rebalancer.files.saved import load_saved, read_saved
+from kube_rebalancer.files.snapshot_writer import snapshot_document
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError
 from tests.support.builders import budget, deployment, mount, node, piled, pod, policy

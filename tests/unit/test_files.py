@@ -7,8 +7,8 @@ import json
 import pytest
 import yaml
 
-from kube_rebalancer.cluster.safe_yaml import yaml_as_json
-from kube_rebalancer.cluster.saved import load_policy, load_saved
+from kube_rebalancer.files.safe_yaml import yaml_as_json
+from kube_rebalancer.files.saved import load_policy, load_saved
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError
 from tests.support.builders import budget, node, piled, policy, resource

@@ -5,8 +5,8 @@ import math
 import msgspec
 import pytest
 
-from kube_rebalancer.cluster.saved import load_saved
-from kube_rebalancer.cluster.snapshot_writer import snapshot_document
+from kube_rebalancer.files.saved import load_saved
+from kube_rebalancer.files.snapshot_writer import snapshot_document
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.planning.workloads.tipping import would_tip

@@ -6,9 +6,9 @@ from itertools import cycle
 import msgspec
 
 from kube_rebalancer.cli.example_shop import NAMESPACE, RETURNED, WORKERS, shop_objects
-from kube_rebalancer.cluster.api import Json
-from kube_rebalancer.cluster.saved import load_saved
-from kube_rebalancer.cluster.view import View
+from kube_rebalancer.files.saved import load_saved
+from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.view import View
 
 
 def example_view() -> View:

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.names import HOSTNAME
 
 NAMESPACE = "shop"

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from kube_rebalancer.cli.inputs import Source
 from kube_rebalancer.cli.output import tell, write
-from kube_rebalancer.cluster.snapshot_writer import snapshot_document
+from kube_rebalancer.files.snapshot_writer import snapshot_document
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.report.serial import to_json, to_yaml
 

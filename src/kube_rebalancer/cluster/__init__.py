@@ -1,1 +1,1 @@
-"""Reads from and writes to the API server, and reads saved files."""
+"""Reads from and writes to the API server."""

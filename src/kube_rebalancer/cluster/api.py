@@ -16,10 +16,9 @@ import urllib3
 
 from kube_rebalancer import __version__
 from kube_rebalancer.cluster.credentials import Credentials
+from kube_rebalancer.model.base import Json as Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.names import PRODUCT
-
-Json = dict[str, Any]
 
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"

@@ -8,15 +8,15 @@ from functools import partial
 from typing import Any, NamedTuple, Self, TypeVar
 
 from kube_rebalancer.cluster.api import Api, has_status
-from kube_rebalancer.cluster.decoding import Odd
-from kube_rebalancer.cluster.view import View
 from kube_rebalancer.cluster.watch import Watch
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.decoding import Odd
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.kinds import Kind
 from kube_rebalancer.model.pod import ApiPod, Pod
 from kube_rebalancer.model.snapshot import Key
+from kube_rebalancer.model.view import View
 
 T = TypeVar("T")
 Obj = TypeVar("Obj", bound=ApiObject)

@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from kube_rebalancer.cluster.api import Api, ApiError, Unreachable
-from kube_rebalancer.cluster.decoding import Odd, decode, decode_or_odd
+from kube_rebalancer.model.decoding import Odd, decode, decode_or_odd
 from kube_rebalancer.model.errors import RebalancerError
 
 T = TypeVar("T")

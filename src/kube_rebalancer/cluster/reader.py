@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 from kube_rebalancer.cluster.api import Api, ApiError, Json
-from kube_rebalancer.cluster.decoding import Odd
 from kube_rebalancer.cluster.listing import pages
-from kube_rebalancer.cluster.view import View
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.decoding import Odd
 from kube_rebalancer.model.kinds import Kind, Resource
 from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.model.view import View
 
 _PARALLEL_LISTS = 3
 

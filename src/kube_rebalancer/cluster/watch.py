@@ -12,8 +12,8 @@ import tenacity
 import urllib3
 
 from kube_rebalancer.cluster.api import Api, ApiError, Unreachable, has_status
-from kube_rebalancer.cluster.decoding import Odd, decode_or_odd
 from kube_rebalancer.cluster.listing import pages, refuse
+from kube_rebalancer.model.decoding import Odd, decode_or_odd
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)

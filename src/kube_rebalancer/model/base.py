@@ -7,6 +7,7 @@ import msgspec
 
 from kube_rebalancer.model.names import KEPT_ANNOTATIONS
 
+Json = dict[str, Any]
 Labels = dict[str, str]
 Instant = Annotated[datetime, msgspec.Meta(tz=True)]
 Int32 = Annotated[int, msgspec.Meta(ge=-(2**31), lt=2**31)]

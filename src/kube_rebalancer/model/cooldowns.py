@@ -4,8 +4,13 @@ from datetime import datetime, timedelta
 
 import msgspec
 
-from kube_rebalancer.model.base import Count, Instant
+from kube_rebalancer.model import names
+from kube_rebalancer.model.base import Count, Instant, Json
+from kube_rebalancer.model.errors import RebalancerError
 
+STORED_FORMAT = 1
+STORED_KEY = "cooldowns.json"
+_TITLE = f"the ConfigMap {names.STATE_NAMESPACE}/{names.COOLDOWNS_NAME}"
 _LONGEST_BACKOFF = timedelta(days=1)
 _LEAST_NODE_BASE = timedelta(minutes=30)
 
@@ -17,6 +22,24 @@ class Cooldown(msgspec.Struct, omit_defaults=True):
 
 Cooldowns = dict[str, Cooldown]
 """By `namespace/Kind/name`. A node on which a replacement did not start is there as `/Node/name`."""
+
+
+class _Stored(msgspec.Struct):
+    version: int
+    workloads: msgspec.Raw = msgspec.Raw(b"{}")
+
+
+def cooldowns_in(config_map: Json) -> Cooldowns:
+    text = (config_map.get("data") or {}).get(STORED_KEY)
+    if text is None:
+        return {}
+    try:
+        stored = msgspec.json.decode(text, type=_Stored)
+        if stored.version != STORED_FORMAT:
+            raise RebalancerError(f"{_TITLE} has format {stored.version}, which needs a newer release")
+        return msgspec.json.decode(stored.workloads, type=Cooldowns)
+    except msgspec.DecodeError as error:
+        raise RebalancerError(f"{_TITLE} is damaged ({error}); delete it to forget all cooldowns") from None
 
 
 def workload_key(namespace: str, kind: str, name: str) -> str:

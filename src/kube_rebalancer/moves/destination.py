@@ -3,8 +3,8 @@
 import msgspec
 
 from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.decoding import decode_fresh
 from kube_rebalancer.model import kinds
+from kube_rebalancer.model.decoding import decode_fresh
 from kube_rebalancer.model.node import Node
 
 

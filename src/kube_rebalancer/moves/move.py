@@ -9,10 +9,10 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from kube_rebalancer.cluster.api import Api, ApiError, Json, has_status, poll_until
-from kube_rebalancer.cluster.decoding import decode_fresh
 from kube_rebalancer.cluster.feed import Feed
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.decoding import decode_fresh
 from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.pod import Pod

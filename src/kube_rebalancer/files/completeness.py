@@ -2,14 +2,14 @@
 
 from collections.abc import Iterable
 
-from kube_rebalancer.cluster.dump_gaps import (
+from kube_rebalancer.files.dump_gaps import (
     DUMPED_KINDS,
     check_whole,
     is_dump,
     notes_on_absent,
     partial_note,
 )
-from kube_rebalancer.cluster.saved import Saved
+from kube_rebalancer.files.saved import Saved
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.errors import InputError

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.cooldowns import Cooldowns
 from kube_rebalancer.model.snapshot import Snapshot
 

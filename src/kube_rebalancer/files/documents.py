@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from kube_rebalancer.cluster.safe_yaml import yaml_as_json
-from kube_rebalancer.cluster.size_limits import YAML_LIMIT
+from kube_rebalancer.files.safe_yaml import yaml_as_json
+from kube_rebalancer.files.size_limits import YAML_LIMIT
 from kube_rebalancer.model.errors import InputError
 
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*["}]')

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import cast
 
-from kube_rebalancer.cluster.documents import starts_as_json
-from kube_rebalancer.cluster.dump import has_logs, outside_logs
-from kube_rebalancer.cluster.size_limits import JSON_LIMIT, POLICY_LIMIT, YAML_LIMIT, Limit
+from kube_rebalancer.files.documents import starts_as_json
+from kube_rebalancer.files.dump import has_logs, outside_logs
+from kube_rebalancer.files.size_limits import JSON_LIMIT, POLICY_LIMIT, YAML_LIMIT, Limit
 from kube_rebalancer.model.errors import InputError
 
 _CHUNK = 2**20

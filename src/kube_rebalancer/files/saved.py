@@ -10,20 +10,18 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Json
-from kube_rebalancer.cluster.cooldown_store import cooldowns_in
-from kube_rebalancer.cluster.decoding import decode
-from kube_rebalancer.cluster.documents import Document, split_documents
-from kube_rebalancer.cluster.dump import files_in
-from kube_rebalancer.cluster.file_text import cluster_limit, display_name, policy_limit, read_text, text_of
-from kube_rebalancer.cluster.safe_yaml import line_of
-from kube_rebalancer.cluster.view import View
+from kube_rebalancer.files.documents import Document, split_documents
+from kube_rebalancer.files.dump import files_in
+from kube_rebalancer.files.file_text import cluster_limit, display_name, policy_limit, read_text, text_of
+from kube_rebalancer.files.safe_yaml import line_of
 from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.base import Instant
-from kube_rebalancer.model.cooldowns import Cooldowns
+from kube_rebalancer.model.base import Instant, Json
+from kube_rebalancer.model.cooldowns import Cooldowns, cooldowns_in
+from kube_rebalancer.model.decoding import decode
 from kube_rebalancer.model.errors import InputError, RebalancerError, quoted
 from kube_rebalancer.model.policy import Policy, parse_policy
 from kube_rebalancer.model.snapshot import Snapshot, Unreadable
+from kube_rebalancer.model.view import View
 
 SNAPSHOT_KIND = "Snapshot"
 SNAPSHOT_FORMAT = 2

@@ -1,6 +1,6 @@
 """What `kubectl cluster-info dump` leaves out, and what that means for a plan."""
 
-from kube_rebalancer.cluster.saved import Saved
+from kube_rebalancer.files.saved import Saved
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.errors import InputError

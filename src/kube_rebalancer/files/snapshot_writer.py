@@ -4,11 +4,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Json
-from kube_rebalancer.cluster.saved import SNAPSHOT_FORMAT, SNAPSHOT_KIND
-from kube_rebalancer.cluster.view import View
+from kube_rebalancer.files.saved import SNAPSHOT_FORMAT, SNAPSHOT_KIND
 from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.base import ApiObject, Json
+from kube_rebalancer.model.view import View
 
 _POLICY_SWITCHES = (names.DRY_RUN, names.PAUSE)
 

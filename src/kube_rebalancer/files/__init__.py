@@ -1,0 +1,1 @@
+"""Reads and writes files: policies, snapshots, and what kubectl printed or dumped."""
