@@ -1,4 +1,7 @@
-"""The one source of time. It is passed in, so that a test of waiting need not wait."""
+"""The one source of time. It is passed in, so that a test of waiting need not wait.
+
+Whatever has an `Api` takes the clock from there. Timeouts of sockets and threads do not go through it.
+"""
 
 import threading
 import time
@@ -7,11 +10,14 @@ from datetime import UTC, datetime
 
 class Clock:
     def now(self) -> datetime:
-        return datetime.now(UTC)
+        return datetime.now(UTC)  # noqa: TID251
 
     def monotonic(self) -> float:
         return time.monotonic()
 
-    def wait(self, event: threading.Event, seconds: float) -> bool:
-        """Until the event is set or the time has passed. Says whether it was set."""
-        return event.wait(seconds)
+    def sleep(self, seconds: float) -> None:
+        time.sleep(seconds)
+
+    def wait(self, signal: threading.Event | threading.Condition, seconds: float) -> bool:
+        """Until the signal comes or the time has passed. Says whether it came."""
+        return signal.wait(seconds)

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.operator.health import Health
@@ -169,7 +170,12 @@ def test_a_closed_window_stops_a_run_unless_it_was_requested(cluster):
     def stop(requested):
         status = Status(cluster.api, stored)
         return Supervision(
-            cluster.api, parse_policy(stored), status, Metrics(), Health(lambda: None), requested=requested
+            cluster.api,
+            parse_policy(stored),
+            status,
+            Metrics(Clock()),
+            Health(lambda: None, Clock()),
+            requested=requested,
         ).should_stop()
 
     assert stop(requested=False).ending == "WindowClosed"

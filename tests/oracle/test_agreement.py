@@ -7,10 +7,11 @@ from collections import Counter
 import msgspec
 import pytest
 
-from kube_rebalancer.cluster.api import poll_until
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.reader import read_view
 from kube_rebalancer.model.pod import ApiPod
+from kube_rebalancer.sandbox.waiting import poll_until
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.forecast import forecast
 from kube_rebalancer.scheduler.ledger import Ledger
@@ -40,7 +41,7 @@ def verdict_on(cluster, path):
 def test_the_model_agrees_with_the_real_scheduler(bare_cluster, pytestconfig):
     cluster, wanted = bare_cluster, pytestconfig.getoption("--oracle-pods")
     prepare(cluster)
-    api = connect(str(cluster.sandbox.kubeconfig))
+    api = connect(Clock(), str(cluster.sandbox.kubeconfig))
     seen, wordings, disagreements = Counter(), set(), []
     for seed in itertools.islice(
         itertools.count(pytestconfig.getoption("--first-seed")), -(-wanted // PODS_PER_CLUSTER)

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from kube_rebalancer import __version__
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.api import MERGE_PATCH, Api
 from kube_rebalancer.cluster.connect import load_configuration
 from kube_rebalancer.model import kinds
@@ -70,7 +71,7 @@ def test_the_kustomization_installs_what_the_manifest_does(cluster):
 
 
 def operator_api(cluster):
-    return Api(load_configuration(str(cluster.operator_kubeconfig()), None))
+    return Api(load_configuration(str(cluster.operator_kubeconfig()), None), Clock())
 
 
 def test_the_admission_policy_confines_the_service_account(cluster):

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from datetime import UTC, datetime
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.saved import load_saved
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.planning.planner import make_plan
@@ -67,7 +68,7 @@ def as_list(objects):
 
 
 def snapshot_of(objects):
-    return load_saved([("objects", as_list(objects))]).view.snapshot
+    return load_saved([("objects", as_list(objects))], Clock()).view.snapshot
 
 
 def plan_of(objects, steering=False, *, situation=None, advise=True, **spec):

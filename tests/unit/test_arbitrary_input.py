@@ -8,6 +8,7 @@ from math import ceil
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.saved import load_policy, load_saved
 from kube_rebalancer.model.duration import format_duration, parse_duration
 from kube_rebalancer.model.errors import InputError
@@ -83,7 +84,7 @@ def mutated(data, document):
 
 
 def read_and_plan(data):
-    snapshot = load_saved([("file", data)]).view.snapshot
+    snapshot = load_saved([("file", data)], Clock()).view.snapshot
     return to_html(make_plan(snapshot, PolicySpec(), Situation(now=NOW)), policy="", taken_at=NOW)
 
 

@@ -9,6 +9,7 @@ from kube_rebalancer.operator.node_log import NodeLog
 from kube_rebalancer.operator.schedule import Schedule, Start, stamp
 from kube_rebalancer.planning.state.pools import pool_key
 from tests.support.builders import CONTROL_PLANE, OURS, merged, node, taint
+from tests.support.clock import FakeClock
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)
@@ -21,12 +22,16 @@ class World:
     """An operator that started at minute 0, under the default `settle` (5m) and `maxWait` (2h)."""
 
     def __init__(self, *nodes, older=(), **spec):
-        self.now, self.spec, self.older = START, parse_policy({"spec": spec}).spec, older
-        self.log, self.schedule = NodeLog(lambda: self.now), Schedule(START)
+        self.clock, self.spec, self.older = FakeClock(START), parse_policy({"spec": spec}).spec, older
+        self.log, self.schedule = NodeLog(self.clock), Schedule(START)
         self.log.resync([node("a"), node("b"), *nodes])
 
+    @property
+    def now(self):
+        return self.clock.now()
+
     def at(self, minute):
-        self.now = START + minute * MINUTE
+        self.clock.elapsed = minute * 60
         return self
 
     def see(self, body):

@@ -8,6 +8,7 @@ import typer
 import yaml
 
 from kube_rebalancer.cli.main import app
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.policy import Allow, PolicySpec, parse_policy
 from kube_rebalancer.moves.outcome import Outcome
@@ -95,7 +96,7 @@ def test_the_command_line_page_has_every_command_and_flag():
 def test_the_monitoring_page_has_every_metric_and_alert():
     metrics = [
         family.name.removeprefix("kube_rebalancer_")
-        for family in Metrics().registry.collect()
+        for family in Metrics(Clock()).registry.collect()
         if family.name.startswith("kube_")
     ]
     alerts = re.findall(r"alert: (\w+)", (ROOT / "deploy" / "chart" / "alerts.yaml").read_text())

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.completeness import check_complete
 from kube_rebalancer.files.saved import load_saved, read_saved
 from kube_rebalancer.files.snapshot_writer import snapshot_document
@@ -30,7 +31,7 @@ in_both_formats = pytest.mark.parametrize("output", ["json", "yaml"])
 
 
 def view_of(*files, wanted=kinds.PLANNING_KINDS):
-    saved = load_saved(("dump", data) for data in files)
+    saved = load_saved((("dump", data) for data in files), Clock())
     check_complete(saved, wanted)
     return saved.view
 
@@ -100,7 +101,7 @@ def test_a_directory_reads_as_the_stream_does(output, tmp_path):
     write(tmp_path / "plain", {**files, ".git/HEAD": b"", "notes.txt": b"from Monday"})
     write(tmp_path / "zipped", {f"{path}.gz": gzip.compress(data) for path, data in files.items()})
     for folder in ("plain", "zipped"):
-        saved = read_saved([str(tmp_path / folder)])
+        saved = read_saved([str(tmp_path / folder)], Clock())
         check_complete(saved, kinds.PLANNING_KINDS)
         assert contents(saved.view) == EXPECTED
         assert saved.view.snapshot.notes == view_of(dump_stream(OBJECTS, output)).snapshot.notes

@@ -7,6 +7,7 @@ import json
 import pytest
 import yaml
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.safe_yaml import yaml_as_json
 from kube_rebalancer.files.saved import load_policy, load_saved
 from kube_rebalancer.model import kinds
@@ -32,7 +33,7 @@ spec:
 
 
 def read(data):
-    return load_saved([("saved", data)]).view
+    return load_saved([("saved", data)], Clock()).view
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -1,12 +1,14 @@
 """When failed requests amount to trouble, with the time passed in."""
 
 from kube_rebalancer.operator.health import Health
+from tests.support.clock import FakeClock
 
 
 def health_after(*failures):
     """Each failure is a second, a task and a message."""
-    health = Health(lambda: None, iter([second for second, _, _ in failures]).__next__)
-    for _, task, message in failures:
+    health = Health(lambda: None, clock := FakeClock())
+    for second, task, message in failures:
+        clock.elapsed = second
         health.failed(task, message)
     return health
 

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from kube_rebalancer.cli.example import example_view
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.planning.plan import Advice
 from kube_rebalancer.planning.planner import make_plan
@@ -92,7 +93,7 @@ def large_plan():
 
 @pytest.fixture(scope="module")
 def example_plan():
-    view = example_view()
+    view = example_view(Clock())
     return make_plan(view.snapshot, parse_policy(policy()).spec, Situation(now=view.taken_at))
 
 

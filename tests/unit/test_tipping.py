@@ -5,6 +5,7 @@ import math
 import msgspec
 import pytest
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.saved import load_saved
 from kube_rebalancer.files.snapshot_writer import snapshot_document
 from kube_rebalancer.model import kinds
@@ -180,8 +181,8 @@ def test_auto_evicts_only_where_its_own_autoscaler_would_tip(item, strategy):
 
 @pytest.mark.parametrize("item", [item for item, _, _ in CASES.values()], ids=CASES)
 def test_a_snapshot_keeps_all_that_the_rule_reads(item):
-    view = load_saved([("objects", as_list([item]))]).view
-    reopened = load_saved([("snapshot", msgspec.json.encode(snapshot_document(view)))]).view
+    view = load_saved([("objects", as_list([item]))], Clock()).view
+    reopened = load_saved([("snapshot", msgspec.json.encode(snapshot_document(view)))], Clock()).view
     assert reopened.snapshot.all(kinds.HPA) == [typed(item)]
 
 

@@ -4,7 +4,7 @@ import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 import msgspec
 
@@ -13,8 +13,9 @@ from kube_rebalancer.cli.output import emit, tell
 from kube_rebalancer.cli.process import catching_signals
 from kube_rebalancer.cli.progress import Progress, showing_connection_trouble
 from kube_rebalancer.cluster import permissions
-from kube_rebalancer.cluster.api import Api, poll_until
+from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.lease import Lease
+from kube_rebalancer.cluster.patience import poll_until
 from kube_rebalancer.model import names
 from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.duration import format_duration
@@ -121,7 +122,7 @@ class Apply:
         return result
 
     def _end(self, plan: Plan, stop: Stop) -> bool:
-        now, points = datetime.now(UTC).replace(microsecond=0), plan.imbalance.before
+        now, points = self.api.clock.now().replace(microsecond=0), plan.imbalance.before
         self._record(
             RunResult(
                 now, now, _TRIGGER, *stop, Imbalance(points, points), count_outcomes([]), [], True, plan.state
@@ -170,7 +171,9 @@ class Apply:
         self._has_waited = True
         tell(f"Waiting {_rounded_up(wait)} for pods that are younger than protect.minPodAge.")
         tell("Ctrl-C gives up, and --wait=0s never waits.")
-        poll_until(lambda: datetime.now(UTC) >= since + wait or bool(self._withdrawn()), math.inf)
+        poll_until(
+            self.api.clock, lambda: self.api.clock.now() >= since + wait or bool(self._withdrawn()), math.inf
+        )
         return self._withdrawn()
 
     def _ask(self, plan: Plan) -> Stop | None:

@@ -6,12 +6,13 @@ from itertools import cycle
 import msgspec
 
 from kube_rebalancer.cli.example_shop import NAMESPACE, RETURNED, WORKERS, shop_objects
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.saved import load_saved
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.view import View
 
 
-def example_view() -> View:
+def example_view(clock: Clock) -> View:
     """Adds what the controllers, the scheduler and the kubelets would."""
     objects = shop_objects()
     nodes = cycle(each for each in WORKERS if each != RETURNED)
@@ -32,7 +33,7 @@ def example_view() -> View:
         elif item["kind"] == "PersistentVolumeClaim":
             item["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
             item["status"] = {"phase": "Bound"}
-    return load_saved([("the example", msgspec.json.encode(objects))]).view
+    return load_saved([("the example", msgspec.json.encode(objects))], clock).view
 
 
 def _run(workload: Json, nodes: Iterator[str]) -> Iterator[Json]:

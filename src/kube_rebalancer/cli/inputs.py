@@ -6,6 +6,7 @@ from pathlib import Path
 
 from kube_rebalancer.cli.naming import check_namespaces
 from kube_rebalancer.cli.output import tell
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.api import Api, ApiError, Json
 from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.cooldown_store import load_cooldowns
@@ -53,9 +54,10 @@ class Source:
     context: str | None = None
     files: list[str] = field(default_factory=list)
     example: bool = False
+    clock: Clock = field(default_factory=Clock)
 
     def connect(self) -> Api:
-        return connect(self.kubeconfig, self.context)
+        return connect(self.clock, self.kubeconfig, self.context)
 
     def gather(self, choice: str | None, wanted: Wanted = kinds.PLANNING_KINDS) -> Inputs:
         if [*self.files, choice].count("-") > 1:
@@ -88,9 +90,9 @@ class Source:
         if self.example:
             from kube_rebalancer.cli.example import example_view
 
-            view = example_view()
+            view = example_view(self.clock)
         elif self.files:
-            saved = read_saved(self.files)
+            saved = read_saved(self.files, self.clock)
             check_complete(saved, wanted)
             view = saved.view
         else:

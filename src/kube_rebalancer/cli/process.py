@@ -4,7 +4,6 @@ import json
 import logging
 import signal
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -33,7 +32,8 @@ def catching_signals() -> Iterator[threading.Event]:
 
 
 class _TextFormatter(logging.Formatter):
-    converter = time.gmtime  # type: ignore[assignment]
+    def formatTime(self, record: logging.LogRecord, datefmt: str | None = None) -> str:
+        return datetime.fromtimestamp(record.created, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
     def formatMessage(self, record: logging.LogRecord) -> str:
         return plain(super().formatMessage(record))
@@ -54,7 +54,7 @@ class _JsonFormatter(logging.Formatter):
 
 def start_logging(*, as_json: bool) -> None:
     handler = logging.StreamHandler()
-    text = _TextFormatter("%(asctime)s %(levelname)s %(message)s", "%Y-%m-%dT%H:%M:%SZ")
+    text = _TextFormatter("%(asctime)s %(levelname)s %(message)s")
     handler.setFormatter(_JsonFormatter() if as_json else text)
     logging.basicConfig(level=logging.ERROR, handlers=[handler], force=True)
     logging.getLogger("kube_rebalancer").setLevel(logging.INFO)

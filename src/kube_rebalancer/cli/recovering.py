@@ -2,8 +2,9 @@
 
 from kube_rebalancer.cli.inputs import Source
 from kube_rebalancer.cli.output import emit
-from kube_rebalancer.cluster.api import Api, retrying
+from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.lease import Lease, LeaseHeld
+from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.moves.recovery import Recovery, recover
@@ -23,7 +24,9 @@ def recover_cluster(source: Source, *, output: str, dry_run: bool, stop_operator
         if operator:
             api.amend(kinds.DEPLOYMENT.path(*operator), lambda _: {"spec": {"replicas": 0}})
         patience = _OPERATOR_STOP_SECONDS if operator else 0
-        recovery = retrying(lambda error: isinstance(error, LeaseHeld), patience)(_recover_under_lease, api)
+        recovery = retrying(api.clock, lambda error: isinstance(error, LeaseHeld), patience)(
+            _recover_under_lease, api
+        )
     emit(recovery, output, runs.show_recovery)
     if recovery.errors:
         raise RebalancerError(recovery.errors[0])

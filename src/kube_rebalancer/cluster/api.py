@@ -11,11 +11,12 @@ from typing import Any
 from urllib.parse import urlencode, urlsplit
 
 import msgspec
-import tenacity
 import urllib3
 
 from kube_rebalancer import __version__
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.credentials import Credentials
+from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model.base import Json as Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.names import PRODUCT
@@ -71,30 +72,13 @@ def has_status(error: BaseException, *statuses: int) -> bool:
     return isinstance(error, ApiError) and error.status in statuses
 
 
-def retrying(when: Callable[[BaseException], bool], seconds: float) -> tenacity.Retrying:
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_exception(when),
-        wait=tenacity.wait_random_exponential(multiplier=0.05, max=2),
-        stop=tenacity.stop_after_delay(seconds),
-        reraise=True,
-    )
-
-
-def poll_until(condition: Callable[[], bool], seconds: float, *, every: float = 1) -> bool:
-    return tenacity.Retrying(
-        retry=tenacity.retry_if_result(lambda met: not met),
-        wait=tenacity.wait_exponential(multiplier=0.02, max=every),
-        stop=tenacity.stop_after_delay(seconds),
-        retry_error_callback=lambda _: False,
-    )(condition)
-
-
 class Api:
-    def __init__(self, configuration: Any, read_again: Callable[[], Any] | None = None) -> None:
+    def __init__(self, configuration: Any, clock: Clock, read_again: Callable[[], Any] | None = None) -> None:
         from kubernetes.client.exceptions import ApiException
 
         self._transport_errors = (urllib3.exceptions.HTTPError, ApiException, OSError)
-        self._credentials = Credentials(configuration, read_again)
+        self.clock = clock
+        self._credentials = Credentials(configuration, clock, read_again)
         self.host: str = configuration.host.rstrip("/")
         self.server_version = ""
         self._patience: float = _PATIENCE
@@ -167,7 +151,7 @@ class Api:
             patch = {**patch, "metadata": {**patch.get("metadata", {}), **same}}
             return self.write("PATCH", f"{path}/{subresource}".rstrip("/"), patch, MERGE_PATCH)
 
-        return retrying(lambda error: has_status(error, 404, 409), _PATIENCE)(attempt)
+        return retrying(self.clock, lambda error: has_status(error, 404, 409), _PATIENCE)(attempt)
 
     @contextmanager
     def stream(self, path: str, *, timeout: float, **query: str | int) -> Iterator[urllib3.BaseHTTPResponse]:
@@ -186,9 +170,10 @@ class Api:
             with self._translating_errors():
                 return self._open(method, path, query, timeout, body, content_type).data
 
-        return retrying(lambda error: is_transient(error) and not self._credentials.loss, self._patience)(
-            attempt
-        )
+        def may_pass(error: BaseException) -> bool:
+            return is_transient(error) and not self._credentials.loss
+
+        return retrying(self.clock, may_pass, self._patience)(attempt)
 
     def _open(
         self, method: str, path: str, query: Any, timeout: float, body: object = None, content_type: str = ""

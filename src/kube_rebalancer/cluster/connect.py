@@ -5,14 +5,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model.errors import InputError, RebalancerError
 
 
-def connect(kubeconfig: str | None = None, context: str | None = None) -> Api:
+def connect(clock: Clock, kubeconfig: str | None = None, context: str | None = None) -> Api:
     configuration, context = _load(kubeconfig, context)
     # By name, since someone may switch the kubeconfig to another context while we run.
-    api = Api(configuration, partial(load_configuration, kubeconfig, context))
+    api = Api(configuration, clock, partial(load_configuration, kubeconfig, context))
     # Without patience: a cluster that is not there at all should be reported at once.
     api.server_version = api.impatient().get("/version").get("gitVersion", "")
     return api

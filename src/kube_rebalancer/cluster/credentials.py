@@ -1,11 +1,11 @@
 """The credentials in use, read again when the cluster rejects them."""
 
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.model.errors import RebalancerError
 
 _CONNECTIONS = 32
@@ -40,8 +40,9 @@ class _Rejection(NamedTuple):
 class Credentials:
     """Shared by every thread, so that one grace period serves them all."""
 
-    def __init__(self, configuration: Any, read_again: Callable[[], Any] | None) -> None:
+    def __init__(self, configuration: Any, clock: Clock, read_again: Callable[[], Any] | None) -> None:
         self.login = Login.of(configuration)
+        self._clock = clock
         self._read_again = read_again
         self._read_at = -float(_LEAST_SECONDS_BETWEEN_READS)
         self._reading = threading.Lock()
@@ -55,7 +56,7 @@ class Credentials:
         """Whether there is a newer login to try."""
         with self._reading:
             if login is self.login:
-                self._rejection = self._rejection or _Rejection(time.monotonic(), error)
+                self._rejection = self._rejection or _Rejection(self._clock.monotonic(), error)
                 self._renew()
             return login is not self.login
 
@@ -67,15 +68,15 @@ class Credentials:
     @property
     def loss(self) -> RebalancerError | None:
         rejection = self._rejection
-        lost = rejection and time.monotonic() - rejection.since > _GRACE_SECONDS
+        lost = rejection and self._clock.monotonic() - rejection.since > _GRACE_SECONDS
         return rejection.error if rejection and lost else None
 
     def _renew(self) -> None:
-        due = time.monotonic() - self._read_at >= _LEAST_SECONDS_BETWEEN_READS
+        due = self._clock.monotonic() - self._read_at >= _LEAST_SECONDS_BETWEEN_READS
         if not (self._read_again and self._ever_accepted and due):
             return
         with suppress(RebalancerError):  # The file may be half written.
             configuration = self._read_again()
             if configuration.host == self.login.configuration.host:
                 self.login = Login.of(configuration)
-        self._read_at = time.monotonic()
+        self._read_at = self._clock.monotonic()

@@ -1,7 +1,6 @@
 """Posts Events that `kubectl describe` shows. Losing one is never a reason to stop."""
 
 import logging
-from datetime import UTC, datetime
 
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model import kinds, names
@@ -23,7 +22,7 @@ def post_event(
     message: str,
     warning: bool = False,
 ) -> None:
-    now = datetime.now(UTC).isoformat(timespec="seconds")
+    now = api.clock.now().isoformat(timespec="seconds")
     subject = {"apiVersion": resource.api_version, "kind": resource.name, "name": name, "uid": uid}
     event = {
         "metadata": {"generateName": f"{name[:50].rstrip('.-')}-"},

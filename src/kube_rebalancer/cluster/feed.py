@@ -1,7 +1,6 @@
 """Keeps a run's picture of the cluster current, and lets moves wait on it."""
 
 import threading
-import time
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -57,6 +56,7 @@ class Feed:
         for pod in snapshot.pods.values():
             self._index(None, pod)
         self._api = api
+        self._clock = api.clock
         self._discredited = False
         self._odd = {(each.kind, each.namespace, each.name) for each in snapshot.unreadable}
         self.met_odd_object = False
@@ -102,16 +102,18 @@ class Feed:
         with self._changed:
             while not (value := condition()) and (seconds > 0 or self.blind):
                 self.check_alive()
-                since = time.monotonic()
-                self._changed.wait(_RECHECK_SECONDS if self.blind else min(seconds, _RECHECK_SECONDS))
-                seconds -= 0 if self.blind else time.monotonic() - since
+                since = self._clock.monotonic()
+                self._clock.wait(
+                    self._changed, _RECHECK_SECONDS if self.blind else min(seconds, _RECHECK_SECONDS)
+                )
+                seconds -= 0 if self.blind else self._clock.monotonic() - since
             return value
 
     def pause(self) -> None:
         """Returns at the next change, or soon."""
         with self._changed:
             if not self._changes:
-                self._changed.wait(_RECHECK_SECONDS)
+                self._clock.wait(self._changed, _RECHECK_SECONDS)
 
     def wake(self) -> None:
         with self._changed:
@@ -147,7 +149,7 @@ class Feed:
             if outage := watch.outage:
                 refused = outage.error is not None and has_status(outage.error, 403)
                 words = f"the watch on {plural} is down: {outage.error or 'there is no answer'}"
-                yield time.monotonic() - outage.since, refused, words
+                yield self._clock.monotonic() - outage.since, refused, words
 
     def _on_change(self, kind: Kind[ApiObject], item: ApiObject, deleted: bool) -> None:
         try:

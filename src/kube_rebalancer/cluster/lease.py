@@ -4,12 +4,11 @@ import logging
 import secrets
 import socket
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
 
-from kube_rebalancer.cluster.api import Api, ApiError, Json, Unreachable, is_transient, poll_until, retrying
+from kube_rebalancer.cluster.api import Api, ApiError, Json, Unreachable, is_transient
+from kube_rebalancer.cluster.patience import poll_until, retrying
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.errors import RebalancerError
 
@@ -40,6 +39,7 @@ class Lease:
         self.api = api.guarded(self.check)
         """The only way to write anything else to the cluster."""
         self._api = api.impatient(timeout=3)
+        self._clock = api.clock
         self._holding = False
         self._renewed = 0.0
         self._last_error = ""
@@ -54,12 +54,12 @@ class Lease:
     @property
     def trusted(self) -> bool:
         """Whether it is certain that nobody else holds it."""
-        return self._holding and time.monotonic() - self._renewed <= _TRUSTED_FOR
+        return self._holding and self._clock.monotonic() - self._renewed <= _TRUSTED_FOR
 
     @property
     def failure(self) -> str | None:
         """Why renewals are overdue, if they are."""
-        if self._holding and time.monotonic() - self._renewed > _OVERDUE_AFTER:
+        if self._holding and self._clock.monotonic() - self._renewed > _OVERDUE_AFTER:
             return f"{_TITLE} could not be renewed: {self._last_error or 'no answer'}"
         return None
 
@@ -84,12 +84,12 @@ class Lease:
         sightings: list[Json | None] = []
 
         def settled() -> bool:
-            if retrying(is_transient, DURATION)(self.try_acquire):
+            if retrying(self._clock, is_transient, DURATION)(self.try_acquire):
                 return True
             sightings.append(self._seen[0])
             return sightings[0] != sightings[-1]
 
-        poll_until(settled, 4 * DURATION)
+        poll_until(self._clock, settled, 4 * DURATION)
         if not self._holding:
             advice = f"; to start a run, annotate the policy with {names.RUN}" * self.holder.startswith(
                 "operator"
@@ -104,7 +104,7 @@ class Lease:
         self._released.set()
         with self._writing, suppress(RebalancerError):  # Failing that, it expires.
             self._holding = False
-            retrying(is_transient, _RENEW_EVERY)(self._vacate)
+            retrying(self._clock, is_transient, _RENEW_EVERY)(self._vacate)
 
     def _vacate(self) -> None:
         current = self._api.find(_PATH)
@@ -112,7 +112,7 @@ class Lease:
             self._api.write("PUT", _PATH, {**current, "spec": {**current["spec"], "holderIdentity": ""}})
 
     def _renew(self, released: threading.Event) -> None:
-        while not released.wait(_RENEW_EVERY) and self._holding:
+        while not self._clock.wait(released, _RENEW_EVERY) and self._holding:
             try:
                 self._claim(renewing=True)
             except RebalancerError as error:
@@ -124,7 +124,7 @@ class Lease:
         with self._writing:
             if renewing and not self._holding:
                 return False
-            started = time.monotonic()
+            started = self._clock.monotonic()
             current = self._api.find(_PATH)
             spec = current.get("spec", {}) if current else {}
             self.holder = spec.get("holderIdentity", "")
@@ -144,12 +144,12 @@ class Lease:
     def _is_free(self, spec: Json) -> bool:
         """Expiry goes by our own clock, from when we saw the record change: clocks may disagree."""
         if spec != self._seen[0]:
-            self._seen = spec, time.monotonic()
-        expired: bool = time.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", DURATION)
+            self._seen = spec, self._clock.monotonic()
+        expired: bool = self._clock.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", DURATION)
         return expired or not self.holder
 
     def _store(self, current: Json | None, spec: Json) -> None:
-        now = datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+        now = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
         spec = {**spec, "holderIdentity": self.identity, "leaseDurationSeconds": DURATION, "renewTime": now}
         if self.holder != self.identity:
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}

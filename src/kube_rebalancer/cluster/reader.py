@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from datetime import UTC, datetime
 
 from kube_rebalancer.cluster.api import Api, ApiError, Json
 from kube_rebalancer.cluster.listing import pages
@@ -18,7 +17,7 @@ _PARALLEL_LISTS = 3
 
 
 def read_view(api: Api, wanted: Iterable[Kind[ApiObject]] = kinds.PLANNING_KINDS) -> View:
-    view = View(snapshot=Snapshot(api.server_version), taken_at=datetime.now(UTC))
+    view = View(snapshot=Snapshot(api.server_version), taken_at=api.clock.now())
     adding = threading.Lock()
 
     def read(kind: Kind[ApiObject]) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Generic, NamedTuple, TypeVar
@@ -65,7 +64,7 @@ class Watch(Generic[T]):
         self._response: urllib3.BaseHTTPResponse | None = None
         self.failure: BaseException | None = None
         """Set if the watch has ended for good, so that nobody relies on it any longer."""
-        self.outage: Outage | None = Outage(time.monotonic(), None)
+        self.outage: Outage | None = Outage(self._api.clock.monotonic(), None)
         """Set while it is not connected, and so may be missing changes."""
         threading.Thread(target=self._follow, name=f"watch {path}", daemon=True).start()
 
@@ -79,6 +78,7 @@ class Watch(Generic[T]):
         persistently = tenacity.Retrying(
             retry=tenacity.retry_if_exception(self._may_pass),
             wait=tenacity.wait_random_exponential(multiplier=0.05, max=1),
+            sleep=self._api.clock.sleep,
         )
         try:
             while not self._stopped.is_set():
@@ -88,7 +88,7 @@ class Watch(Generic[T]):
 
     def _may_pass(self, error: BaseException) -> bool:
         logger.debug("The watch on %s broke: %s", self._path, error)
-        self.outage = Outage(self.outage.since if self.outage else time.monotonic(), error)
+        self.outage = Outage(self.outage.since if self.outage else self._api.clock.monotonic(), error)
         return isinstance(error, Unreachable | ApiError | msgspec.DecodeError) and not isinstance(
             error, msgspec.ValidationError
         )

@@ -5,11 +5,11 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
 from typing import Annotated, NamedTuple
 
 import msgspec
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.documents import Document, split_documents
 from kube_rebalancer.files.dump import files_in
 from kube_rebalancer.files.file_text import cluster_limit, display_name, policy_limit, read_text, text_of
@@ -72,13 +72,13 @@ class Saved(NamedTuple):
     """How many lists of each kind, such as PodList, there were, empty ones included."""
 
 
-def read_saved(paths: Iterable[str]) -> Saved:
+def read_saved(paths: Iterable[str], clock: Clock) -> Saved:
     files = (file for path in paths for file in (files_in(path) if _is_directory(path) else [path]))
-    return _saved_in((display_name(file), read_text(file, cluster_limit)) for file in files)
+    return _saved_in(((display_name(file), read_text(file, cluster_limit)) for file in files), clock)
 
 
-def load_saved(files: Iterable[tuple[str, bytes]]) -> Saved:
-    return _saved_in((name, text_of(data, name, cluster_limit)) for name, data in files)
+def load_saved(files: Iterable[tuple[str, bytes]], clock: Clock) -> Saved:
+    return _saved_in(((name, text_of(data, name, cluster_limit)) for name, data in files), clock)
 
 
 def read_policy_file(path: str) -> Policy:
@@ -93,8 +93,8 @@ def _is_directory(path: str) -> bool:
     return path != "-" and os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises if access is denied.
 
 
-def _saved_in(texts: Iterable[tuple[str, bytes]]) -> Saved:
-    saved = Saved(View(snapshot=Snapshot(), taken_at=datetime.now(UTC)), set(), Counter())
+def _saved_in(texts: Iterable[tuple[str, bytes]], clock: Clock) -> Saved:
+    saved = Saved(View(snapshot=Snapshot(), taken_at=clock.now()), set(), Counter())
     for name, data in texts:
         for document in split_documents(data, name):
             for item in _items(document):

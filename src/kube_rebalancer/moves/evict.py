@@ -1,6 +1,7 @@
 """Evict: the Eviction API, then wait for the replacement."""
 
-from kube_rebalancer.cluster.api import ApiError, has_status, is_transient, retrying
+from kube_rebalancer.cluster.api import ApiError, has_status, is_transient
+from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, Move, is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
@@ -34,7 +35,9 @@ class Evict(Move):
 
         try:
             retrying(
-                lambda error: is_transient(error) or has_status(error, 404, 409, 429), BUDGET_LAG_SECONDS
+                self.site.clock,
+                lambda error: is_transient(error) or has_status(error, 404, 409, 429),
+                BUDGET_LAG_SECONDS,
             )(attempt)
         except ApiError as error:
             if is_refusal(error):

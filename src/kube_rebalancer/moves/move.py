@@ -1,15 +1,16 @@
 """What the three strategies share: finding the replacement, and waiting until it serves."""
 
 import threading
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import TypeVar
 
-from kube_rebalancer.cluster.api import Api, ApiError, Json, has_status, poll_until
+from kube_rebalancer.clock import Clock
+from kube_rebalancer.cluster.api import Api, ApiError, Json, has_status
 from kube_rebalancer.cluster.feed import Feed
+from kube_rebalancer.cluster.patience import poll_until
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.decoding import decode_fresh
@@ -41,6 +42,10 @@ class Site:
     feed: Feed
     limits: Limits
     interrupt: threading.Event
+
+    @property
+    def clock(self) -> Clock:
+        return self.api.clock
 
 
 class Move(ABC):
@@ -172,7 +177,7 @@ class Move(ABC):
                 (each["metadata"]["uid"], each["spec"].get("nodeName", ""), is_ready(each)) for each in fresh
             }
 
-        if not poll_until(agrees, _CATCH_UP_SECONDS):
+        if not poll_until(self.site.clock, agrees, _CATCH_UP_SECONDS):
             self.site.feed.discredit()
             self.site.feed.check_alive()
 
@@ -207,8 +212,8 @@ class Move(ABC):
 
         def served() -> bool:
             nonlocal since
-            since = (since or time.monotonic()) if self._latest_replacement().ready else None
-            return since is not None and time.monotonic() - since >= needed
+            since = (since or self.site.clock.monotonic()) if self._latest_replacement().ready else None
+            return since is not None and self.site.clock.monotonic() - since >= needed
 
         self.wait(served, Outcome.NOT_READY, "the replacement was not Ready", extra=needed)
 

@@ -1,6 +1,7 @@
 """Fresh reads of a controller's pods, for the moments when a watch's delay would matter."""
 
-from kube_rebalancer.cluster.api import Api, Json, poll_until
+from kube_rebalancer.cluster.api import Api, Json
+from kube_rebalancer.cluster.patience import poll_until
 from kube_rebalancer.model import kinds
 from kube_rebalancer.moves.marks import controller_of, is_active
 
@@ -39,4 +40,4 @@ def wait_for_no_surplus(api: Api, namespace: str, owner: Json) -> bool:
         pods, wanted = replicas_of(api, namespace, owner)
         return len(pods) <= wanted
 
-    return poll_until(settled, _SETTLE_SECONDS)
+    return poll_until(api.clock, settled, _SETTLE_SECONDS)

@@ -1,11 +1,11 @@
 """Steering: a webhook gates the replacement, and we nominate its node before we let it go."""
 
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.api import Api, Json
 from kube_rebalancer.model import names
 from kube_rebalancer.model.pod import Pod
@@ -23,14 +23,15 @@ class Entry:
 class Switchboard:
     """Tells the webhook which ReplicaSet's next pod to gate. Each entry is used once, and expires."""
 
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self.last_claim: float | None = None
         self._entries: dict[str, Entry] = {}
         self._lock = threading.Lock()
 
     @contextmanager
     def armed(self, replica_set_uid: str) -> Iterator[Entry]:
-        entry = self._entries[replica_set_uid] = Entry(time.monotonic() + _ARMED_SECONDS)
+        entry = self._entries[replica_set_uid] = Entry(self._clock.monotonic() + _ARMED_SECONDS)
         try:
             yield entry
         finally:
@@ -40,9 +41,9 @@ class Switchboard:
     def claim(self, replica_set_uid: str) -> bool:
         with self._lock:
             entry = self._entries.pop(replica_set_uid, None)
-            if entry is None or time.monotonic() > entry.expires:
+            if entry is None or self._clock.monotonic() > entry.expires:
                 return False
-            entry.claimed, self.last_claim = True, time.monotonic()
+            entry.claimed, self.last_claim = True, self._clock.monotonic()
             return True
 
 

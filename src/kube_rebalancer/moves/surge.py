@@ -5,7 +5,8 @@ The old pod keeps its labels and stays in service. The Deployment itself is neve
 
 import uuid
 
-from kube_rebalancer.cluster.api import MERGE_PATCH, Api, ApiError, Json, has_status, is_transient, retrying
+from kube_rebalancer.cluster.api import MERGE_PATCH, Api, ApiError, Json, has_status, is_transient
+from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.workloads import Deployment, StatefulSet
@@ -66,7 +67,9 @@ class Surge(Move):
             )
 
         try:
-            retrying(may_pass, self.site.limits.ready_timeout.total_seconds())(self._evict_if_spare)
+            retrying(self.site.clock, may_pass, self.site.limits.ready_timeout.total_seconds())(
+                self._evict_if_spare
+            )
         except _ShortOfReplicas as shortage:
             raise MoveEnded(Outcome.DEFERRED, str(shortage)) from None
         except ApiError as error:
@@ -98,7 +101,7 @@ class Surge(Move):
             "metadata": {"ownerReferences": rehearsal, "labels": {names.MOVE_LABEL: Mark.HANDED_OVER.value}}
         }
         try:
-            retrying(lambda error: has_status(error, 409), 10)(
+            retrying(self.site.clock, lambda error: has_status(error, 409), 10)(
                 self.site.api.write, "PATCH", self.path, patch, MERGE_PATCH, dryRun="All"
             )
         except ApiError as error:

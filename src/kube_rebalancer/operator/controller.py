@@ -3,7 +3,6 @@
 import logging
 import math
 import threading
-import time
 from contextlib import suppress
 
 from kube_rebalancer.cluster.api import Api, Json, has_status, is_transient
@@ -30,13 +29,14 @@ class Controller:
     def __init__(self, lease: Lease, services: Services) -> None:
         self._lease = lease
         self._services = services
+        self._clock = services.api.clock
         self._stewards: dict[str, Steward] = {}
         self._wake = threading.Event()
         self._policies_changed = True
         self._needs_recovery = True
         self._labelled = self._was_in_trouble = False
         self._last_error = ""
-        self._resynced = self._swept = time.monotonic()
+        self._resynced = self._swept = self._clock.monotonic()
 
     def wake(self, *, policies_changed: bool = False) -> None:
         self._policies_changed |= policies_changed
@@ -65,8 +65,8 @@ class Controller:
                 except RebalancerError as error:
                     self._note_failure(error)
                     self._policies_changed = True
-                    self._services.interrupt.wait(_TICK_SECONDS)
-                self._wake.wait(_TICK_SECONDS)
+                    self._clock.wait(self._services.interrupt, _TICK_SECONDS)
+                self._clock.wait(self._wake, _TICK_SECONDS)
         finally:
             self._step_down()
 
@@ -85,9 +85,9 @@ class Controller:
             self._was_in_trouble = self._policies_changed = True
         elif self._was_in_trouble:
             self._catch_up()
-        if time.monotonic() - self._resynced > _RESYNC_SECONDS:
+        if self._clock.monotonic() - self._resynced > _RESYNC_SECONDS:
             resync_nodes(self._lease.api, self._services.nodes)
-            self._resynced, self._policies_changed = time.monotonic(), True
+            self._resynced, self._policies_changed = self._clock.monotonic(), True
         if not self._lease.held and not self._take_over():
             return
         if self._services.switchboard and not self._labelled:
@@ -127,7 +127,7 @@ class Controller:
         return leading
 
     def _sweep(self) -> None:
-        now, switchboard = time.monotonic(), self._services.switchboard
+        now, switchboard = self._clock.monotonic(), self._services.switchboard
         last_claim = switchboard.last_claim if switchboard else None
         gates_possible = last_claim is not None and now - last_claim < _GATES_MAY_APPEAR_FOR_SECONDS
         if (self._needs_recovery or gates_possible) and now - self._swept > _SWEEP_SECONDS:

@@ -1,9 +1,10 @@
 """Whether the operator can see the cluster and act on it. No I/O."""
 
 import threading
-import time
 from collections.abc import Callable
 from typing import NamedTuple
+
+from kube_rebalancer.clock import Clock
 
 # One failed request means little: connections are cut whenever an API server restarts.
 _GRACE_SECONDS = 3
@@ -16,9 +17,7 @@ class _Streak(NamedTuple):
 
 
 class Health:
-    def __init__(
-        self, lease_failure: Callable[[], str | None], clock: Callable[[], float] = time.monotonic
-    ) -> None:
+    def __init__(self, lease_failure: Callable[[], str | None], clock: Clock) -> None:
         self.in_doubt = threading.Event()
         """Set when a run is slow or has failed, to have the watches that runs need tried."""
         self._lease_failure = lease_failure
@@ -28,7 +27,7 @@ class Health:
 
     def failed(self, task: str, message: str) -> None:
         """The caller keeps trying, and reports each attempt."""
-        now = self._clock()
+        now = self._clock.monotonic()
         with self._lock:
             first = self._streaks[task].first if task in self._streaks else now
             self._streaks[task] = _Streak(first, now, message)

@@ -47,12 +47,12 @@ class Endpoints:
 def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event) -> None:
     _check_cluster(api, steering=endpoints.webhook is not None)
     lease, ready = Lease(api, "operator"), threading.Event()
-    switchboard = Switchboard() if endpoints.webhook else None
+    switchboard = Switchboard(api.clock) if endpoints.webhook else None
     services = Services(
         api=lease.api,
-        nodes=NodeLog(),
-        metrics=Metrics(),
-        health=Health(lambda: lease.failure),
+        nodes=NodeLog(api.clock),
+        metrics=Metrics(api.clock),
+        health=Health(lambda: lease.failure, api.clock),
         interrupt=interrupt,
         switchboard=switchboard,
     )

@@ -1,9 +1,8 @@
 """Prometheus metrics. No label takes a pod's or a node's name, so their number stays small."""
 
-import time
-
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.plan import Plan
@@ -13,7 +12,8 @@ _PREFIX = "kube_rebalancer_"
 
 
 class Metrics:
-    def __init__(self) -> None:
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
         self.registry = CollectorRegistry()
         ProcessCollector(registry=self.registry)
         self.in_flight: dict[tuple[str, str], float] = {}
@@ -79,7 +79,7 @@ class Metrics:
                 self.fixable.labels(policy, pool.name, resource).set(max(points - pool.after[resource], 0))
 
     def _oldest(self) -> float:
-        now = time.monotonic()
+        now = self._clock.monotonic()
         return now - min(list(self.in_flight.values()), default=now)
 
     def _gauge(self, name: str, description: str, *labels: str) -> Gauge:

@@ -3,12 +3,13 @@
 import logging
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
 
+from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.api import Json
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.policy import NodeEvent, Policy, PolicySpec
@@ -56,12 +57,12 @@ class _Entry(NamedTuple):
 
 
 class NodeLog:
-    def __init__(self, clock: Callable[[], datetime] = lambda: datetime.now(UTC)) -> None:
+    def __init__(self, clock: Clock) -> None:
         self.revision = 0
         """Rises with every change."""
         self._clock = clock
         # What happened before we were watching is unknown, so the calm is counted from now.
-        self._started = clock()
+        self._started = clock.now()
         self._primed = False
         self._entries: dict[str, _Entry] = {}
         self._unreadable: set[str] = set()
@@ -84,7 +85,7 @@ class NodeLog:
             self._unreadable.discard(name)
             if old and node == old.node:
                 return False
-            now = self._clock()
+            now = self._clock.now()
             entry = old or _Entry(node, version, not self._primed, self._started)
             if _in_service(node) and (not _in_service(old.node) if old else self._primed):
                 self._events.append(("NodeReturned" if entry.has_served else "NodeAdded", node))
@@ -102,7 +103,7 @@ class NodeLog:
         with self._lock:
             self._unreadable.discard(name)
             if entry := self._entries.pop(name, None):
-                self._departures.append(entry.unmarked(self._clock()))
+                self._departures.append(entry.unmarked(self._clock.now()))
                 self.revision += 1
 
     def resync(self, bodies: Iterable[Json]) -> None:

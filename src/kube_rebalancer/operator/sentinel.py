@@ -18,7 +18,7 @@ _RUN_WATCHES = "the watches of a run"
 
 def keep_watch(api: Api, health: Health, controller: Controller, interrupt: threading.Event) -> None:
     known = None
-    while not interrupt.wait(_ROUND_SECONDS):
+    while not api.clock.wait(interrupt, _ROUND_SECONDS):
         if (trouble := health.trouble) != known:
             known = trouble
             if trouble:

@@ -2,12 +2,13 @@
 
 import threading
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import datetime
 
 import msgspec
 
-from kube_rebalancer.cluster.api import JSON_PATCH, Api, Json, has_status, retrying
+from kube_rebalancer.cluster.api import JSON_PATCH, Api, Json, has_status
 from kube_rebalancer.cluster.events import post_event
+from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.operator.schedule import Progress, stamp
@@ -36,7 +37,7 @@ class Status:
         self._editing, self._writing = threading.Lock(), threading.RLock()
 
     def set_condition(self, kind: str, holds: bool | None, reason: str, message: str) -> None:
-        state, now = "Unknown" if holds is None else str(holds), stamp(datetime.now(UTC))
+        state, now = "Unknown" if holds is None else str(holds), stamp(self._api.clock.now())
         with self._editing:
             conditions = {each["type"]: each for each in self.fields.get("conditions", ())}
             previous = conditions.get(kind, {})
@@ -119,7 +120,7 @@ class Status:
             path = f"{kinds.POLICY.path(name=self._name)}/status"
             self._written = b""  # A write that fails may have been stored all the same.
             try:
-                retrying(lambda error: has_status(error, 409), 10)(
+                retrying(api.clock, lambda error: has_status(error, 409), 10)(
                     api.write, "PATCH", path, patch, JSON_PATCH
                 )
             except RebalancerError as error:

@@ -2,9 +2,8 @@
 
 import logging
 import threading
-import time
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 
 from kube_rebalancer.cluster.api import Api, Json
 from kube_rebalancer.cluster.cooldown_store import load_cooldowns
@@ -52,6 +51,7 @@ class Steward:
     def __init__(self, services: Services, stored: Json) -> None:
         self.name: str = stored["metadata"]["name"]
         self._services = services
+        self._clock = services.api.clock
         self._status = Status(services.api, stored)
         self._policy: Policy | None = None
         self._older: tuple[Policy, ...] = ()
@@ -63,9 +63,9 @@ class Steward:
         self._judging_readiness = threading.Lock()
         self._retired = False
         is_new = self._status.fields.get("observedGeneration") != stored["metadata"]["generation"]
-        self._schedule = Schedule(_now())
+        self._schedule = Schedule(self._clock.now())
         self._schedule.make_due(
-            "PolicyChanged" if is_new else "LeaseAcquired", self._status.time("dueSince") or _now()
+            "PolicyChanged" if is_new else "LeaseAcquired", self._status.time("dueSince") or self._clock.now()
         )
         self._schedule.rest_until = None if is_new else self._status.time("restUntil")
         services.metrics.add_policy(self.name)
@@ -96,7 +96,7 @@ class Steward:
     def note(self, event: NodeEvent, node: Node) -> None:
         policy = self._policy
         if policy and event in policy.spec.trigger.events and not exclusion(node, policy.spec, self._older):
-            self._schedule.make_due(event, _now(), pool=pool_key(node, policy.spec))
+            self._schedule.make_due(event, self._clock.now(), pool=pool_key(node, policy.spec))
             self._plan_is_stale = True
 
     def health_changed(self) -> None:
@@ -129,7 +129,7 @@ class Steward:
                 logger.error("Policy %s: %s", self.name, error)
                 self._error, self._plan_is_stale = str(error), False
                 self._services.health.in_doubt.set()
-                self._schedule.stay_due(_now())
+                self._schedule.stay_due(self._clock.now())
                 self._status.announce("Error", self._error, warning=True)
         self._report()
         if self._has_read_cluster:
@@ -138,13 +138,13 @@ class Steward:
         return ran
 
     def _make_due(self, cause: str, *, at_once: bool = False) -> None:
-        self._schedule.make_due(cause, _now())
+        self._schedule.make_due(cause, self._clock.now())
         self._plan_is_stale = True
         if at_once:
             self._next_preview = 0
 
     def _act(self, policy: Policy) -> bool:
-        schedule, now = self._schedule, _now()
+        schedule, now = self._schedule, self._clock.now()
         if policy.suspended:
             return False
         request = policy.metadata.annotations.get(names.RUN)
@@ -169,7 +169,7 @@ class Steward:
     def _preview_is_wanted(self, policy: Policy, now: datetime) -> bool:
         retry_at = self._schedule.retry_at
         retry = policy.dry_run and retry_at is not None and now >= retry_at
-        return (self._plan_is_stale or retry) and time.monotonic() >= self._next_preview
+        return (self._plan_is_stale or retry) and self._clock.monotonic() >= self._next_preview
 
     def _decide(self, policy: Policy) -> Start | Waiting:
         if policy.suspended:
@@ -179,7 +179,7 @@ class Steward:
         if self._schedule.due and self._services.health.trouble:
             return Waiting(Progress.RETRYING, "waiting for access to the cluster")
         calm = self._calm(policy) if self._schedule.due else {}
-        return self._schedule.decide(policy.spec.trigger, calm, _now())
+        return self._schedule.decide(policy.spec.trigger, calm, self._clock.now())
 
     def _calm(self, policy: Policy) -> dict[str, Calm]:
         """Kept until a node changes: it is asked for every second, for as long as a run waits."""
@@ -189,15 +189,16 @@ class Steward:
         return self._known_calm[1]
 
     def _preview(self, policy: Policy) -> None:
-        started = time.monotonic()
+        started = self._clock.monotonic()
         plan = self._plan(policy)
-        self._next_preview = time.monotonic() + _REST_PER_PREVIEW_SECOND * (time.monotonic() - started)
+        ended = self._clock.monotonic()
+        self._next_preview = ended + _REST_PER_PREVIEW_SECOND * (ended - started)
         self._show(plan)
         if policy.dry_run:
             self._status.announce("Preview", verdict(plan))
-            self._schedule.last_attempt, self._schedule.retry_at = _now(), None
+            self._schedule.last_attempt, self._schedule.retry_at = self._clock.now(), None
             if plan.more_later:
-                self._schedule.back_off(_now())
+                self._schedule.back_off(self._clock.now())
 
     def _plan(self, policy: Policy) -> Plan:
         services = self._services
@@ -208,8 +209,10 @@ class Steward:
             steering=services.switchboard is not None,
             older_policies=self._older,
         )
-        with services.metrics.planning.time():
-            return make_plan(view.snapshot, policy.spec, situation)
+        started = self._clock.monotonic()
+        plan = make_plan(view.snapshot, policy.spec, situation)
+        services.metrics.planning.observe(self._clock.monotonic() - started)
+        return plan
 
     def _run(self, policy: Policy, start: Start, *, requested: bool) -> bool:
         """False if it was interrupted, and so is left to our successor."""
@@ -243,11 +246,11 @@ class Steward:
             services.health.in_doubt.set()
         ran_its_course = result.result in (Ending.COMPLETED, Ending.INCOMPLETE) and not result.unready
         if ran_its_course and remaining and self._fixable_pools(policy, remaining) <= start.held_pools:
-            schedule.done(_now(), start)
+            schedule.done(self._clock.now(), start)
         else:
             # A limit means little if the next run follows at once.
             rest = policy.spec.limits.cooldown if result.result in _REST_AFTER else timedelta()
-            schedule.stay_due(_now(), start, rest=rest)
+            schedule.stay_due(self._clock.now(), start, rest=rest)
         return result.result != Ending.INTERRUPTED
 
     def _fixable_pools(self, policy: Policy, plan: Plan) -> set[str]:
@@ -267,7 +270,7 @@ class Steward:
         self._status.add_run(result)
         metrics.runs.labels(self.name, result.result).inc()
         if result.succeeded:
-            metrics.last_success.labels(self.name).set_to_current_time()
+            metrics.last_success.labels(self.name).set(self._clock.now().timestamp())
         logger.info("Policy %s: %s", self.name, result.summary())
         self._status.announce(f"Run{result.result}", result.summary(), warning=not result.succeeded)
 
@@ -286,7 +289,7 @@ class Steward:
         self._set_ready()
         due_since = schedule.due_since
         status.set_time("dueSince", due_since)
-        status.set_time("restUntil", schedule.rest_until if schedule.is_resting(_now()) else None)
+        status.set_time("restUntil", schedule.rest_until if schedule.is_resting(self._clock.now()) else None)
         live = policy and not (policy.suspended or policy.dry_run)
         self._services.metrics.due_since.labels(self.name).set(
             due_since.timestamp() if due_since and live else 0
@@ -314,7 +317,3 @@ class Steward:
             return None
         older = ", ".join(sorted(set(owners)))
         return f"leaves {counted(len(owners), 'selected node')} to the older policy {older}"
-
-
-def _now() -> datetime:
-    return datetime.now(UTC)

@@ -1,8 +1,6 @@
 """Follows a run on the operator's behalf: stops it when the policy says so, and reports progress."""
 
 import logging
-import time
-from datetime import UTC, datetime
 
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model.policy import Policy
@@ -26,6 +24,7 @@ class Supervision(Observer):
         self, api: Api, policy: Policy, status: Status, metrics: Metrics, health: Health, *, requested: bool
     ) -> None:
         self._api = api
+        self._clock = api.clock
         self._policy = policy
         self._status = status
         self._metrics = metrics
@@ -33,17 +32,17 @@ class Supervision(Observer):
         self._requested = requested
         self._ended = 0
         self._waits: list[str] = []
-        self._reported = time.monotonic()
+        self._reported = self._clock.monotonic()
 
     def should_stop(self) -> Stop | None:
         if stop := stop_if_withdrawn(self._api, self._policy):
             return stop
-        if not (self._requested or self._policy.spec.trigger.is_open(datetime.now(UTC))):
+        if not (self._requested or self._policy.spec.trigger.is_open(self._clock.now())):
             return Stop(Ending.WINDOW_CLOSED, "the window closed")
         return None
 
     def move_started(self, move: Move) -> None:
-        self._metrics.in_flight[move.namespace, move.pod] = time.monotonic()
+        self._metrics.in_flight[move.namespace, move.pod] = self._clock.monotonic()
 
     def move_ended(self, result: MoveResult) -> None:
         name, metrics = self._policy.name, self._metrics
@@ -51,7 +50,7 @@ class Supervision(Observer):
         metrics.moves.labels(name, result.strategy, result.outcome).inc()
         metrics.mispredictions.labels(name).inc(result.mispredicted)
         self._ended += 1
-        if time.monotonic() - self._reported > _REPORT_EVERY_SECONDS:
+        if self._clock.monotonic() - self._reported > _REPORT_EVERY_SECONDS:
             self._report()
 
     def planned(self, seconds: float) -> None:
@@ -66,7 +65,7 @@ class Supervision(Observer):
         self._report()
 
     def _report(self) -> None:
-        self._reported = time.monotonic()
+        self._reported = self._clock.monotonic()
         parts = [f"moves so far: {self._ended}", *(wait.rstrip(".") for wait in self._waits[:_WAITS_SHOWN])]
         if len(self._waits) > _WAITS_SHOWN:
             parts.append(f"and {len(self._waits) - _WAITS_SHOWN} more")

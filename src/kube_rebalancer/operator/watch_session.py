@@ -4,7 +4,7 @@ Left to itself, kopf tells nobody that a watch is down, and on a 401 it logs in 
 """
 
 import asyncio
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
 from functools import partial
 
 import aiohttp
@@ -35,7 +35,7 @@ def open_session(api: Api, health: Health) -> kopf.AiohttpSession:
         middlewares=[partial(_send, api, health)],
     )
     return kopf.AiohttpSession(
-        server=api.host, aiohttp_session=session, expiration=datetime.now(UTC) + _SESSION_LIFETIME
+        server=api.host, aiohttp_session=session, expiration=api.clock.now() + _SESSION_LIFETIME
     )
 
 

@@ -1,6 +1,5 @@
 """Starts moves one at a time, and overlaps the waiting."""
 
-import time
 from collections.abc import Collection
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
@@ -48,7 +47,7 @@ class Dispatcher:
         self._held_pools = held_pools
         self._tracker = Tracker(search, site.feed)
         self._clearance = Clearance(site.api, search, self._tracker, score.proving)
-        self._delays = Delays(site.limits)
+        self._delays = Delays(site.limits, site.clock)
         self._workers = ThreadPoolExecutor(site.limits.max_concurrent, "move")
         self._flights: dict[Future[MoveResult], Flight] = {}
         self._slow: list[Flight] = []
@@ -133,7 +132,7 @@ class Dispatcher:
             Hold.FOR_GOOD: 0,
         }
         held: tuple[Hold | None, float] = (None, 0.0)
-        bars, feed = self._bars, self._site.feed
+        bars, feed, clock = self._bars, self._site.feed, self._site.clock
         while not (self._catch_up() or self._is_outdated() or self._tracker.nodes.bear_on(proposal)):
             if self._bars != bars:
                 break  # Its destination may be among them.
@@ -143,9 +142,9 @@ class Dispatcher:
             if isinstance(answer, Proposal):
                 return answer
             if answer != held[0] or (answer == Hold.FOR_OLD_PODS and self._flights):
-                held = answer, time.monotonic()
+                held = answer, clock.monotonic()
             stalled = answer == Hold.FOR_FLIGHT and set(self._flights.values()) <= set(self._slow)
-            if answer and (stalled or time.monotonic() - held[1] >= patience.get(answer, float("inf"))):
+            if answer and (stalled or clock.monotonic() - held[1] >= patience.get(answer, float("inf"))):
                 self._give_up_on(proposal, answer)
                 break
             feed.pause()

@@ -1,7 +1,6 @@
 """One move in flight: carries it through, or undoes it, and reports how it went."""
 
 import logging
-import time
 from collections.abc import Callable
 
 from msgspec.structs import asdict
@@ -32,7 +31,7 @@ class Flight:
     ) -> None:
         self.proposal = proposal
         self.planned = describe_move(proposal, node_names)
-        self.launched = time.monotonic()
+        self.launched = site.clock.monotonic()
         self.mispredicted = False
         self.left_behind = False
         """Whether it had to be undone, and could not be."""

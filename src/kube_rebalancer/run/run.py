@@ -2,10 +2,8 @@
 
 import logging
 import threading
-import time
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 from typing import NamedTuple
 
 from kube_rebalancer.cluster.api import Api
@@ -69,7 +67,7 @@ class Run:
     _maintenance: dict[str, str] = field(default_factory=dict, init=False)
 
     def execute(self) -> Aftermath:
-        started = datetime.now(UTC)
+        started = self.api.clock.now()
         clean_up(self.api)
         score = Scorecard(self.api, self.spec.limits)
         binding = {key: each for key, each in score.cooldowns.items() if key not in self.forgiven}
@@ -97,7 +95,7 @@ class Run:
         stop = with_leftovers(stop, moves, unready, in_flight)
         result = RunResult(
             start_time=started.replace(microsecond=0),
-            end_time=datetime.now(UTC).replace(microsecond=0),
+            end_time=self.api.clock.now().replace(microsecond=0),
             trigger=self.trigger,
             result=stop.ending,
             message=stop.message,
@@ -175,9 +173,9 @@ class Run:
             loads = Loads(ledger, Pools(ledger, self.spec, self.older_policies), self.spec.balance)
             return _Measurement(to_points(loads.imbalance()), unready, None)
         situation = replace(situation, now=view.taken_at, cooldowns=score.cooldowns)
-        planning_since = time.monotonic()
+        planning_since = self.api.clock.monotonic()
         remaining = make_plan(view.snapshot, self.spec, situation, advise=self.advise)
-        self.observer.planned(time.monotonic() - planning_since)
+        self.observer.planned(self.api.clock.monotonic() - planning_since)
         return _Measurement(remaining.imbalance.before, unready, remaining)
 
     def _ending_of(self, remaining: Plan) -> Stop:

@@ -1,8 +1,6 @@
 """Keeps a run's score: results, cooldowns, and the signs that it should stop."""
 
-import time
 from collections import Counter, deque
-from datetime import UTC, datetime
 
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.cooldown_store import load_cooldowns, save_cooldowns
@@ -31,6 +29,7 @@ class Scorecard:
         self.replacements: set[str] = set()
         self.stop: Stop | None = None
         self._api = api
+        self._clock = api.clock
         self._limits = limits
         self._misses: Counter[str] = Counter()
         self._failures: list[MoveResult] = []
@@ -78,12 +77,14 @@ class Scorecard:
             self.stop = self.stop or self.failing
 
     def save(self, *, now: bool = False) -> None:
-        if (now or time.monotonic() - self._saved_at > _SAVE_EVERY_SECONDS) and self.cooldowns != self._saved:
+        if (
+            now or self._clock.monotonic() - self._saved_at > _SAVE_EVERY_SECONDS
+        ) and self.cooldowns != self._saved:
             save_cooldowns(self._api, self.cooldowns)
-            self._saved, self._saved_at = dict(self.cooldowns), time.monotonic()
+            self._saved, self._saved_at = dict(self.cooldowns), self._clock.monotonic()
 
     def _cool_workload(self, flight: Flight, outcome: Outcome) -> None:
-        key, base, now = flight.workload_key, self._limits.cooldown, datetime.now(UTC)
+        key, base, now = flight.workload_key, self._limits.cooldown, self._clock.now()
         previous = self.cooldowns.get(key)
         if outcome.failed or outcome in (Outcome.MOVED, Outcome.MISSED):
             self.cooldowns[key] = after_move(previous, failed=outcome.failed, base=base, now=now)
@@ -101,7 +102,7 @@ class Scorecard:
         ):
             self._blamed_nodes.add(node)
             self.cooldowns[key] = after_bad_start(
-                self.cooldowns.get(key), base=self._limits.cooldown, now=datetime.now(UTC)
+                self.cooldowns.get(key), base=self._limits.cooldown, now=self._clock.now()
             )
 
     def _causes_of_failure(self) -> int:

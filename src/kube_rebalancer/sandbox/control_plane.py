@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Self
 
-from kube_rebalancer.cluster.api import Api, Json, poll_until
+from kube_rebalancer.clock import Clock
+from kube_rebalancer.cluster.api import Api, Json
 from kube_rebalancer.cluster.connect import load_configuration
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.sandbox import binaries
 from kube_rebalancer.sandbox.kubelet import Kubelet
 from kube_rebalancer.sandbox.processes import LOOPBACK, Processes, free_ports
+from kube_rebalancer.sandbox.waiting import poll_until
 
 _START_SECONDS = 120
 _QPS = 2000
@@ -120,7 +122,7 @@ class Sandbox:
 
     def await_scheduler(self) -> None:
         probe = self.write_kubeconfig("probe", "", f"https://{LOOPBACK}:{self._scheduler_port}")
-        health = Api(load_configuration(str(probe), None)).impatient()
+        health = Api(load_configuration(str(probe), None), Clock()).impatient()
         self._await("kube-scheduler", lambda: health.get_raw("/readyz"))
 
     def _write_credentials(self) -> None:
@@ -137,7 +139,7 @@ class Sandbox:
         self.admin_token = secrets.token_hex(16)
         (self.folder / "tokens.csv").write_text(f"{self.admin_token},admin,admin,system:masters\n")
         self.kubeconfig = self.write_kubeconfig("admin", self.admin_token)
-        self.api = Api(load_configuration(str(self.kubeconfig), None))
+        self.api = Api(load_configuration(str(self.kubeconfig), None), Clock())
 
     def _start_etcd(self) -> None:
         client, peer = (f"http://{LOOPBACK}:{port}" for port in (self._etcd_port, self._peer_port))
