@@ -10,7 +10,7 @@ from kube_rebalancer.files.saved import load_saved
 from kube_rebalancer.files.snapshot_writer import snapshot_document
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.planning.workloads.tipping import would_tip
+from kube_rebalancer.planning.protections.tipping import would_tip
 from tests.support.builders import deployment, merged, node, resource
 from tests.support.commands import staying
 from tests.support.offline import as_list, expand, plan_of, snapshot_of

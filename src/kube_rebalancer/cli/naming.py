@@ -9,19 +9,10 @@ from kube_rebalancer.model.errors import InputError, quoted
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.snapshot import Key, Snapshot
 from kube_rebalancer.planning.plan import WorkloadName
+from kube_rebalancer.workloads import catalog
 
-_SHORT_NAMES = {
-    "Pod": "po",
-    "Deployment": "deploy",
-    "StatefulSet": "sts",
-    "ReplicaSet": "rs",
-    "DaemonSet": "ds",
-    "Job": "job",
-    "Rollout": "ro",
-}
-_KINDS = {
-    word: kind for kind, short in _SHORT_NAMES.items() for word in (kind.lower(), f"{kind.lower()}s", short)
-}
+# Of those whose pods are not moved, but may be asked about.
+_SHORT_NAMES = {"Pod": "po", "ReplicaSet": "rs", "DaemonSet": "ds", "Job": "job", "Rollout": "ro"}
 
 
 class Named(NamedTuple):
@@ -43,7 +34,7 @@ def split_name(text: str) -> tuple[str, str]:
 
 def find_named(snapshot: Snapshot, prefix: str, name: str, namespace: str | None) -> Named:
     """Without `namespace`, a pod NAMESPACE/POD comes first, and then KIND/NAME in any one namespace."""
-    kind = _KINDS.get(prefix.lower().partition(".")[0])
+    kind = _kind_called(prefix.lower().partition(".")[0])
     if namespace in (None, prefix) and (pod := snapshot.pods.get((prefix, name))):
         return Named(prefix, None, [pod])
     if kind is None and namespace not in (None, prefix):
@@ -71,13 +62,23 @@ def check_namespaces(snapshot: Snapshot, wanted: Iterable[str]) -> None:
         )
 
 
+def _kind_called(word: str) -> str | None:
+    short_names = [*((each.api.name, each.short_name) for each in catalog.KINDS), *_SHORT_NAMES.items()]
+    for kind, short in short_names:
+        if word and word in (kind.lower(), f"{kind.lower()}s", short):
+            return kind
+    return None
+
+
 def _pods_by_owner(snapshot: Snapshot, kind: str) -> dict[Key, list[Pod]]:
     owned: dict[Key, list[Pod]] = {}
+    between = {each.pod_owner.name: each.pod_owner for each in catalog.KINDS if each.pod_owner != each.api}
     for key, pod in sorted(snapshot.pods.items()):
         lineage = {kinds.POD.name: pod.name}
         if pod.owner and pod.active:
             lineage[pod.owner.kind] = pod.owner.name
-            parent = snapshot.get(kinds.REPLICA_SET, pod.namespace, lineage.get(kinds.REPLICA_SET.name, ""))
+            through = between.get(pod.owner.kind)
+            parent = snapshot.get(through, pod.namespace, pod.owner.name) if through else None
             if parent and (above := parent.metadata.controller):
                 lineage[above.kind] = above.name
         if kind in lineage:

@@ -16,24 +16,21 @@ from kube_rebalancer.model.kinds import Kind
 from kube_rebalancer.model.pod import ApiPod, Pod
 from kube_rebalancer.model.snapshot import Key
 from kube_rebalancer.model.view import View
+from kube_rebalancer.workloads import catalog
 
 T = TypeVar("T")
 Obj = TypeVar("Obj", bound=ApiObject)
 
-WATCHED_KINDS: tuple[Kind[ApiObject], ...] = (
-    kinds.POD,
-    kinds.NODE,
-    kinds.NAMESPACE,
-    kinds.DEPLOYMENT,
-    kinds.STATEFUL_SET,
-    kinds.BUDGET,
-)
 # Conditions may also depend on the clock or on a signal, which notify nobody.
 _RECHECK_SECONDS = 0.2
 _OUTAGE_WORTH_SAYING_SECONDS = 2
 # An API server that has just started refuses everyone for a moment.
 _REFUSAL_BORNE_SECONDS = 8
 _OUTAGE_BORNE_SECONDS = 60
+
+
+def watched_kinds() -> list[Kind[ApiObject]]:
+    return [kinds.POD, kinds.NODE, kinds.NAMESPACE, *catalog.api_kinds(), kinds.BUDGET]
 
 
 class Change(NamedTuple):
@@ -45,11 +42,13 @@ class Change(NamedTuple):
 class Feed:
     def __init__(self, api: Api, view: View) -> None:
         snapshot = view.snapshot
+        # A CRD that is not installed was not listed.
+        watched = [kind for kind in watched_kinds() if not kind.custom or kind.name in view.versions]
         self._interner = snapshot.interner
         self._changed = threading.Condition()
         self._changes: deque[Change] = deque()
         self._current: dict[str, dict[Key, Any]] = {
-            kind.name: {each.key: each for each in snapshot.all(kind)} for kind in WATCHED_KINDS
+            kind.name: {each.key: each for each in snapshot.all(kind)} for kind in watched
         }
         self._current[kinds.POD.name] = dict(snapshot.pods)
         self._owned: dict[str, dict[str, Pod]] = defaultdict(dict)
@@ -71,7 +70,7 @@ class Feed:
                 on_list=partial(self._on_list, kind),
                 on_odd=partial(self._on_odd, kind),
             )
-            for kind in WATCHED_KINDS
+            for kind in watched
         }
 
     def __enter__(self) -> Self:

@@ -5,10 +5,11 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.feed import WATCHED_KINDS
+from kube_rebalancer.cluster.feed import watched_kinds
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.workloads import catalog
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
 
@@ -32,13 +33,16 @@ def _own_object(resource: kinds.Resource, name: str) -> list[Permission]:
 
 
 def to_run(strategy: Strategy) -> list[Permission]:
+    """Leaves out custom kinds, which the cluster need not have."""
+    return [each for each in _to_move(strategy) if not each.resource.custom]
+
+
+def _to_move(strategy: Strategy) -> list[Permission]:
+    owners = dict.fromkeys(kind for each in catalog.KINDS for kind in (each.api, each.pod_owner))
     needed = [
-        *(Permission("list", kind) for kind in kinds.PLANNING_KINDS if not kind.custom),
-        *(Permission("watch", kind) for kind in WATCHED_KINDS),
-        *(
-            Permission("get", kind)
-            for kind in (kinds.POD, kinds.DEPLOYMENT, kinds.REPLICA_SET, kinds.STATEFUL_SET)
-        ),
+        *(Permission("list", kind) for kind in kinds.PLANNING_KINDS),
+        *(Permission("watch", kind) for kind in watched_kinds()),
+        *(Permission("get", kind) for kind in (kinds.POD, *owners)),
         *_own_object(kinds.LEASE, names.LEASE_NAME),
         *_own_object(kinds.CONFIG_MAP, names.COOLDOWNS_NAME),
         Permission("create", kinds.POD, "eviction"),
@@ -47,14 +51,13 @@ def to_run(strategy: Strategy) -> list[Permission]:
     if strategy != Strategy.EVICT:
         needed.append(Permission("patch", kinds.POD))
     if strategy == Strategy.SCALE_CYCLE:
-        needed.append(Permission("patch", kinds.DEPLOYMENT))
+        needed += [Permission("patch", kind) for kind in catalog.api_kinds(strategy)]
     return needed
 
 
 def to_operate(*, steering: bool) -> list[Permission]:
     return [
-        *to_run(Strategy.SCALE_CYCLE),
-        *(Permission("list", kind) for kind in kinds.PLANNING_KINDS if kind.custom),
+        *_to_move(Strategy.SCALE_CYCLE),
         *(Permission(verb, kinds.POLICY) for verb in ("get", "list", "watch")),
         Permission("patch", kinds.POLICY, "status"),
         *([Permission("patch", kinds.POD, "status")] if steering else []),

@@ -17,6 +17,8 @@ class Resource:
     api_version: str
     plural: str
     namespaced: bool = True
+    custom: bool = False
+    """Defined by a CRD that a cluster need not have."""
 
     @property
     def group(self) -> str:
@@ -34,8 +36,6 @@ T_co = TypeVar("T_co", bound=ApiObject, covariant=True)
 @dataclass(frozen=True, kw_only=True)
 class Kind(Resource, Generic[T_co]):
     type: type[T_co]
-    custom: bool = False
-    """Defined by a CRD that a cluster need not have."""
 
 
 NODE = Kind("Node", "v1", "nodes", False, type=Node)

@@ -6,9 +6,13 @@ from msgspec import field
 
 from kube_rebalancer.model import names
 from kube_rebalancer.model.base import ApiObject, Condition, Count, Int32, Labels, Metadata, Part
+from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.podspec import PodSpec, Present
 from kube_rebalancer.model.quantity import ResourceList, check_resources
 from kube_rebalancer.model.selectors import LabelSelector
+
+ZERO = (0, "0", "0%")
+"""The ways in which a count or a percentage can be none."""
 
 
 class TemplateMetadata(Part):
@@ -71,7 +75,9 @@ class FieldManager(Part):
     fields: ManagedFields | None = field(name="fieldsV1", default=None)
 
 
-class DeploymentMetadata(Metadata):
+class ScaledMetadata(Metadata):
+    """For the kinds that ScaleCycle may scale."""
+
     resource_version: str = ""
     managed_fields: tuple[FieldManager, ...] = ()
     """Only the managers of `spec.replicas` are kept."""
@@ -85,9 +91,10 @@ class DeploymentMetadata(Metadata):
         )
 
 
-class Deployment(ApiObject):
-    metadata: DeploymentMetadata
-    spec: DeploymentSpec = field(default_factory=DeploymentSpec)
+class Controller(ApiObject):
+    """What keeps a number of replicas running."""
+
+    spec: ScaledSpec = field(default_factory=ScaledSpec)
     status: WorkloadStatus = field(default_factory=WorkloadStatus)
 
     @property
@@ -100,7 +107,7 @@ class Deployment(ApiObject):
             return "Flux"
         if owner := metadata.controller:
             return f"{owner.kind} {owner.name}"
-        for each in metadata.managed_fields:
+        for each in metadata.managed_fields if isinstance(metadata, ScaledMetadata) else ():
             if each.operation == "Apply" or each.manager in _RECONCILING_MANAGERS:
                 return f"field manager {each.manager}"
         return None
@@ -109,9 +116,13 @@ class Deployment(ApiObject):
 _RECONCILING_MANAGERS = ("argocd-controller", "kustomize-controller", "helm-controller")
 
 
-class TemplatedController(ApiObject):
+class Deployment(Controller):
+    metadata: ScaledMetadata
+    spec: DeploymentSpec = field(default_factory=DeploymentSpec)
+
+
+class TemplatedController(Controller):
     spec: TemplatedSpec = field(default_factory=TemplatedSpec)
-    status: WorkloadStatus = field(default_factory=WorkloadStatus)
 
 
 class ReplicaSet(TemplatedController):
@@ -154,6 +165,11 @@ class Scaler(ApiObject):
     """What owns a replica count: a KEDA ScaledObject, and the base of a HorizontalPodAutoscaler."""
 
     spec: ScalerSpec
+
+    @property
+    def target_key(self) -> str:
+        target = self.spec.scale_target_ref
+        return workload_key(self.metadata.namespace, target.kind, target.name)
 
 
 class ContainerPolicy(Part):

@@ -18,15 +18,15 @@ from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Limits
-from kube_rebalancer.model.workloads import Deployment, StatefulSet
+from kube_rebalancer.model.workloads import Controller
 from kube_rebalancer.moves import destination
 from kube_rebalancer.moves.marks import mark_of
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.replica_set import controlled_by, is_ready, replicas_of, selected_by
 from kube_rebalancer.moves.symptoms import why_not_ready
+from kube_rebalancer.workloads import catalog
 
 T = TypeVar("T")
-WorkloadKind = kinds.Kind[Deployment] | kinds.Kind[StatefulSet]
 
 BUDGET_LAG_SECONDS = 10
 """A budget's status trails its pods, so a refusal is believed only after this long."""
@@ -54,12 +54,12 @@ class Move(ABC):
     reversible = False
     """Whether undoing leaves the old pod running."""
 
-    def __init__(self, site: Site, pod: Pod, workload: Deployment | StatefulSet, aim: str) -> None:
+    def __init__(self, site: Site, pod: Pod, workload: Controller, aim: str) -> None:
         assert pod.owner, "only controlled pods are moved"
         self.site = site
         self.pod = pod
         self.workload = workload
-        self.kind: WorkloadKind = kinds.DEPLOYMENT if isinstance(workload, Deployment) else kinds.STATEFUL_SET
+        self.kind = catalog.api_kind_of(workload)
         self.aim = aim
         """The node on which the replacement is expected."""
         self.replacement: Pod | None = None
@@ -127,7 +127,7 @@ class Move(ABC):
         self._known = uids | {each.uid for each in self.site.feed.owned_by(self.owner["uid"])}
         return replicas
 
-    def read_workload(self) -> Deployment | StatefulSet | None:
+    def read_workload(self) -> Controller | None:
         try:
             return decode_fresh(self.site.api.get_raw(self.kind.path(*self.workload.key)), self.kind.type)
         except ApiError as error:

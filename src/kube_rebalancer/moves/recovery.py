@@ -5,13 +5,16 @@ from functools import partial
 from typing import NamedTuple
 
 from kube_rebalancer.cluster.api import Api, ApiError, Json
+from kube_rebalancer.cluster.reader import is_served
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.moves import marks, steering
 from kube_rebalancer.moves.marks import Mark, UnreadableRecord
 from kube_rebalancer.moves.replica_set import wait_for_no_surplus
 from kube_rebalancer.moves.scale_cycle import count_to_restore, restore_count
 from kube_rebalancer.moves.surge import take_back
+from kube_rebalancer.workloads import catalog
 
 
 class Leftover(Record):
@@ -44,7 +47,8 @@ def recover(api: Api, *, dry_run: bool = False) -> Recovery:
     """The caller holds the Lease, and has no move in flight. One bad leftover does not hold up the rest."""
     found = [
         (kind, item)
-        for kind in (kinds.DEPLOYMENT, kinds.POD)
+        for kind in (*catalog.api_kinds(Strategy.SCALE_CYCLE), kinds.POD)
+        if not kind.custom or is_served(api, kind)
         for item in api.items(kind.path(), labelSelector=names.MOVE_LABEL)
         if "deletionTimestamp" not in item["metadata"]
     ]
@@ -65,10 +69,10 @@ def recover(api: Api, *, dry_run: bool = False) -> Recovery:
 def _remedy(api: Api, kind: kinds.Resource, item: Json) -> _Remedy:
     path = marks.path_of(kind, item)
     match kind.name, marks.mark_of(item):
-        case "Deployment", Mark.SCALED_DOWN:
-            count = count_to_restore(item)
+        case _, Mark.SCALED_DOWN if kind is not kinds.POD:
+            count = count_to_restore(kind, item)
             action = "keep the count that someone else set" if count is None else f"scale back to {count}"
-            return _Remedy(action, partial(restore_count, api, path))
+            return _Remedy(action, partial(restore_count, api, kind, path))
         case "Pod", Mark.GATED:
             return _Remedy("remove the scheduling gate", partial(steering.release, api, path))
         case "Pod", Mark.HANDED_OVER:

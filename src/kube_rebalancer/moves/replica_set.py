@@ -4,12 +4,13 @@ from kube_rebalancer.cluster.api import Api, Json
 from kube_rebalancer.cluster.patience import poll_until
 from kube_rebalancer.model import kinds
 from kube_rebalancer.moves.marks import controller_of, is_active
+from kube_rebalancer.workloads import catalog
 
 _SETTLE_SECONDS = 30
 
 
 def replicas_of(api: Api, namespace: str, owner: Json) -> tuple[list[Json], int]:
-    """The active pods of a ReplicaSet or StatefulSet, and how many it wants."""
+    """The active pods of a controller, and how many it wants."""
     pods, wanted = selected_by(api, namespace, owner)
     return controlled_by(pods, owner["uid"]), wanted
 
@@ -20,7 +21,7 @@ def controlled_by(pods: list[Json], *uids: str) -> list[Json]:
 
 def selected_by(api: Api, namespace: str, owner: Json) -> tuple[list[Json], int]:
     """As `replicas_of`, but with every active pod that has their labels, such as one handed over."""
-    kind = kinds.STATEFUL_SET if owner["kind"] == kinds.STATEFUL_SET.name else kinds.REPLICA_SET
+    kind = catalog.pod_owners().get(owner["kind"], kinds.REPLICA_SET)
     controller = api.find(kind.path(namespace, owner["name"]))
     if controller is None or controller["metadata"]["uid"] != owner["uid"]:
         return [], 0

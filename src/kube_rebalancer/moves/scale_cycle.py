@@ -9,14 +9,20 @@ import msgspec
 
 from kube_rebalancer.cluster.api import Api, Json
 from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.base import Part
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.workloads import Deployment
+from kube_rebalancer.model.workloads import ScaledMetadata, ScaledSpec
 from kube_rebalancer.moves import marks
 from kube_rebalancer.moves.evict import Evict
 from kube_rebalancer.moves.marks import Mark, UnreadableRecord
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 
 _SCALE_DOWN_SECONDS = 30
+
+
+class _Scaled(Part):
+    metadata: ScaledMetadata
+    spec: ScaledSpec
 
 
 class ScaleCycle(Evict):
@@ -34,19 +40,19 @@ class ScaleCycle(Evict):
         before = {each["metadata"]["uid"] for each in self.require_whole()}
         self.require_fit_node()
         self.begun = True
-        scaled = api.amend(self._deployment_path, self._scale_down)
+        scaled = api.amend(self._workload_path, self._scale_down)
         if scaled is None:
-            raise MoveEnded(Outcome.DEFERRED, "the Deployment was deleted")
+            raise MoveEnded(Outcome.DEFERRED, f"the {self.kind.name} was deleted")
 
         def remaining() -> set[str]:
             return {pod.uid for pod in feed.owned_by(self.owner["uid"]) if pod.active}
 
         went = feed.wait_for(lambda: before - remaining(), _SCALE_DOWN_SECONDS)
-        restored = restore_count(api, self._deployment_path)
+        restored = restore_count(api, self.kind, self._workload_path)
         expected = scaled["metadata"]["generation"] + 1, self.workload.spec.replicas
         if restored is None or (restored["metadata"]["generation"], restored["spec"]["replicas"]) != expected:
-            raise MoveEnded(Outcome.WORKLOAD_CHANGED, "the Deployment was changed")
-        self.workload = msgspec.convert(restored, Deployment)
+            raise MoveEnded(Outcome.WORKLOAD_CHANGED, f"the {self.kind.name} was changed")
+        self.workload = msgspec.convert(restored, self.kind.type)
         if self.pod.uid not in went:
             self.require_current_feed()
             went = before - remaining()
@@ -58,13 +64,13 @@ class ScaleCycle(Evict):
 
     def undo(self) -> str:
         if self._may_have_marked:
-            restore_count(self.site.api, self._deployment_path)
+            restore_count(self.site.api, self.kind, self._workload_path)
             marks.unmark_first_to_go(self.site.api, self.path)
         return ""
 
     @property
-    def _deployment_path(self) -> str:
-        return kinds.DEPLOYMENT.path(*self.workload.key)
+    def _workload_path(self) -> str:
+        return self.kind.path(*self.workload.key)
 
     def _is_marked(self) -> bool:
         pod = self.site.feed.latest(self.pod)
@@ -73,36 +79,36 @@ class ScaleCycle(Evict):
     def _scale_down(self, current: Json) -> Json | None:
         if marks.mark_of(current) == Mark.SCALED_DOWN:
             return None
-        deployment = msgspec.convert(current, Deployment)
-        self.require_unchanged(deployment, Outcome.DEFERRED)
-        if owner := deployment.count_owner:
+        workload = msgspec.convert(current, self.kind.type)
+        self.require_unchanged(workload, Outcome.DEFERRED)
+        if owner := workload.count_owner:
             raise MoveEnded(Outcome.DEFERRED, f"{owner} owns the replica count")
-        count = deployment.spec.replicas
+        count = workload.spec.replicas
         labels = {names.MOVE_LABEL: Mark.SCALED_DOWN.value, names.RESTORE_LABEL: f"v{marks.FORMAT}.{count}"}
         return {"metadata": {"labels": labels}, "spec": {"replicas": count - 1}}
 
 
-def restore_count(api: Api, path: str) -> Json | None:
+def restore_count(api: Api, kind: kinds.Resource, path: str) -> Json | None:
     """Scales back up, unless someone else has set the count since: then theirs stands."""
 
     def change(current: Json) -> Json | None:
         if marks.mark_of(current) != Mark.SCALED_DOWN:
             return None
         patch: Json = {"metadata": {"labels": {names.MOVE_LABEL: None, names.RESTORE_LABEL: None}}}
-        if (count := count_to_restore(current)) is not None:
+        if (count := count_to_restore(kind, current)) is not None:
             patch["spec"] = {"replicas": count}
         return patch
 
     return api.amend(path, change)
 
 
-def count_to_restore(current: Json) -> int | None:
+def count_to_restore(kind: kinds.Resource, current: Json) -> int | None:
     record = current["metadata"]["labels"].get(names.RESTORE_LABEL, "")
     found = re.fullmatch(rf"v{marks.FORMAT}\.([0-9]{{1,9}})", record)
     if not found:
-        title = marks.title_of(kinds.DEPLOYMENT, current)
+        title = marks.title_of(kind, current)
         raise UnreadableRecord(f"{title} has {names.RESTORE_LABEL}={record}, which this release cannot read")
-    deployment = msgspec.convert(current, Deployment)
+    workload = msgspec.convert(current, _Scaled)
     # Whoever writes the field becomes its manager, even if they arrive back at our number.
-    only_ours = all(each.manager == names.PRODUCT for each in deployment.metadata.managed_fields)
-    return int(found[1]) if only_ours and deployment.spec.replicas == int(found[1]) - 1 else None
+    only_ours = all(each.manager == names.PRODUCT for each in workload.metadata.managed_fields)
+    return int(found[1]) if only_ours and workload.spec.replicas == int(found[1]) - 1 else None

@@ -1,6 +1,6 @@
-"""Surge: hand the old pod to its Deployment, so that the ReplicaSet starts a replacement beside it.
+"""Surge: hand the old pod to its workload, so that the ReplicaSet starts a replacement beside it.
 
-The old pod keeps its labels and stays in service. The Deployment itself is never written.
+The old pod keeps its labels and stays in service. The workload itself is never written.
 """
 
 import uuid
@@ -9,7 +9,7 @@ from kube_rebalancer.cluster.api import MERGE_PATCH, Api, ApiError, Json, has_st
 from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.workloads import Deployment, StatefulSet
+from kube_rebalancer.model.workloads import Controller
 from kube_rebalancer.moves import marks, steering
 from kube_rebalancer.moves.marks import Mark, MoveRecord
 from kube_rebalancer.moves.move import Move, Site, is_refusal
@@ -32,7 +32,7 @@ class Surge(Move):
         self,
         site: Site,
         pod: Pod,
-        workload: Deployment | StatefulSet,
+        workload: Controller,
         aim: str,
         switchboard: Switchboard | None,
     ) -> None:
@@ -84,9 +84,11 @@ class Surge(Move):
 
     def watch_for_trouble(self) -> None:
         super().watch_for_trouble()
-        deployment = self.site.feed.get(kinds.DEPLOYMENT, self.workload.key)
-        if deployment and any(each.status == "True" for each in deployment.status.conditions):
-            raise MoveEnded(Outcome.NOT_SCHEDULED, "the ReplicaSet could not create a pod (ReplicaFailure)")
+        workload = self.site.feed.get(self.kind, self.workload.key)
+        if workload and any(each.status == "True" for each in workload.status.conditions):
+            raise MoveEnded(
+                Outcome.NOT_SCHEDULED, f"the {self.owner['kind']} could not create a pod (ReplicaFailure)"
+            )
 
     def _gated_newcomers(self) -> list[Pod]:
         return [pod for pod in self.newcomers() if steering.is_gated(pod)]
@@ -115,9 +117,9 @@ class Surge(Move):
             raise
 
     def _hand_over(self, replicas: list[Json]) -> None:
-        deployment = {
-            "apiVersion": kinds.DEPLOYMENT.api_version,
-            "kind": kinds.DEPLOYMENT.name,
+        workload = {
+            "apiVersion": self.kind.api_version,
+            "kind": self.kind.name,
             "name": self.workload.metadata.name,
             "uid": self.workload.metadata.uid,
             "controller": True,
@@ -136,7 +138,7 @@ class Surge(Move):
                 Mark.HANDED_OVER, MoveRecord(marks.FORMAT, owner=owner, siblings=siblings)
             )
             self.begun = True
-            return {"metadata": {**metadata, "ownerReferences": _with_controller(pod, deployment)}}
+            return {"metadata": {**metadata, "ownerReferences": _with_controller(pod, workload)}}
 
         if self.site.api.amend(self.path, change) is None:
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
@@ -145,13 +147,13 @@ class Surge(Move):
         if self.is_gone():
             return
         self.watch_for_trouble()
-        deployment = self.read_workload()
-        self.require_unchanged(deployment, Outcome.WORKLOAD_CHANGED)
+        workload = self.read_workload()
+        self.require_unchanged(workload, Outcome.WORKLOAD_CHANGED)
         others, _ = replicas_of(self.site.api, self.pod.namespace, self.owner)
         if not any(self.replacement and each["metadata"]["uid"] == self.replacement.uid for each in others):
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, "something else removed the replacement")
         # The status knows about minReadySeconds, and the pods are fresher. Neither counts the old pod.
-        available = min(sum(map(is_ready, others)), deployment.status.available_replicas if deployment else 0)
+        available = min(sum(map(is_ready, others)), workload.status.available_replicas if workload else 0)
         if available < self.workload.spec.replicas:
             raise _ShortOfReplicas("too few of the other replicas were available")
         self.require_fit_node()

@@ -3,8 +3,8 @@
 import logging
 import threading
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.feed import WATCHED_KINDS
+from kube_rebalancer.cluster.api import Api, has_status
+from kube_rebalancer.cluster.feed import watched_kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.operator.controller import Controller
 from kube_rebalancer.operator.health import Health
@@ -35,11 +35,13 @@ def _try_run_watches(api: Api, health: Health) -> None:
     """A run's own watches end with it, so they cannot tell when access is back."""
     health.in_doubt.clear()
     of_nothing = {"watch": "true", "fieldSelector": "metadata.name=-", "resourceVersion": "0"}
-    for kind in WATCHED_KINDS:
+    for kind in watched_kinds():
         try:
             with api.stream(kind.path(), timeout=_PROBE_SECONDS, timeoutSeconds=1, **of_nothing):
                 pass
         except RebalancerError as error:
+            if kind.custom and has_status(error, 404):
+                continue
             health.failed(_RUN_WATCHES, f"cannot watch {kind.plural}: {error}")
             health.in_doubt.set()
             return

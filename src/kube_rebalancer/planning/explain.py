@@ -12,6 +12,7 @@ from kube_rebalancer.model.quantity import PODS
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.plan import Move, Plan, Skipped, WorkloadName, describe_skipped
 from kube_rebalancer.planning.planner import IN_TOLERANCE, make_plan
+from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.search.judge import Goal, Proposal
@@ -19,13 +20,13 @@ from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.usage import Room, room_on
 from kube_rebalancer.planning.verdict import counted
-from kube_rebalancer.planning.workloads.workload import Workload, find_workload
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.forecast import Certainty, forecast
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.replacement import Admission
 from kube_rebalancer.scheduler.scores import plugin_scores
 from kube_rebalancer.scheduler.shape import Shape
+from kube_rebalancer.workloads.workload import Workload
 
 
 class Shortage(Room):
@@ -161,7 +162,7 @@ def _incoming(snapshot: Snapshot, pod: Pod) -> Pod:
         return pod
     workload = find_workload(snapshot, pod)
     if isinstance(workload, Workload):
-        return Admission(snapshot).replacement(pod, workload.template, kind=workload.kind, name=workload.name)
+        return Admission(snapshot).replacement(pod, workload)
     return replace(pod, node="", resize=None, nominated="")
 
 

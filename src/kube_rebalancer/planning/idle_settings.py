@@ -11,8 +11,10 @@ from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, PolicySpec
 from kube_rebalancer.model.selectors import selects
-from kube_rebalancer.planning.workloads.workload import Workload, find_workload
+from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.workloads import catalog
+from kube_rebalancer.workloads.workload import Workload
 
 _ALLOWED_BY_ANNOTATION = [each.value for each in Allow if each != Allow.CONSOLIDATED_NODES]
 
@@ -43,7 +45,7 @@ def idle_policy_values(ledger: Ledger, spec: PolicySpec) -> Iterator[str]:
 
 def idle_annotations(ledger: Ledger) -> Iterator[str]:
     covered = None
-    for kind in (kinds.NAMESPACE, kinds.DEPLOYMENT, kinds.STATEFUL_SET):
+    for kind in (kinds.NAMESPACE, *catalog.api_kinds()):
         for each in (each for each in ledger.snapshot.all(kind) if each.metadata.annotations):
             annotations, title = each.metadata.annotations, f"{kind.name} {'/'.join(filter(None, each.key))}"
             for word in names.words(annotations.get(names.ALLOW)):

@@ -3,6 +3,8 @@
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
 
+from kube_rebalancer.workloads import catalog
+
 
 class Purpose(StrEnum):
     REQUIRED_RULE = "RequiredRule"
@@ -104,7 +106,7 @@ REMEDIES = {
     Reason.BARE_POD: "Run it from a Deployment.",
     Reason.JOB: "Moving one would lose its work.",
     Reason.STATEFUL_SET: "Allow StatefulSets.",
-    Reason.UNKNOWN_OWNER: "Only Deployments and StatefulSets are moved.",
+    Reason.UNKNOWN_OWNER: f"Only {catalog.in_words()} are moved.",
     Reason.NOT_SELECTED: "Widen the policy's selectors.",
     Reason.OPTED_OUT: "Remove the annotation.",
     Reason.NODE_NOT_IN_POOL: "See the node in `nodes`.",

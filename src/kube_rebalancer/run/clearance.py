@@ -10,10 +10,10 @@ from kube_rebalancer.model import kinds
 from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.model.workloads import ResourceQuota
 from kube_rebalancer.planning.protections.candidates import Candidate
+from kube_rebalancer.planning.protections.strategies import disruptions_left
 from kube_rebalancer.planning.reasons import Refusal
 from kube_rebalancer.planning.search.judge import Proposal
 from kube_rebalancer.planning.search.search import Search
-from kube_rebalancer.planning.workloads.strategies import disruptions_left
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.proving import Proving
 from kube_rebalancer.run.tracker import Tracker

@@ -11,7 +11,8 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.podspec import Container, Resources
 from kube_rebalancer.model.quantity import Amounts, ResourceList, millis
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.model.workloads import ContainerPolicy, Limit, Template, VerticalPodAutoscaler
+from kube_rebalancer.model.workloads import ContainerPolicy, Limit, VerticalPodAutoscaler
+from kube_rebalancer.workloads.workload import Workload
 
 
 class Admission:
@@ -27,10 +28,10 @@ class Admission:
             if (target := vpa.spec.target_ref) and vpa.spec.update_policy.update_mode != "Off":
                 self._autoscalers.setdefault((vpa.metadata.namespace, target.kind, target.name), vpa)
 
-    def replacement(self, pod: Pod, template: Template, *, kind: str, name: str) -> Pod:
-        """`kind` and `name` are those of the pod's top-level controller."""
+    def replacement(self, pod: Pod, workload: Workload) -> Pod:
+        template = workload.template
         limits = self._limits.get(pod.namespace, [])
-        vpa = self._autoscalers.get((pod.namespace, kind, name))
+        vpa = self._autoscalers.get((pod.namespace, workload.kind, workload.name))
         stated = {container.name: container for container in template.spec.all_containers}
         # A pod's generation rises when it is resized. Before 1.34 it has none, and nothing is known.
         resized = pod.generation > 1
@@ -59,10 +60,8 @@ class Admission:
         if resized and template.spec.resources and pod.spec.resources:
             requests = {**pod.spec.resources.requests, **template.spec.resources.requests}
             spec.resources = replace(pod.spec.resources, requests=requests)
-        # A StatefulSet's pod keeps its name, and the labels that are made from it.
-        labels = (
-            pod.labels if kind == kinds.STATEFUL_SET.name else self._interner.part(template.metadata.labels)
-        )
+        # Some labels are made from the pod's name.
+        labels = pod.labels if workload.keeps_pod_names else self._interner.part(template.metadata.labels)
         return replace(pod, node="", labels=labels, spec=self._interner.spec(spec), resize=None, nominated="")
 
 

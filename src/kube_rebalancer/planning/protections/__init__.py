@@ -1,1 +1,1 @@
-"""Whether a pod may move: never, not now, or by these strategies."""
+"""May this pod move, and how? `order.py` lists the rules, and `candidates.py` applies them."""

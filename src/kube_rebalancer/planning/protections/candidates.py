@@ -1,29 +1,30 @@
 """Decides, for one pod, whether it may move and by which strategies."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.cooldowns import workload_key
-from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, PolicySpec, Strategy
-from kube_rebalancer.planning.protections.rules import protections, timed_opt_out
-from kube_rebalancer.planning.protections.subject import Subject
+from kube_rebalancer.planning.protections.order import (
+    NEVER,
+    NOT_NOW_FOR_THE_POD,
+    NOT_NOW_FOR_THE_WORKLOAD,
+    Rule,
+)
+from kube_rebalancer.planning.protections.owners import find_workload
+from kube_rebalancer.planning.protections.strategies import Strategies
+from kube_rebalancer.planning.protections.subject import Setting, Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal, first_of
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.pools import Pools
-from kube_rebalancer.planning.workloads.strategies import Strategies
-from kube_rebalancer.planning.workloads.workload import Workload, find_workload, unfinished
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.replacement import Admission
 from kube_rebalancer.scheduler.shape import Shape
+from kube_rebalancer.workloads.workload import Workload
 
 _AUTO = (Strategy.SURGE, Strategy.EVICT)
 _BY_BUDGETS = (Reason.DISRUPTION_BUDGET, Reason.MULTIPLE_BUDGETS)
-_OTHER_NAMESPACE = Refusal(Reason.NOT_SELECTED, "--namespace leaves it out", remedy="Add its namespace.")
 
 
 class Mobility(NamedTuple):
@@ -51,23 +52,18 @@ class Candidates:
         self._ledger = ledger
         self._pools = pools
         self._spec = spec
-        self._situation = situation
+        self._setting = Setting(ledger.snapshot, spec, situation)
         self._admission = Admission(ledger.snapshot)
         self.strategies = Strategies(ledger.snapshot)
         self._mobilities: dict[tuple[Shape, int, bool], Mobility | Refusal] = {}
         self._assessed: dict[Pod, Candidate | Refusal] = {}
-        self._unfinished = set(_unfinished_workloads(ledger))
-        min_age = spec.protect.min_pod_age
-        self._born_by = situation.now - min_age if min_age else None
-        self._too_young = Refusal(
-            Reason.TOO_YOUNG, f"it is under {format_duration(min_age)} old", temporary=True
-        )
 
     def assess(self, pod: Pod) -> Candidate | Refusal:
         """Workloads and budgets are judged as they were when first asked about."""
-        if pod not in self._assessed:
-            self._assessed[pod] = self._assess(pod)
-        return self._assessed[pod]
+        assessed = self._assessed.get(pod)
+        if assessed is None:
+            assessed = self._assessed[pod] = self._assess(pod)
+        return assessed
 
     def _assess(self, pod: Pod) -> Candidate | Refusal:
         shape = self._ledger.shape(pod)
@@ -87,26 +83,21 @@ class Candidates:
             return mobility.along_with(outside) if isinstance(mobility, Refusal) else outside
         if isinstance(mobility, Refusal):
             return mobility
-        own = self._waiting(pod)
+        own = None
+        for rule in NOT_NOW_FOR_THE_POD:
+            if refusal := rule(pod, self._setting):
+                own = first_of(own, refusal)
         return Candidate(
             pod, shape, source, mobility, own.along_with(mobility.waiting) if own else mobility.waiting
         )
-
-    def _waiting(self, pod: Pod) -> Refusal | None:
-        unready = None if pod.ready else Refusal(Reason.NOT_READY, "it is not Ready", temporary=True)
-        young = self._too_young if self._born_by and pod.created and pod.created > self._born_by else None
-        return first_of(unready, young, timed_opt_out(pod, self._situation.now))
 
     def _mobility(self, pod: Pod) -> Mobility | Refusal:
         workload = find_workload(self._ledger.snapshot, pod)
         if isinstance(workload, Refusal):
             return workload
-        subject, namespaces = Subject(pod, workload, self._spec, self._ledger), self._situation.namespaces
-        left_out = _OTHER_NAMESPACE if namespaces and pod.namespace not in namespaces else None
+        subject = Subject(pod, workload, self._spec, self._ledger, self._setting)
         try:
-            replacement = self._admission.replacement(
-                pod, workload.template, kind=workload.kind, name=workload.name
-            )
+            replacement = self._admission.replacement(pod, workload)
             shape = self._ledger.shape(replacement)
         except (ArithmeticError, LookupError, ValueError) as error:
             return Refusal(Reason.UNPREDICTABLE, f"its replacement cannot be modelled: {error}")
@@ -114,16 +105,16 @@ class Candidates:
         refusals = {each: self.strategies.refusal(each, subject, replacement) for each in tried}
         possible = [each for each, refusal in refusals.items() if not refusal or refusal.temporary]
         no_way = None if possible else self._no_way(subject, replacement, [r for r in refusals.values() if r])
-        if refusal := first_of(left_out, *protections(subject), no_way):
+        if refusal := first_of(*_refusals(NEVER, subject), no_way):
             return refusal
         return Mobility(
             workload,
             shape,
             strategies=(possible[0], *(each for each in possible[1:] if not refusals[each])),
-            replaced_late=workload.kind == kinds.STATEFUL_SET.name
+            replaced_late=workload.keeps_pod_names
             or pod.spec.termination_grace_period_seconds == 0
             or self.strategies.quota_refusal(replacement) is not None,
-            waiting=first_of(*self._workload_waiting(workload), refusals[possible[0]]),
+            waiting=first_of(*_refusals(NOT_NOW_FOR_THE_WORKLOAD, subject), refusals[possible[0]]),
         )
 
     def _no_way(self, subject: Subject, replacement: Pod, refusals: list[Refusal]) -> Refusal:
@@ -152,27 +143,6 @@ class Candidates:
         )
         return lifted.along_with(behind)
 
-    def _workload_waiting(self, workload: Workload) -> Iterator[Refusal]:
-        title = f"{workload.kind} {workload.name}"
-        if workload.key in self._unfinished:
-            yield unfinished(f"{title} has a move that is not finished")
-        if unsettled := workload.unsettled:
-            yield Refusal(Reason.WORKLOAD_UNSETTLED, f"{title} {unsettled}", temporary=True)
-        cooldown = self._situation.cooldowns.get(workload.key)
-        if cooldown and cooldown.until > self._situation.now:
-            until = cooldown.until.isoformat(timespec="seconds")
-            yield Refusal(Reason.COOLDOWN, f"{workload.name} is left alone until {until}", temporary=True)
 
-
-def _unfinished_workloads(ledger: Ledger) -> Iterator[str]:
-    """The keys of those that bear the mark of a move, themselves or on a pod."""
-    snapshot, kind = ledger.snapshot, kinds.DEPLOYMENT.name
-    for deployment in snapshot.all(kinds.DEPLOYMENT):
-        if names.MOVE_LABEL in deployment.metadata.labels:
-            yield workload_key(deployment.metadata.namespace, kind, deployment.metadata.name)
-    for pod in snapshot.pods.values():
-        if names.MOVE_LABEL in pod.labels and pod.active and pod.owner:
-            if pod.owner.kind == kind:
-                yield workload_key(pod.namespace, kind, pod.owner.name)
-            elif isinstance(workload := find_workload(snapshot, pod), Workload):
-                yield workload.key
+def _refusals(rules: tuple[Rule, ...], subject: Subject) -> list[Refusal]:
+    return [refusal for rule in rules for refusal in rule(subject)]

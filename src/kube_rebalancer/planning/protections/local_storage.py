@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from functools import lru_cache
 
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model import names
 from kube_rebalancer.model.podspec import Volume
 from kube_rebalancer.model.policy import Allow, EmptyDirs
 from kube_rebalancer.planning.protections.scratch import Content, content_of
@@ -57,12 +57,12 @@ _content_of = lru_cache(maxsize=1024)(content_of)
 
 def _lost(subject: Subject, name: str) -> Refusal | None:
     workload = subject.workload
-    several = workload.kind == kinds.DEPLOYMENT.name and workload.object.spec.replicas > 1
+    several = not workload.stateful and workload.replicas > 1
     content, path = _content_of(name, subject.pod.spec, interchangeable=several)
     volume = f"emptyDir {name} at {path}" if path else f"emptyDir {name}"
     listing = f"list {name} in protect.disposableVolumes, or in the workload's disposable-volumes annotation."
-    # A StatefulSet keeps its state somewhere.
-    stateful = workload.kind == kinds.STATEFUL_SET.name and not claim_names(subject.pod)
+    # Without a claim, a stateful workload still keeps its state somewhere.
+    stateful = workload.stateful and not claim_names(subject.pod)
     if content == Content.DATA or (content == Content.IN_DOUBT and stateful):
         message, lift = f"{volume} looks like data, and would be lost", Lift(Lever.DATA_VOLUME, name)
     elif content == Content.IN_DOUBT:

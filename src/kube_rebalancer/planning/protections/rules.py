@@ -1,17 +1,14 @@
-"""The pods that stay whatever the balance, as a list of named rules."""
+"""The rules that say "never": the pod stays until someone changes something."""
 
-from collections.abc import Callable, Iterator
-from datetime import datetime
+from collections.abc import Iterator
 
 from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.duration import parse_duration
-from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER
 from kube_rebalancer.model.policy import Allow
 from kube_rebalancer.model.quantity import is_extended
 from kube_rebalancer.model.selectors import selects
-from kube_rebalancer.planning.protections.local_storage import local_storage
+from kube_rebalancer.planning.protections.owners import reason_for_kind
 from kube_rebalancer.planning.protections.subject import Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal
 from kube_rebalancer.scheduler.ledger import Ledger
@@ -26,35 +23,21 @@ _GOVERNING_KINDS = {
 }
 
 
-def protections(subject: Subject) -> list[Refusal]:
-    """All that apply."""
-    return [refusal for rule in _RULES for refusal in rule(subject)]
+def other_namespace(subject: Subject) -> Iterator[Refusal]:
+    namespaces = subject.setting.situation.namespaces
+    if namespaces and subject.pod.namespace not in namespaces:
+        yield Refusal(Reason.NOT_SELECTED, "--namespace leaves it out", remedy="Add its namespace.")
 
 
-def timed_opt_out(pod: Pod, now: datetime) -> Refusal | None:
-    """Karpenter's annotation may hold a duration, which protects the pod for that long after it starts."""
-    value = pod.annotations.get(names.DO_NOT_DISRUPT)
-    if value is None:
-        return None
-    try:
-        span = parse_duration(value)
-    except InputError:
-        return None
-    if span and (pod.started is None or now - pod.started < span):
-        return Refusal(Reason.OPTED_OUT, f"{names.DO_NOT_DISRUPT} protects its first {value}", temporary=True)
-    return None
-
-
-def _not_selected(subject: Subject) -> Iterator[Refusal]:
-    pod, spec = subject.pod, subject.spec
-    namespace_labels = subject.ledger.snapshot.namespace_labels(pod.namespace)
-    if not selects(spec.namespace_selector.compile(), namespace_labels):
+def not_selected(subject: Subject) -> Iterator[Refusal]:
+    pod, setting, snapshot = subject.pod, subject.setting, subject.ledger.snapshot
+    if not selects(setting.namespace_selector, snapshot.namespace_labels(pod.namespace)):
         yield Refusal(Reason.NOT_SELECTED, "the policy's namespaceSelector leaves it out")
-    if not selects(spec.pod_selector.compile(), pod.labels):
+    if not selects(setting.pod_selector, pod.labels):
         yield Refusal(Reason.NOT_SELECTED, "the policy's podSelector leaves it out")
 
 
-def _opted_out(subject: Subject) -> Iterator[Refusal]:
+def opted_out(subject: Subject) -> Iterator[Refusal]:
     own = subject.pod.annotations
     for place, annotations in {"the pod": own, **subject.annotated}.items():
         if names.is_on(annotations.get(names.SKIP)):
@@ -72,20 +55,21 @@ def _unless_allowed(subject: Subject, permission: Allow, reason: Reason, message
         yield Refusal(reason, message, lift=Lift(Lever.ALLOW, permission))
 
 
-def _stateful(subject: Subject) -> Iterator[Refusal]:
-    if subject.workload.kind == kinds.STATEFUL_SET.name:
-        message = f"it belongs to StatefulSet {subject.workload.name}"
-        yield from _unless_allowed(subject, Allow.STATEFUL_SETS, Reason.STATEFUL_SET, message)
+def guarded_kind(subject: Subject) -> Iterator[Refusal]:
+    workload, permission = subject.workload, subject.workload.needs
+    if permission and not subject.allows(permission):
+        message, lift = f"it belongs to {workload.title}", Lift(Lever.ALLOW, permission)
+        yield Refusal(reason_for_kind(workload), message, remedy=f"Allow {permission}.", lift=lift)
 
 
-def _critical(subject: Subject) -> Iterator[Refusal]:
+def critical(subject: Subject) -> Iterator[Refusal]:
     spec = subject.pod.spec
     if spec.priority >= _CRITICAL_PRIORITY or spec.priority_class_name.startswith("system-"):
         message = "it has a system-critical priority"
         yield from _unless_allowed(subject, Allow.SYSTEM_CRITICAL, Reason.SYSTEM_CRITICAL, message)
 
 
-def _devices(subject: Subject) -> Iterator[Refusal]:
+def devices(subject: Subject) -> Iterator[Refusal]:
     requests = subject.ledger.shape(subject.pod).requests
     if held := sorted(
         each for each in requests if is_extended(each) and not each.startswith(_NETWORK_RESOURCES)
@@ -93,7 +77,7 @@ def _devices(subject: Subject) -> Iterator[Refusal]:
         yield from _unless_allowed(subject, Allow.DEVICES, Reason.DEVICES, f"it holds {held[0]}")
 
 
-def _unpredictable(subject: Subject) -> Iterator[Refusal]:
+def unpredictable(subject: Subject) -> Iterator[Refusal]:
     template = subject.workload.template.spec
     if template.node_name:
         yield Refusal(Reason.WOULD_RETURN, "its template sets nodeName", remedy="Remove nodeName.")
@@ -106,7 +90,7 @@ def _unpredictable(subject: Subject) -> Iterator[Refusal]:
         yield Refusal(Reason.UNPREDICTABLE, why)
 
 
-def _under_unreadable_rule(subject: Subject) -> Iterator[Refusal]:
+def under_unreadable_rule(subject: Subject) -> Iterator[Refusal]:
     namespace = subject.pod.namespace
     titles = (
         each.title
@@ -130,15 +114,3 @@ def beyond_model(ledger: Ledger, pod: Pod) -> str | None:
     if unbound := [claim.metadata.name for claim in ledger.volumes.claims(pod) if not claim.bound]:
         return f"its claim {unbound[0]} is not bound"
     return None
-
-
-_RULES: tuple[Callable[[Subject], Iterator[Refusal]], ...] = (
-    _not_selected,
-    _opted_out,
-    _stateful,
-    _critical,
-    local_storage,
-    _devices,
-    _unpredictable,
-    _under_unreadable_rule,
-)

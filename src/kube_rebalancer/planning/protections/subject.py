@@ -1,12 +1,29 @@
-"""A pod under examination, with what its workload and its namespace say about it."""
+"""What the rules are shown: a pod, with what its workload, its namespace and the moment say about it."""
 
 from typing import NamedTuple
 
 from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, PolicySpec
-from kube_rebalancer.planning.workloads.workload import Workload
+from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.planning.protections.owners import unfinished_workloads
+from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.workloads.workload import Workload
+
+
+class Setting:
+    """What is the same for every pod of one plan, worked out once."""
+
+    def __init__(self, snapshot: Snapshot, spec: PolicySpec, situation: Situation) -> None:
+        self.situation = situation
+        self.namespace_selector = spec.namespace_selector.compile()
+        self.pod_selector = spec.pod_selector.compile()
+        self.unfinished = frozenset(unfinished_workloads(snapshot))
+        min_age = spec.protect.min_pod_age
+        self.min_age = format_duration(min_age)
+        self.born_by = situation.now - min_age if min_age else None
 
 
 class Subject(NamedTuple):
@@ -14,12 +31,13 @@ class Subject(NamedTuple):
     workload: Workload
     spec: PolicySpec
     ledger: Ledger
+    setting: Setting
 
     @property
     def annotated(self) -> dict[str, dict[str, str]]:
         namespace = self.ledger.snapshot.get(kinds.NAMESPACE, "", self.pod.namespace)
         return {
-            f"{self.workload.kind} {self.workload.name}": self.workload.object.metadata.annotations,
+            self.workload.title: self.workload.object.metadata.annotations,
             f"namespace {self.pod.namespace}": namespace.metadata.annotations if namespace else {},
         }
 

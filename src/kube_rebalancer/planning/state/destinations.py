@@ -12,8 +12,9 @@ from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.arrays import Mask
 from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.workloads import catalog
 
-_MOVABLE_OWNERS = (kinds.REPLICA_SET.name, kinds.STATEFUL_SET.name)
+_MOVABLE_OWNERS = frozenset(catalog.pod_owners())
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
 
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.autoscalers import Behavior, HorizontalPodAutoscaler, Level, Metric, ScalingRules
 from kube_rebalancer.model.quantity import CPU, Quantity, parse_milli
-from kube_rebalancer.model.snapshot import Key, Snapshot
-from kube_rebalancer.model.workloads import Deployment
+from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.workloads.workload import Workload
 
 # A flag of kube-controller-manager, which the API does not show.
 _DEFAULT_TOLERANCE = 0.1
@@ -20,16 +20,16 @@ _DEFAULT_TOLERANCE = 0.1
 
 class Autoscalers:
     def __init__(self, snapshot: Snapshot) -> None:
-        self._by_deployment: dict[Key, list[HorizontalPodAutoscaler]] = {}
+        self._by_workload: dict[str, list[HorizontalPodAutoscaler]] = {}
         for hpa in snapshot.all(kinds.HPA):
-            target = hpa.spec.scale_target_ref
-            if target.kind == kinds.DEPLOYMENT.name:
-                self._by_deployment.setdefault((hpa.metadata.namespace, target.name), []).append(hpa)
+            self._by_workload.setdefault(hpa.target_key, []).append(hpa)
 
-    def tipped_by_surge(self, deployment: Deployment) -> str | None:
+    def tipped_by_surge(self, workload: Workload) -> str | None:
         """The name of an HPA that would add a replica."""
-        watching = self._by_deployment.get(deployment.key, ())
-        return next((hpa.metadata.name for hpa in watching if would_tip(hpa, deployment.spec.replicas)), None)
+        for hpa in self._by_workload.get(workload.key, ()):
+            if would_tip(hpa, workload.replicas):
+                return hpa.metadata.name
+        return None
 
 
 def would_tip(hpa: HorizontalPodAutoscaler, replicas: int) -> bool:

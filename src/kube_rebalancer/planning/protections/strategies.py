@@ -4,14 +4,14 @@ from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, Strategy
 from kube_rebalancer.model.snapshot import Key, Snapshot
-from kube_rebalancer.model.workloads import Budget, Deployment
+from kube_rebalancer.model.workloads import ZERO, Budget
+from kube_rebalancer.planning.protections.owners import reason_for_kind
 from kube_rebalancer.planning.protections.subject import Subject
+from kube_rebalancer.planning.protections.tipping import Autoscalers
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.planning.workloads.tipping import Autoscalers
 from kube_rebalancer.scheduler.census import Matcher, MatcherIndex
 from kube_rebalancer.scheduler.quota import exceeded_quota
-
-_ZERO = (0, "0", "0%")
+from kube_rebalancer.workloads.workload import Workload
 
 
 class Strategies:
@@ -19,10 +19,9 @@ class Strategies:
         self._snapshot = snapshot
         self._quotas = snapshot.by_namespace(kinds.QUOTA)
         self._scalers = {
-            (each.metadata.namespace, each.spec.scale_target_ref.name): f"{kind.name} {each.metadata.name}"
+            each.target_key: f"{kind.name} {each.metadata.name}"
             for kind in (kinds.HPA, kinds.SCALED_OBJECT)
             for each in snapshot.all(kind)
-            if each.spec.scale_target_ref.kind == kinds.DEPLOYMENT.name
         }
         self._autoscalers = Autoscalers(snapshot)
         self.index_budgets()
@@ -47,41 +46,35 @@ class Strategies:
         return exceeded_quota(quotas, replacement.spec, freed=freed.spec if freed else None)
 
     def refusal(self, strategy: Strategy, subject: Subject, replacement: Pod) -> Refusal | None:
+        if strategy not in subject.workload.strategies:
+            return _not_for_its_kind(strategy, subject.workload)
         if strategy == Strategy.SURGE:
             return self._against_surge(subject, replacement) or self._against_budgets(subject, extra=1)
         if strategy == Strategy.SCALE_CYCLE and (refusal := self._against_scaling(subject)):
             return refusal
-        if subject.workload.object.spec.replicas < 2 and not subject.allows(Allow.DOWNTIME):
+        if subject.workload.replicas < 2 and not subject.allows(Allow.DOWNTIME):
             return Refusal(Reason.LAST_REPLICA, f"it is the only replica of {subject.workload.name}")
         if full := self.quota_refusal(replacement, freed=subject.pod):
             return Refusal(Reason.QUOTA, full)
         return self._against_budgets(subject, extra=0)
 
     def _against_surge(self, subject: Subject, replacement: Pod) -> Refusal | None:
-        deployment = subject.workload.object
-        if not isinstance(deployment, Deployment):
-            return Refusal(Reason.CANNOT_SURGE, "a StatefulSet cannot run a pod twice")
-        rollout = deployment.spec.strategy
-        if rollout.type == "Recreate":
-            return Refusal(Reason.CANNOT_SURGE, "its Deployment's strategy is Recreate")
-        if rollout.rolling_update and rollout.rolling_update.max_surge in _ZERO:
-            return Refusal(Reason.CANNOT_SURGE, "its Deployment has maxSurge: 0")
+        if why := subject.workload.against_surge:
+            return Refusal(Reason.CANNOT_SURGE, why)
         for claim in subject.ledger.volumes.claims(subject.pod):
             if not claim.shareable:
                 return Refusal(Reason.CANNOT_SURGE, f"its claim {claim.metadata.name} is ReadWriteOnce")
-        if hpa := self._autoscalers.tipped_by_surge(deployment):
+        if hpa := self._autoscalers.tipped_by_surge(subject.workload):
             message = f"an extra pod would make HorizontalPodAutoscaler {hpa} add a replica"
             return Refusal(Reason.CANNOT_SURGE, message)
         full = self.quota_refusal(replacement)
         return Refusal(Reason.QUOTA, full) if full else None
 
     def _against_scaling(self, subject: Subject) -> Refusal | None:
-        deployment = subject.workload.object
-        if not isinstance(deployment, Deployment):
-            return Refusal(Reason.STATEFUL_SET, "a StatefulSet moves only by eviction, not by ScaleCycle")
-        if deployment.spec.replicas < 2:
-            return Refusal(Reason.LAST_REPLICA, "ScaleCycle never scales a Deployment to zero")
-        if owner := self._scalers.get(deployment.key) or deployment.count_owner:
+        workload = subject.workload
+        if workload.replicas < 2:
+            return Refusal(Reason.LAST_REPLICA, f"ScaleCycle never scales a {workload.kind} to zero")
+        if owner := self._scalers.get(workload.key) or workload.object.count_owner:
             return Refusal(Reason.REPLICAS_OWNED, f"{owner} owns its replica count")
         return None
 
@@ -95,7 +88,7 @@ class Strategies:
             )
         for budget in budgets:
             name, status = f"PodDisruptionBudget {budget.metadata.name}", budget.status
-            if budget.spec.max_unavailable in _ZERO:
+            if budget.spec.max_unavailable in ZERO:
                 return Refusal(Reason.DISRUPTION_BUDGET, f"{name} has maxUnavailable: 0")
             if status.observed_generation < budget.metadata.generation:
                 return Refusal(Reason.DISRUPTION_BUDGET, f"{name} is not up to date", temporary=True)
@@ -103,6 +96,14 @@ class Strategies:
                 passing = status.current_healthy < status.expected_pods
                 return Refusal(Reason.DISRUPTION_BUDGET, f"{name} allows no eviction", temporary=passing)
         return None
+
+
+def _not_for_its_kind(strategy: Strategy, workload: Workload) -> Refusal:
+    if strategy == Strategy.SURGE:
+        why = "cannot run a pod twice" if workload.keeps_pod_names else "cannot be given an extra pod"
+        return Refusal(Reason.CANNOT_SURGE, f"a {workload.kind} {why}")
+    ways = " or ".join("eviction" if each == Strategy.EVICT else each for each in workload.strategies)
+    return Refusal(reason_for_kind(workload), f"a {workload.kind} moves only by {ways}, not by {strategy}")
 
 
 def disruptions_left(budget: Budget, *, extra: int) -> int:

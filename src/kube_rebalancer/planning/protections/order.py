@@ -1,0 +1,37 @@
+"""Every protection, in the order in which it is reported. All that apply to a pod are reported.
+
+A `Rule` is asked once for all identical replicas, so it must not look at what tells them apart.
+"""
+
+from collections.abc import Callable, Iterator
+
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.planning.protections import rules, timed
+from kube_rebalancer.planning.protections.local_storage import local_storage
+from kube_rebalancer.planning.protections.subject import Setting, Subject
+from kube_rebalancer.planning.reasons import Refusal
+
+Rule = Callable[[Subject], Iterator[Refusal]]
+PodRule = Callable[[Pod, Setting], Refusal | None]
+
+NEVER: tuple[Rule, ...] = (
+    rules.other_namespace,
+    rules.not_selected,
+    rules.opted_out,
+    rules.guarded_kind,
+    rules.critical,
+    local_storage,
+    rules.devices,
+    rules.unpredictable,
+    rules.under_unreadable_rule,
+)
+NOT_NOW_FOR_THE_POD: tuple[PodRule, ...] = (
+    timed.not_ready,
+    timed.too_young,
+    timed.opted_out_for_a_time,
+)
+NOT_NOW_FOR_THE_WORKLOAD: tuple[Rule, ...] = (
+    timed.unfinished_move,
+    timed.unsettled,
+    timed.cooling_down,
+)

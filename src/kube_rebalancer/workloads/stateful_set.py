@@ -1,0 +1,13 @@
+"""StatefulSets, which never run a pod twice, and scale down from the last."""
+
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.policy import Allow
+from kube_rebalancer.workloads.workload import Workload
+
+
+class StatefulSet(Workload):
+    api = pod_owner = kinds.STATEFUL_SET
+    short_name = "sts"
+    needs = Allow.STATEFUL_SETS
+    keeps_pod_names = True
+    stateful = True

@@ -1,0 +1,67 @@
+"""What a kind of workload says about itself. The defaults suit a controller of identical pods."""
+
+from typing import ClassVar
+
+from kube_rebalancer.model.cooldowns import workload_key
+from kube_rebalancer.model.kinds import Kind
+from kube_rebalancer.model.policy import Allow, Strategy
+from kube_rebalancer.model.workloads import Controller, Template, TemplatedController
+
+
+class Workload:
+    """A subclass is a kind. An instance is one workload, with the template that one of its pods came from."""
+
+    api: ClassVar[Kind[Controller]]
+    """The object that users write, annotate and scale."""
+    pod_owner: ClassVar[Kind[TemplatedController]]
+    """What controls the pods and holds their template: `api` itself, or something that `api` controls."""
+    short_name: ClassVar[str] = ""
+    """As kubectl has it."""
+    strategies: ClassVar[tuple[Strategy, ...]] = (Strategy.EVICT,)
+    """Surge hands the old pod from `pod_owner` to `api`, so they must differ. ScaleCycle needs a
+    `pod_owner` that honours deletion costs."""
+    needs: ClassVar[Allow | None] = None
+    """Without this in `allow`, its pods stay."""
+    keeps_pod_names: ClassVar[bool] = False
+    """Then a replacement has the old pod's labels too, and is created only once that has gone."""
+    stateful: ClassVar[bool] = False
+    """Whether each replica holds something that the others do not."""
+
+    def __init__(self, found: Controller, template: Template) -> None:
+        self.object = found
+        self.template = template
+        self.kind = self.api.name
+        self.name = found.metadata.name
+        self.key = workload_key(found.metadata.namespace, self.kind, self.name)
+
+    @classmethod
+    def accepts(cls, found: Controller) -> bool:
+        """Whether this object of `api` is a workload in its own right."""
+        return True
+
+    @property
+    def title(self) -> str:
+        return f"{self.kind} {self.name}"
+
+    @property
+    def replicas(self) -> int:
+        return self.object.spec.replicas
+
+    @property
+    def unsettled(self) -> str | None:
+        """Why it is not at rest and whole, in words that follow its title."""
+        status = self.object.status
+        behind = status.observed_generation < self.object.metadata.generation
+        if behind or status.updated_replicas < status.replicas or status.replicas > self.replicas:
+            return "is in a rollout"
+        return self.shortage
+
+    @property
+    def shortage(self) -> str | None:
+        available = self.object.status.available_replicas
+        return f"has {available} of {self.replicas} replicas available" if available < self.replicas else None
+
+    @property
+    def against_surge(self) -> str | None:
+        """What in its own settings forbids an extra pod, although its kind permits one."""
+        return None
