@@ -11,20 +11,15 @@ from msgspec.structs import replace
 
 from kube_rebalancer.model import names
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Balance, Strategy
-from kube_rebalancer.planning.goals.crowding import Crowding
-from kube_rebalancer.planning.goals.penalties import Penalties
+from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.planning.goals.verdicts import Verdicts
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
-from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.state.destinations import Destinations
-from kube_rebalancer.planning.state.loads import EPSILON, Loads
-from kube_rebalancer.planning.state.platforms import Platforms
-from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.planning.state.cluster_state import ClusterState
+from kube_rebalancer.planning.state.loads import EPSILON
 from kube_rebalancer.scheduler import filters
-from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
+from kube_rebalancer.scheduler.arrays import Floats, Ints
 from kube_rebalancer.scheduler.forecast import Certainty, Forecast, Ranking, forecast, forecast_from, rank
-from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.rules import binds_placement
 from kube_rebalancer.scheduler.shape import Shape
 
@@ -115,20 +110,16 @@ class Proposal(NamedTuple):
 
 
 class Judge:
-    def __init__(self, ledger: Ledger, pools: Pools, balance: Balance, situation: Situation) -> None:
-        self.steering = situation.steering
+    def __init__(self, state: ClusterState) -> None:
+        self.state = state
+        self.steering = state.steering
         self.work = 0
         """Proposals so far. Unlike time, it is the same on every machine."""
         self.most_work = math.inf
-        self.loads = Loads(ledger, pools, balance)
-        self.penalties = Penalties(ledger, pools.pooled)
-        self.destinations = Destinations(ledger, pools, situation)
-        self._platforms = Platforms(ledger, pools)
-        self.crowding = Crowding(ledger, pools, self._platforms)
+        self.loads, self.penalties, self.destinations = state.loads, state.penalties, state.destinations
+        self.verdicts = Verdicts(state)
         self._refusal = cache(_refusal)
-        self._ledger = ledger
-        self._pools = pools
-        self._balance = balance
+        self._ledger, self._pools = state.ledger, state.pools
         self._favourites: dict[Shape, int | None] = {}
         self._latest: tuple[Shape, Ranking] | None = None
         self._vacated: dict[str, list[int]] = {}
@@ -255,33 +246,8 @@ class Judge:
         )
 
     def weigh(self, candidate: Candidate, at: Ints) -> tuple[Ints, Floats]:
-        """The verdict on each destination and its gain in balance. Later lines outrank earlier ones."""
-        old, new, source = candidate.shape, candidate.mobility.replacement, candidate.source
-        gains, narrows = self.loads.effect(old, new, source, at)
-        verdicts = np.where(narrows & (gains > EPSILON), Verdict.IMBALANCE.value, Verdict.NO_GAIN.value)
-        if self._balance.spread_replicas:
-            crowding = self.crowding.effect(old, source, at)
-            verdicts[crowding < 0] = Verdict.REPLICA_SPREAD
-            verdicts[crowding > 0] = Verdict.WOULD_CROWD_REPLICAS
-        rules = None
-        if (taints := new.placement.soft_taints) is not None and self._balance.repair_rules:
-            verdicts[taints[at] < taints[source]] = Verdict.PREFERENCE
-        if self.penalties.apply_to(old) or self.penalties.apply_to(new):
-            rules = self.penalties.effect(candidate.pod, new, source, at)
-            if self._balance.repair_rules:
-                verdicts[rules.preferred < 0] = Verdict.PREFERENCE
-            verdicts[rules.preferred > 0] = Verdict.WOULD_BREAK_PREFERENCE
-        if taints is not None:
-            verdicts[taints[at] > taints[source]] = Verdict.WOULD_BREAK_PREFERENCE
-        if rules and self._balance.repair_rules:
-            verdicts[rules.required < 0] = Verdict.REQUIRED_RULE
-        verdicts[~self._reachable(new, source)[at]] = Verdict.WOULD_LEAVE_POOL
-        if self._pools.mixed_platforms:
-            verdicts[~self._platforms.known_to_run(old, source)[at]] = Verdict.WOULD_LEAVE_PLATFORM
-        if rules:
-            verdicts[rules.breaks] = Verdict.WOULD_BREAK_RULE
-        verdicts[at == source] = Verdict.WOULD_RETURN
-        return verdicts, gains
+        gains, _ = self.loads.effect(candidate.shape, candidate.mobility.replacement, candidate.source, at)
+        return self.verdicts.on(candidate, at, self.loads.tolerance) + 1, gains
 
     def _propose_by(self, strategy: Strategy, candidate: Candidate, goal: Goal) -> Proposal | Refusal:
         if strategy != Strategy.SURGE or self.steering:
@@ -299,21 +265,6 @@ class Judge:
             self._latest = shape, rank(self._ledger, shape)
         return self._latest[1]
 
-    def _reachable(self, shape: Shape, source: int) -> Mask:
-        """Its own family of pools, and the nodes of others that suit its affinity or tolerations better."""
-        reachable, placement = self._pools.of(source).family, shape.placement
-        if not self._balance.repair_rules:
-            return reachable
-        if not placement.matched[source]:
-            return self._pools.pooled
-        if placement.preference is not None:
-            reachable = reachable | (
-                self._pools.pooled & (placement.preference > placement.preference[source])
-            )
-        if (taints := placement.soft_taints) is not None and taints[source]:
-            reachable = reachable | (self._pools.pooled & (taints < taints[source]))
-        return reachable
-
     def _doubt(self, candidate: Candidate, seen: Forecast, chance: float) -> Refusal | None:
         if chance < _LEAST_CHANCE_OF_HELPING:
             odds = f"the chance of a useful landing is {chance:.0%}"
@@ -321,10 +272,8 @@ class Judge:
         new = candidate.mobility.replacement
         rules = self._ledger.rules_about(candidate.shape.cohort)
         if any(binds_placement(rule) for rule, _ in rules):
-            effect = self.penalties.effect(
-                candidate.pod, new, candidate.source, np.flatnonzero(seen.feasible)
-            )
-            if effect.breaks.any():
+            effect = self.penalties.effect(candidate.pod, new, np.flatnonzero(seen.feasible))
+            if effect and effect.breaks.any():
                 return Refusal(
                     Reason.WOULD_BREAK_RULE, "some node that it may land on would break a required rule"
                 )

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Balance
+from kube_rebalancer.planning.goals.replica_spread import ReplicaSpread
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Refusal
 from kube_rebalancer.planning.search.judge import Judge, Proposal
@@ -67,7 +68,7 @@ class Repairs:
 
     def filler_load(self) -> float:
         """What the fillers have yet to shift, in shares of a node, summed over resources."""
-        excess = self._judge.crowding.excess
+        excess = ReplicaSpread(self._judge.state).excess
         return sum(each.bulk * excess(each.first.shape, each.first.source) for each in self._fillers)
 
     def _needed(self) -> Iterator[Repair]:
@@ -85,13 +86,9 @@ class Repairs:
         shape, index = self._ledger.shape(siblings[0]), self._ledger.table.index
         present = [pod for each in siblings if (pod := self._ledger.pods_on[index[each.node]].get(each.uid))]
         urgency: dict[int, Urgency] = {}
-        if self._balance.spread_replicas:
-            urgency = dict.fromkeys(self._judge.crowding.crowded_nodes(shape), Urgency.REPLICA_SPREAD)
-        if self._balance.repair_rules and self._judge.penalties.apply_to(shape):
-            required, preferred = self._judge.penalties.broken(shape)
-            for node in (index[pod.node] for pod in present):
-                if required[node] or preferred[node]:
-                    urgency[node] = Urgency.REQUIRED_RULE if required[node] else Urgency.PREFERENCE
+        nodes = [index[pod.node] for pod in present]
+        for place, goal in reversed(list(enumerate(self._judge.verdicts.goals))):
+            urgency |= {node: Urgency(place + 1) for node in goal.offenders(shape, nodes)}
         found = [each for pod in present if index[pod.node] in urgency and (each := self._movable(pod))]
         if not found:
             return []

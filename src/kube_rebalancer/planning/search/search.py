@@ -17,7 +17,7 @@ from kube_rebalancer.planning.search.judge import Goal, Judge, OutOfWork, Propos
 from kube_rebalancer.planning.search.lookahead import Lookahead
 from kube_rebalancer.planning.search.repairs import Repairs
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.shape import Shape
 
@@ -36,9 +36,10 @@ class Search:
         self.spec = spec
         self.ledger = ledger
         self.older_policies = situation.older_policies
-        self.pools = Pools(ledger, spec, situation.older_policies)
+        self.state = ClusterState(ledger, spec, situation)
+        self.pools = self.state.pools
         self.candidates = Candidates(ledger, self.pools, spec, situation)
-        self.judge = Judge(ledger, self.pools, spec.balance, situation)
+        self.judge = Judge(self.state)
         self.settled_pods: set[str] = set()
         """UIDs that are not to be moved (again) in this run."""
         self.settled_workloads: set[str] = set()

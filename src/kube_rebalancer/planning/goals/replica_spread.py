@@ -1,15 +1,17 @@
-"""Replicas above an even share of the nodes and zones that their workload can use."""
+"""No node or zone holds more than an even share of a workload's replicas."""
 
 from collections import Counter
+from collections.abc import Collection
 from typing import NamedTuple
 
 import numpy as np
 
 from kube_rebalancer.model import names
-from kube_rebalancer.planning.state.platforms import Platforms
-from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.planning.goals.goal import Effect, Goal, Objection
+from kube_rebalancer.planning.protections.candidates import Candidate
+from kube_rebalancer.planning.reasons import Purpose, Reason
+from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.scheduler.arrays import Ints
-from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.nodes import Placement
 from kube_rebalancer.scheduler.shape import Shape
 
@@ -21,18 +23,21 @@ class Layout(NamedTuple):
     zone_share: int
 
 
-class Crowding:
-    def __init__(self, ledger: Ledger, pools: Pools, platforms: Platforms) -> None:
-        self._ledger = ledger
-        self._platforms = platforms
-        self._pools = pools
-        self._zones = ledger.table.topology(names.ZONE)
+class ReplicaSpread(Goal):
+    purpose = Purpose.REPLICA_SPREAD
+    objection = Objection(Reason.WOULD_CROWD_REPLICAS, "whose node or zone has its share of the replicas")
+
+    def __init__(self, state: ClusterState) -> None:
+        super().__init__(state)
+        self._ledger, self._platforms, self._pools = state.ledger, state.platforms, state.pools
+        self._zones = state.ledger.table.topology(names.ZONE)
         self._zone_of: list[int] = self._zones.domain.tolist()
-        self._family_of: list[int] = pools.family_of.tolist()
+        self._family_of: list[int] = state.pools.family_of.tolist()
         self._usable: dict[tuple[Placement, int, int], tuple[int, int]] = {}
 
-    def crowded_nodes(self, shape: Shape) -> set[int]:
-        """The nodes from which a replica of this workload could leave to lower the excess."""
+    def offenders(self, shape: Shape, nodes: list[int]) -> Collection[int]:
+        if not self.state.spec.balance.spread_replicas:
+            return ()
         pooled = {
             self._family_of[node]: node
             for node in sorted(self._replicas(shape))
@@ -49,7 +54,10 @@ class Crowding:
             sum(max(count - layout.zone_share, 0) for count in layout.by_zone.values()),
         )
 
-    def effect(self, shape: Shape, source: int, at: Ints) -> Ints:
+    def effect(self, candidate: Candidate, at: Ints, tolerance: float) -> Effect:
+        if not self.state.spec.balance.spread_replicas:
+            return None
+        shape, source = candidate.shape, candidate.source
         layout = self._layout(shape, source)
         relief = self._relief(layout, source)
         layout.by_zone[self._zone_of[source]] -= 1

@@ -34,6 +34,13 @@ class RuleEffect(NamedTuple):
     """Whether any one required rule gets worse, whatever the others gain."""
 
 
+class Broken(NamedTuple):
+    """By node: whether a pod that runs there breaks a rule."""
+
+    required: Mask
+    preferred: Mask
+
+
 class Penalties:
     def __init__(self, ledger: Ledger, pooled: Mask) -> None:
         self._ledger = ledger
@@ -45,8 +52,18 @@ class Penalties:
         own = shape.terms or shape.spreads or placement.restricted or prefers
         return bool(own or self._ledger.rules_about(shape.cohort))
 
-    def effect(self, pod: Pod, new: Shape, source: int, at: Ints) -> RuleEffect:
+    def effect(self, pod: Pod, new: Shape, at: Ints) -> RuleEffect | None:
+        """None where no rule bears on the pod. Several goals ask in turn, so the answer is kept."""
         old = self._ledger.shape(pod)
+        if not (self.apply_to(old) or (new is not old and self.apply_to(new))):
+            return None
+        return self._ledger.memo((pod, new, at.tobytes()), lambda: self._effect(pod, old, new, at))
+
+    def broken(self, shape: Shape) -> Broken:
+        return self._ledger.memo(("broken", shape), lambda: self._broken(shape))
+
+    def _effect(self, pod: Pod, old: Shape, new: Shape, at: Ints) -> RuleEffect:
+        source = self._ledger.table.index[pod.node]
         with self._ledger.supposing(absent=[pod]):
             after = self._of(new)
             before = after if old is new else self._of(old)
@@ -66,8 +83,7 @@ class Penalties:
                 breaks |= penalty.anchors[at] != penalty.anchors[source]
         return effect
 
-    def broken(self, shape: Shape) -> tuple[Mask, Mask]:
-        """By node: whether a pod of this shape that runs there breaks a required rule, or a preferred one."""
+    def _broken(self, shape: Shape) -> Broken:
         ledger, placement = self._ledger, shape.placement
         required, preferred = ~placement.matched, ~ledger.table.all
         if placement.preference is not None:
@@ -88,7 +104,7 @@ class Penalties:
         for is_required, nodes in found:
             target = required if is_required else preferred
             target |= nodes
-        return required, preferred
+        return Broken(required, preferred)
 
     def _of(self, shape: Shape) -> dict[object, Penalty]:
         ledger, placement = self._ledger, shape.placement

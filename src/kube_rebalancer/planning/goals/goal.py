@@ -1,0 +1,51 @@
+"""What the search needs to know about a reason to move pods."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from kube_rebalancer.planning.protections.candidates import Candidate
+from kube_rebalancer.planning.reasons import Purpose, Reason
+from kube_rebalancer.planning.state.cluster_state import ClusterState
+from kube_rebalancer.planning.state.pools import Pool
+from kube_rebalancer.scheduler.arrays import Ints
+from kube_rebalancer.scheduler.shape import Shape
+
+Effect = NDArray[np.signedinteger[Any]] | None
+"""By destination: negative where the cost falls, positive where it rises. None if it cannot change."""
+
+
+class Objection(NamedTuple):
+    reason: Reason
+    consequence: str
+    """Words that follow the destination's name."""
+    remedy: str = ""
+
+
+class Goal(ABC):
+    """A cost that the plan lowers. No step may raise it, unless that lowers a goal above it."""
+
+    purpose: ClassVar[Purpose]
+    """What the plan calls a move that lowers it."""
+    objection: ClassVar[Objection | None]
+    """What the plan says of a move that would raise it. None lets it rise and fall again within a step."""
+    inviolable: ClassVar[bool] = False
+    """Not even a goal above may raise it."""
+
+    def __init__(self, state: ClusterState) -> None:
+        self.state = state
+
+    @abstractmethod
+    def offenders(self, shape: Shape, nodes: list[int]) -> Collection[int]:
+        """Of the nodes that run pods of this shape, those from which one could leave to lower the cost."""
+
+    @abstractmethod
+    def effect(self, candidate: Candidate, at: Ints, tolerance: float) -> Effect:
+        """Of moving the pod to each of these nodes. Loads within `tolerance` count as even."""
+
+    def cost(self, pool: Pool) -> tuple[float, ...]:
+        """For a goal with no objection: what a step of several moves must lower."""
+        return ()
