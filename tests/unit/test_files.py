@@ -54,7 +54,7 @@ def test_a_policy_reads_the_same_in_every_form(form):
         (b"  limits:", b"  podSelector: {app: web}", r"policy, line 5: .*unknown field `app`"),
         (b"  limits:", b"  limit:", r"policy, line 5: .*did you mean `limits`"),
         (b"  limits:", b"  trigger: {}", r"policy, line 6: .*'trigger' is given twice"),
-        (b"  limits:", b"\tlimits:", r"policy, line 5: not valid YAML"),
+        (b"  limits:", b"\tlimits:", r"policy, line 5: not valid YAML.*indent with spaces, not tabs"),
         (b"v1alpha1", b"v2", r"this release reads kube-rebalancer.io/v1alpha1"),
         (b"RebalancePolicy", b"DeschedulerPolicy", r"expected one RebalancePolicy, found DeschedulerPolicy"),
     ],
@@ -103,6 +103,18 @@ def laughs():
         (b"```yaml\n" + AS_YAML + b"```\n", "line 1: .*remove the ``` lines"),
         (AS_YAML.replace(b": ", b":\xc2\xa0", 1), "line 2: .*replace the no-break spaces"),
         (AS_YAML.replace(b"kind: Node", b"kind: node"), "item 1 .*no kind 'node'; did you mean Node"),
+        (b"// saved today\n" + json.dumps(node("a"), indent=2).encode(), "remove the comment at the top"),
+        (b'{"note": "\\" NaN",\n"size": NaN}', "line 2: not valid JSON: NaN is not a number"),
+        (b'{"kind": "Node"}\n{\n"size": -Infinity}', "line 3: not valid JSON: Infinity is not a number"),
+        *(
+            (
+                as_list([{**budget("web", minAvailable=1), "metadata": {"name": "web", "namespace": typed}}]),
+                f"item 1 .*the namespace '{typed}' may have only a-z, 0-9 and -",
+            )
+            for typed in ("Default", "default.", " default ")
+        ),
+        (b"/* saved today */" + as_list(OBJECTS), "remove the comment at the top"),
+        (b"apiVersion: kube-rebalancer.io/v1alpha1\nkind: snapshot", "did you mean Snapshot"),
         (b"a: !Ref b", "line 1: .*the tag '!Ref' is not supported"),
         (AS_YAML.replace(b"'4'", b"4 cores", 1), r"item 1 \(Node a\): '4 cores' is not a quantity"),
         (b"a: " + b"[" * 101 + b"]" * 101, "nested more than 100 levels"),

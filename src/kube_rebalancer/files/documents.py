@@ -16,6 +16,9 @@ from kube_rebalancer.model.errors import InputError
 _JSON_START = re.compile(rb'\s*(\[\s*)?\{\s*["}]')
 # No string holds a line break, and no document has two objects without a comma between them.
 _JSON_SEAM = re.compile(rb"\}[\r\n]+(?=\{)")
+# Python writes these, and reads them back, but they are not JSON.
+_STRING_OR_NON_NUMBER = re.compile(r'"(?:[^"\\]|\\.)*+"|(NaN|Infinity)')
+_COMMENT = re.compile(rb"\s*/[/*]")
 _GAP = re.compile(r"[\s\ufeff]*")
 
 
@@ -41,6 +44,8 @@ def split_documents(data: bytes, name: str) -> list[Document]:
 
 
 def _split(data: bytes, name: str) -> list[msgspec.Raw]:
+    if _COMMENT.match(data):
+        raise InputError(f"{name}: JSON has no comments; remove the comment at the top")
     if starts_as_json(data):
         with suppress(msgspec.DecodeError):
             return [msgspec.json.decode(data, type=msgspec.Raw)]
@@ -60,7 +65,11 @@ def _json_printed_in_turn(data: bytes) -> list[msgspec.Raw]:
 
 def _json_sequence(text: str, name: str) -> Iterator[msgspec.Raw]:
     # The standard library is slower, but says where a document ends, or on which line it breaks.
-    decoder, start = json.JSONDecoder(object_pairs_hook=_discard, parse_int=_discard), 0
+    non_numbers: list[str] = []
+    decoder = json.JSONDecoder(
+        object_pairs_hook=_discard, parse_int=_discard, parse_constant=non_numbers.append
+    )
+    start = 0
     while (start := _GAP.match(text, start).end()) < len(text):  # type: ignore[union-attr]
         try:
             _, end = decoder.raw_decode(text, start)
@@ -68,6 +77,10 @@ def _json_sequence(text: str, name: str) -> Iterator[msgspec.Raw]:
             cut = error.pos >= len(text.rstrip()) or error.msg.startswith("Unterminated")
             what = "the JSON is cut short" if cut else f"not valid JSON: {error.msg}"
             raise InputError(f"{name}, line {error.lineno}: {what}") from None
+        for found in _STRING_OR_NON_NUMBER.finditer(text, start, end) if non_numbers else ():
+            if found[1]:
+                line = text.count("\n", 0, found.start()) + 1
+                raise InputError(f"{name}, line {line}: not valid JSON: {found[1]} is not a number")
         yield msgspec.Raw(text[start:end].encode())
         start = end
 

@@ -5,6 +5,7 @@ parser's events instead, and turns each item of a list into JSON before it reads
 """
 
 import codecs
+import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from io import BytesIO
@@ -28,6 +29,7 @@ _TAG = "tag:yaml.org,2002:"
 _TEXT_TAGS = {_TAG + name for name in ("str", "timestamp", "value", "binary", "merge")}
 _NUMBER_TAGS = {_TAG + "int", _TAG + "float"}
 _COLLECTION_TAGS = {None, "!", *(_TAG + name for name in ("map", "seq", "set", "omap", "pairs"))}
+_TAB_INDENT = re.compile(rb"^ *\t", re.MULTILINE)
 _SCHEMA = yaml.SafeLoader("")
 
 
@@ -73,7 +75,9 @@ def _hint(data: bytes, line: int) -> str:
     near = b"".join(islice(BytesIO(data), max(line - 1, 0), line + 1))
     if "\N{NO-BREAK SPACE}".encode() in near:
         return "; replace the no-break spaces with plain ones"
-    return "; remove the ``` lines" if b"```" in near else ""
+    if b"```" in near:
+        return "; remove the ``` lines"
+    return "; indent with spaces, not tabs" if _TAB_INDENT.search(near) else ""
 
 
 class _Anchored(NamedTuple):

@@ -25,8 +25,10 @@ from kube_rebalancer.model.view import View
 
 SNAPSHOT_KIND = "Snapshot"
 SNAPSHOT_FORMAT = 2
+_NAMESPACE = re.compile(r"[-a-z0-9]*")
 _KINDS = {(kind.group, kind.name): kind for kind in kinds.PLANNING_KINDS}
 _SPELLINGS = {(kind.group, kind.name.lower()): kind.name for kind in (*kinds.PLANNING_KINDS, kinds.POLICY)}
+_SPELLINGS[names.GROUP, SNAPSHOT_KIND.lower()] = SNAPSHOT_KIND
 _LISTS = {"List", *(f"{kind.name}List" for kind in (*kinds.PLANNING_KINDS, kinds.POLICY, kinds.CONFIG_MAP))}
 
 
@@ -160,7 +162,12 @@ def _list_items(head: _Head, place: str) -> list[msgspec.Raw]:
 def _add(saved: Saved, item: _Item) -> None:
     view = saved.view
     if kind := _KINDS.get((item.group, item.kind)):
-        view.snapshot.add(kind, decode(item.json, kind.type))
+        found = decode(item.json, kind.type)
+        namespace = found.metadata.namespace
+        if kind.namespaced and not _NAMESPACE.fullmatch(namespace):
+            # As a namespace of its own, it would part a budget from the pods that it protects.
+            raise InputError(f"the namespace {quoted(namespace)} may have only a-z, 0-9 and -")
+        view.snapshot.add(kind, found)
         saved.kinds_present.add(kind.name)
     elif (item.group, item.kind) == (names.GROUP, kinds.POLICY.name):
         policy = msgspec.json.decode(item.json, type=Json)
