@@ -9,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any, TypeVar
 
+import numpy as np
+
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.snapshot import Snapshot
@@ -48,8 +50,7 @@ class Ledger:
         self._rules_about: dict[Cohort, list[tuple[Rule, Tally]]] = {}
         self._tallies: dict[Shape, list[Tally]] = {}
         self._memos: dict[object, Any] = {}
-        for key in sorted(snapshot.pods):
-            self.put(snapshot.pods[key])
+        self._fill(snapshot.pods[key] for key in sorted(snapshot.pods))
 
     def shape(self, pod: Pod) -> Shape:
         # Only a nomination and an ephemeral volume make the scheduler treat one replica unlike another.
@@ -81,13 +82,8 @@ class Ledger:
     def put(self, pod: Pod) -> None:
         """Records a pod's current state, in place of any earlier one."""
         self.drop(pod.uid)
-        if pod.finished:
-            return
-        if pod.node in self.table.index:
-            self.pods[pod.uid] = pod
+        if self._admit(pod):
             self._count(pod, 1)
-        elif not pod.node and pod.active and pod.nominated in self.table.index:
-            self.nominees[pod.uid] = pod
 
     def drop(self, uid: str) -> None:
         if pod := self.pods.pop(uid, None):
@@ -129,6 +125,33 @@ class Ledger:
             else:
                 self.drop(uid)
 
+    def _admit(self, pod: Pod) -> bool:
+        """Whether it takes room on a node."""
+        if pod.node in self.table.index and not pod.finished:
+            self.pods[pod.uid] = pod
+            return True
+        if not pod.node and pod.active and pod.nominated in self.table.index:
+            self.nominees[pod.uid] = pod
+        return False
+
+    def _fill(self, pods: Iterable[Pod]) -> None:
+        """As `put` for each, but the sizes are summed at once, since NumPy is slow one element at a time."""
+        shapes: dict[Shape, int] = {}
+        rows: list[int] = []
+        # In a file, two pods may have one UID.
+        for pod in {pod.uid: pod for pod in pods}.values():
+            if self._admit(pod):
+                shape, node, stays = self.shape(pod), self.table.index[pod.node], pod.deleted is None
+                self._register(pod, shape, node, 1)
+                rows += shapes.setdefault(shape, len(shapes)), node, stays
+        shape_of, nodes, staying = np.array(rows, np.int64).reshape(-1, 3).T
+        for resource in {name: None for shape in shapes for name in shape.requests}:
+            sizes = np.array([shape.requests.get(resource, 0) for shape in shapes], np.int64)[shape_of]
+            np.add.at(self.requested[resource], nodes, sizes)
+            np.add.at(self.staying[resource], nodes, sizes * staying)
+        for side, scored in enumerate(self.scored):
+            np.add.at(scored, nodes, np.array([shape.scored[side] for shape in shapes], np.int64)[shape_of])
+
     def _count(self, pod: Pod, sign: int) -> None:
         shape, node, stays = self.shape(pod), self.table.index[pod.node], pod.deleted is None
         self._memos.clear()
@@ -138,6 +161,10 @@ class Ledger:
                 self.staying[resource][node] += sign * size
         self.scored[0][node] += sign * shape.scored[0]
         self.scored[1][node] += sign * shape.scored[1]
+        self._register(pod, shape, node, sign)
+
+    def _register(self, pod: Pod, shape: Shape, node: int, sign: int) -> None:
+        stays = pod.deleted is None
         for tally in shape.cohort.tallies:
             tally.count(node, sign, stays)
         if shape.terms or shape.spreads:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.podspec import Container, Resources
+from kube_rebalancer.model.podspec import Container, PodSpec, Resources
 from kube_rebalancer.model.quantity import Amounts, ResourceList, millis
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.workloads import ContainerPolicy, Limit, VerticalPodAutoscaler
@@ -29,6 +29,13 @@ class Admission:
                 self._autoscalers.setdefault((vpa.metadata.namespace, target.kind, target.name), vpa)
 
     def replacement(self, pod: Pod, workload: Workload) -> Pod:
+        # Some labels are made from the pod's name.
+        labels = (
+            pod.labels if workload.keeps_pod_names else self._interner.part(workload.template.metadata.labels)
+        )
+        return replace(pod, node="", labels=labels, spec=self._spec(pod, workload), resize=None, nominated="")
+
+    def _spec(self, pod: Pod, workload: Workload) -> PodSpec:
         template = workload.template
         limits = self._limits.get(pod.namespace, [])
         vpa = self._autoscalers.get((pod.namespace, workload.kind, workload.name))
@@ -52,17 +59,15 @@ class Admission:
                 return running
             return replace(running, resources=Resources(_quantities(requests), _quantities(ceilings)))
 
-        spec = replace(
-            pod.spec,
-            containers=tuple(admitted(container, vpa) for container in pod.spec.containers),
-            init_containers=tuple(admitted(container, None) for container in pod.spec.init_containers),
-        )
+        containers = tuple(admitted(container, vpa) for container in pod.spec.containers)
+        init_containers = tuple(admitted(container, None) for container in pod.spec.init_containers)
+        if not resized and containers + init_containers == pod.spec.all_containers:
+            return pod.spec
+        spec = replace(pod.spec, containers=containers, init_containers=init_containers)
         if resized and template.spec.resources and pod.spec.resources:
             requests = {**pod.spec.resources.requests, **template.spec.resources.requests}
             spec.resources = replace(pod.spec.resources, requests=requests)
-        # Some labels are made from the pod's name.
-        labels = pod.labels if workload.keeps_pod_names else self._interner.part(template.metadata.labels)
-        return replace(pod, node="", labels=labels, spec=self._interner.spec(spec), resize=None, nominated="")
+        return self._interner.spec(spec)
 
 
 def _with_defaults(resources: Resources, limits: list[Limit]) -> tuple[Amounts, Amounts]:

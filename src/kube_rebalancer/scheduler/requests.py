@@ -95,10 +95,14 @@ def _total(spec: PodSpec, size_of: Callable[[Container], Amounts], pod_level: Am
             peak = _larger(peak, _sum(running, size_of(container)))
     for container in spec.containers:
         running = _sum(running, size_of(container))
-    return to_units(_sum({**_larger(running, peak), **pod_level}, millis(spec.overhead)))
+    if peak or pod_level or spec.overhead:
+        running = _sum({**_larger(running, peak), **pod_level}, millis(spec.overhead))
+    return to_units(running)
 
 
 def _sum(first: Amounts, second: Amounts) -> Amounts:
+    if not first:
+        return second
     return {**first, **{name: size + first.get(name, 0) for name, size in second.items()}}
 
 

@@ -5,6 +5,8 @@ from functools import cached_property
 from msgspec.structs import replace
 
 from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.podspec import Container
+from kube_rebalancer.model.quantity import CPU, MEMORY
 from kube_rebalancer.scheduler.arrays import LARGEST_REQUEST
 from kube_rebalancer.scheduler.census import Cohort
 from kube_rebalancer.scheduler.nodes import NodeTable, Placement
@@ -37,6 +39,8 @@ class Shape:
         }
         if pod.spec.init_containers and minor_version < _SIDECARS_SCORED_SINCE:
             self.scored = _capped(scored_requests_without_sidecars(pod.spec))
+        elif not (resize or pod.spec.resources) and all(map(_asks_for_both, pod.spec.all_containers)):
+            self.scored = self.requests.get(CPU, 0), self.requests.get(MEMORY, 0)
         else:
             self.scored = _capped(scored_requests(pod.spec, resize, incoming=False))
         self.ports = host_ports(pod.spec, minor_version)
@@ -71,6 +75,11 @@ class Shape:
         if self.spreads:
             return tuple(spread for spread in self.spreads if not spread.required)
         return self._compiler.default_spreads(self.sample, self.placement)
+
+
+def _asks_for_both(container: Container) -> bool:
+    """Then the score assumes nothing for it."""
+    return CPU in container.resources.requests and MEMORY in container.resources.requests
 
 
 def _capped(sizes: tuple[int, int]) -> tuple[int, int]:
