@@ -31,16 +31,17 @@ def other_namespace(subject: Subject) -> Iterator[Refusal]:
 
 def not_selected(subject: Subject) -> Iterator[Refusal]:
     pod, setting, snapshot = subject.pod, subject.setting, subject.ledger.snapshot
-    if not selects(setting.namespace_selector, snapshot.namespace_labels(pod.namespace)):
+    selector = setting.namespace_selector
+    if selector and not selects(selector, snapshot.namespace_labels(pod.namespace)):
         yield Refusal(Reason.NOT_SELECTED, "the policy's namespaceSelector leaves it out")
-    if not selects(setting.pod_selector, pod.labels):
+    if setting.pod_selector and not selects(setting.pod_selector, pod.labels):
         yield Refusal(Reason.NOT_SELECTED, "the policy's podSelector leaves it out")
 
 
 def opted_out(subject: Subject) -> Iterator[Refusal]:
     own = subject.pod.annotations
     for place, annotations in {"the pod": own, **subject.annotated}.items():
-        if names.is_on(annotations.get(names.SKIP)):
+        if annotations and names.is_on(annotations.get(names.SKIP)):
             yield Refusal(Reason.OPTED_OUT, f"{place} is annotated {names.SKIP}")
     if (safe := own.get(names.SAFE_TO_EVICT)) in ("false", "on-completion"):
         yield Refusal(Reason.OPTED_OUT, f"the pod is annotated {names.SAFE_TO_EVICT}={safe}")

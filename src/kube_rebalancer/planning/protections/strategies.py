@@ -28,13 +28,17 @@ class Strategies:
 
     def index_budgets(self) -> None:
         self._budgets: MatcherIndex[Key] = MatcherIndex()
+        self._budgeted_namespaces: set[str] = set()
         for budget in self._snapshot.all(kinds.BUDGET):
             if budget.spec.selector is not None:
+                self._budgeted_namespaces.add(budget.key[0])
                 self._budgets.add(
                     Matcher(frozenset({budget.key[0]}), budget.spec.selector.compile()), budget.key
                 )
 
     def budgets(self, pod: Pod) -> list[Budget]:
+        if pod.namespace not in self._budgeted_namespaces:
+            return []
         keys = sorted(self._budgets.matching(pod.namespace, pod.labels))
         return [budget for key in keys if (budget := self._snapshot.get(kinds.BUDGET, *key))]
 
@@ -42,8 +46,9 @@ class Strategies:
         return namespace in self._quotas
 
     def quota_refusal(self, replacement: Pod, *, freed: Pod | None = None) -> str | None:
-        quotas = self._quotas.get(replacement.namespace, ())
-        return exceeded_quota(quotas, replacement.spec, freed=freed.spec if freed else None)
+        if quotas := self._quotas.get(replacement.namespace):
+            return exceeded_quota(quotas, replacement.spec, freed=freed.spec if freed else None)
+        return None
 
     def refusal(self, strategy: Strategy, subject: Subject, replacement: Pod) -> Refusal | None:
         if strategy not in subject.workload.strategies:
