@@ -29,6 +29,7 @@ lint: install
 	$(BIN)/lint-imports
 
 manifests: install
+	$(BIN)/python deploy/crd.py
 	$(BIN)/python deploy/render.py
 
 chaos: install

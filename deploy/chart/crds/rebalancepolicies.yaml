@@ -1,3 +1,4 @@
+# Generated from kube_rebalancer.model by `make manifests`. Change the model, not this file.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -10,7 +11,8 @@ spec:
     listKind: RebalancePolicyList
     plural: rebalancepolicies
     singular: rebalancepolicy
-    shortNames: [rbp]
+    shortNames:
+    - rbp
   versions:
   - name: v1alpha1
     served: true
@@ -18,29 +20,54 @@ spec:
     subresources:
       status: {}
     additionalPrinterColumns:
-    - {name: Ready, type: string, jsonPath: '.status.conditions[?(@.type=="Ready")].status'}
-    - {name: Imbalance, type: number, jsonPath: .status.imbalance}
-    - {name: Balance, type: string, jsonPath: '.status.conditions[?(@.type=="Balanced")].reason'}
-    - {name: Progress, type: string, jsonPath: '.status.conditions[?(@.type=="Progressing")].reason'}
-    - {name: Planned, type: integer, jsonPath: .status.plan.moveCount}
-    - {name: Moved, type: integer, jsonPath: .status.lastRun.counts.moved}
-    - {name: Last Run, type: date, jsonPath: .status.lastRun.endTime}
-    - {name: Age, type: date, jsonPath: .metadata.creationTimestamp}
-    - {name: After, type: number, jsonPath: .status.plan.imbalance.after}
-    - {name: Advice, type: string, jsonPath: '.status.plan.advice[0].summary'}
-    - {name: Verdict, type: string, priority: 1, jsonPath: '.status.conditions[?(@.type=="Balanced")].message'}
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Imbalance
+      type: number
+      jsonPath: .status.imbalance
+    - name: Balance
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Balanced")].reason
+    - name: Progress
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Progressing")].reason
+    - name: Planned
+      type: integer
+      jsonPath: .status.plan.moveCount
+    - name: Moved
+      type: integer
+      jsonPath: .status.lastRun.counts.moved
+    - name: Last Run
+      type: date
+      jsonPath: .status.lastRun.endTime
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: After
+      type: number
+      jsonPath: .status.plan.imbalance.after
+    - name: Advice
+      type: string
+      jsonPath: .status.plan.advice[0].summary
+    - name: Verdict
+      type: string
+      priority: 1
+      jsonPath: .status.conditions[?(@.type=="Balanced")].message
     schema:
       openAPIV3Schema:
         description: Says which nodes to keep in balance, when, and what may be moved to do it.
         type: object
         properties:
-          apiVersion: {type: string}
-          kind: {type: string}
-          metadata: {type: object}
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
           spec:
             description: An empty spec is a good policy.
             type: object
-            default: {}
             properties:
               suspend:
                 description: Starts no more moves. Those in flight finish.
@@ -49,50 +76,133 @@ spec:
               nodeSelector:
                 description: The nodes to balance. All, if empty.
                 type: object
-                properties: &selector
+                properties:
                   matchLabels:
                     type: object
-                    additionalProperties: {type: string}
+                    additionalProperties:
+                      type: string
                   matchExpressions:
                     type: array
-                    maxItems: 256
                     items:
                       type: object
-                      required: [key, operator]
+                      required:
+                      - key
+                      - operator
                       properties:
-                        key: {type: string, minLength: 1, maxLength: 317}
-                        operator: {type: string, enum: [In, NotIn, Exists, DoesNotExist]}
+                        key:
+                          type: string
+                          minLength: 1
+                          maxLength: 317
+                        operator:
+                          type: string
+                          enum:
+                          - DoesNotExist
+                          - Exists
+                          - In
+                          - NotIn
                         values:
                           type: array
-                          items: {type: string}
+                          items:
+                            type: string
                       x-kubernetes-validations:
-                      - rule: "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)"
+                      - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
                         message: In and NotIn need values; Exists and DoesNotExist take none
+                    maxItems: 256
               namespaceSelector:
                 description: The namespaces whose pods may move. The others still count as load.
                 type: object
-                properties: *selector
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - key
+                      - operator
+                      properties:
+                        key:
+                          type: string
+                          minLength: 1
+                          maxLength: 317
+                        operator:
+                          type: string
+                          enum:
+                          - DoesNotExist
+                          - Exists
+                          - In
+                          - NotIn
+                        values:
+                          type: array
+                          items:
+                            type: string
+                      x-kubernetes-validations:
+                      - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+                    maxItems: 256
               podSelector:
                 description: The pods that may move. The others still count as load.
                 type: object
-                properties: *selector
+                properties:
+                  matchLabels:
+                    type: object
+                    additionalProperties:
+                      type: string
+                  matchExpressions:
+                    type: array
+                    items:
+                      type: object
+                      required:
+                      - key
+                      - operator
+                      properties:
+                        key:
+                          type: string
+                          minLength: 1
+                          maxLength: 317
+                        operator:
+                          type: string
+                          enum:
+                          - DoesNotExist
+                          - Exists
+                          - In
+                          - NotIn
+                        values:
+                          type: array
+                          items:
+                            type: string
+                      x-kubernetes-validations:
+                      - rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        message: In and NotIn need values; Exists and DoesNotExist take none
+                    maxItems: 256
               strategy:
                 description: How a pod is replaced. Auto is Surge where that is safe, and otherwise Evict.
                 type: string
-                enum: [Auto, Surge, Evict, ScaleCycle]
+                enum:
+                - Auto
+                - Surge
+                - Evict
+                - ScaleCycle
                 default: Auto
               balance:
                 description: What counts as balanced.
                 type: object
-                default: {}
                 properties:
                   resources:
                     description: The resources whose requests are balanced.
                     type: array
                     minItems: 1
                     maxItems: 16
-                    items: &name {type: string, minLength: 1, maxLength: 317}
-                    default: [cpu, memory]
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 317
+                    default:
+                    - cpu
+                    - memory
                   tolerancePoints:
                     description: The gap between two nodes, in percent of allocatable, that is left alone.
                     type: integer
@@ -103,7 +213,10 @@ spec:
                     description: Node label keys. Nodes that differ in one are balanced separately.
                     type: array
                     maxItems: 16
-                    items: *name
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 317
                   spreadReplicas:
                     description: Also separate replicas that share a node or zone needlessly.
                     type: boolean
@@ -112,38 +225,47 @@ spec:
                     description: Also move pods that break their affinity or spread rules.
                     type: boolean
                     default: true
+                default: {}
               trigger:
                 description: When a run starts.
                 type: object
-                default: {}
                 properties:
                   events:
                     description: The node events that make a run due.
                     type: array
-                    items: {type: string, enum: [NodeReturned, NodeAdded]}
-                    default: [NodeReturned, NodeAdded]
+                    items:
+                      type: string
+                      enum:
+                      - NodeAdded
+                      - NodeReturned
+                    default:
+                    - NodeReturned
+                    - NodeAdded
                   settle:
                     description: How long no node of a pool must have been under maintenance.
                     type: string
                     maxLength: 72
-                    pattern: &duration '^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$'
-                    x-kubernetes-validations: &upToAYear
-                    - {rule: "duration(self) <= duration('8760h')", message: must be at most 8760h}
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    x-kubernetes-validations:
+                    - rule: duration(self) <= duration('8760h')
+                      message: must be at most 8760h
                     default: 5m
                   maxWait:
                     description: The longest that maintenance can delay a run that is due. An older cordon is not maintenance.
                     type: string
                     maxLength: 72
-                    pattern: *duration
-                    x-kubernetes-validations: *upToAYear
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    x-kubernetes-validations:
+                    - rule: duration(self) <= duration('8760h')
+                      message: must be at most 8760h
                     default: 2h
                   interval:
                     description: Also run this often.
                     type: string
                     maxLength: 72
-                    pattern: *duration
-                    x-kubernetes-validations: &secondToAYear
-                    - rule: "duration(self) >= duration('1s') && duration(self) <= duration('8760h')"
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    x-kubernetes-validations:
+                    - rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
                       message: must be from 1s to 8760h
                   windows:
                     description: When moves may start. Always, if empty.
@@ -151,29 +273,42 @@ spec:
                     maxItems: 32
                     items:
                       type: object
-                      required: [start, end]
+                      required:
+                      - start
+                      - end
                       properties:
-                        days:
-                          description: The days on which it opens. Every day, if empty.
-                          type: array
-                          items: {type: string, enum: [Mon, Tue, Wed, Thu, Fri, Sat, Sun]}
-                        start: {type: string, pattern: &clock '^([01][0-9]|2[0-3]):[0-5][0-9]$'}
+                        start:
+                          type: string
+                          pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
                         end:
                           description: If it is not after the start, it is on the next day.
                           type: string
-                          pattern: *clock
+                          pattern: ^([01][0-9]|2[0-3]):[0-5][0-9]$
+                        days:
+                          description: The days on which it opens. Every day, if empty.
+                          type: array
+                          items:
+                            type: string
+                            enum:
+                            - Fri
+                            - Mon
+                            - Sat
+                            - Sun
+                            - Thu
+                            - Tue
+                            - Wed
                         timeZone:
                           type: string
                           minLength: 1
                           maxLength: 64
-                          default: UTC
                           x-kubernetes-validations:
-                          - rule: "self != 'Local' && !self.contains(':') && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0"
+                          - rule: self != 'Local' && !self.contains(':') && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0
                             message: must be a time zone such as Europe/Paris
+                          default: UTC
+                default: {}
               limits:
                 description: How much a run may do.
                 type: object
-                default: {}
                 properties:
                   maxMoves:
                     description: Moves in one run.
@@ -191,73 +326,117 @@ spec:
                     description: How long a replacement may take to be scheduled, and then to be Ready.
                     type: string
                     maxLength: 72
-                    pattern: *duration
-                    x-kubernetes-validations: *secondToAYear
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    x-kubernetes-validations:
+                    - rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
+                      message: must be from 1s to 8760h
                     default: 10m
                   minOverlap:
                     description: In a Surge, how long both pods serve, for load balancers to catch up.
                     type: string
                     maxLength: 72
-                    pattern: *duration
-                    x-kubernetes-validations: *upToAYear
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    x-kubernetes-validations:
+                    - rule: duration(self) <= duration('8760h')
+                      message: must be at most 8760h
                     default: 10s
                   cooldown:
                     description: Before a later run touches a workload again. Doubles on each failure.
                     type: string
                     maxLength: 72
-                    pattern: *duration
-                    x-kubernetes-validations: *upToAYear
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    x-kubernetes-validations:
+                    - rule: duration(self) <= duration('8760h')
+                      message: must be at most 8760h
                     default: 30m
+                default: {}
               protect:
                 description: Which pods are left alone.
                 type: object
-                default: {}
                 properties:
                   minPodAge:
                     description: Younger pods wait.
                     type: string
                     maxLength: 72
-                    pattern: *duration
-                    x-kubernetes-validations: *upToAYear
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    x-kubernetes-validations:
+                    - rule: duration(self) <= duration('8760h')
+                      message: must be at most 8760h
                     default: 1m
                   emptyDir:
                     description: Which emptyDir volumes keep their pod in place. Data is all but recognised scratch.
                     type: string
-                    enum: [Data, All, None]
+                    enum:
+                    - Data
+                    - All
+                    - None
                     default: Data
                   disposableVolumes:
                     description: Names of emptyDir volumes that may be lost, or patterns such as "cache-*".
                     type: array
                     maxItems: 256
-                    items: *name
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 317
+                default: {}
               allow:
                 description: Protections to lift.
                 type: array
                 items:
                   type: string
-                  enum: [Downtime, LocalStorage, StatefulSets, Devices, SystemCritical, ConsolidatedNodes]
+                  enum:
+                  - Downtime
+                  - LocalStorage
+                  - StatefulSets
+                  - Devices
+                  - SystemCritical
+                  - ConsolidatedNodes
+            default: {}
           status:
             type: object
             properties:
-              observedGeneration: {type: integer, format: int64}
+              observedGeneration:
+                type: integer
+                format: int64
               conditions:
                 type: array
-                x-kubernetes-list-type: map
-                x-kubernetes-list-map-keys: [type]
                 items:
                   type: object
-                  required: [type, status, reason, message, lastTransitionTime]
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
                   properties:
-                    type: {type: string}
-                    status: {type: string, enum: ["True", "False", Unknown]}
-                    reason: {type: string}
-                    message: {type: string}
-                    lastTransitionTime: {type: string, format: date-time}
-                    observedGeneration: {type: integer, format: int64}
+                    type:
+                      type: string
+                    status:
+                      type: string
+                      enum:
+                      - 'False'
+                      - 'True'
+                      - Unknown
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      type: string
+                      format: date-time
+                    observedGeneration:
+                      type: integer
+                      format: int64
+                x-kubernetes-list-type: map
+                x-kubernetes-list-map-keys:
+                - type
               imbalance:
                 description: The worst pool's fullest minus emptiest node, in points, at the last plan.
                 type: number
-              dueSince: {type: string, format: date-time}
+              dueSince:
+                type: string
+                format: date-time
               restUntil:
                 description: After a run that stopped at a limit, when the next may start.
                 type: string

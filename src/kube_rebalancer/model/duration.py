@@ -5,8 +5,9 @@ from datetime import timedelta
 
 from kube_rebalancer.model.errors import InputError, quoted
 
-_PART = r"([0-9]{1,6}(?:\.[0-9]{1,9})?)(ms|s|m|h)"
-_WHOLE = re.compile(f"(?:{_PART}){{1,4}}")
+PATTERN = r"^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$"
+_PART = r"([0-9.]+)(ms|s|m|h)"
+_WHOLE = re.compile(PATTERN)
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600}
 _LONGEST = timedelta(hours=8760)
 

@@ -1,4 +1,7 @@
-"""The RebalancePolicy. Its limits are the CRD's, so a file is judged as the API server would judge it."""
+"""The RebalancePolicy. The CRD is generated from it, so a file is judged as the API server would judge it.
+
+A field's docstring is its description there. Run `make manifests` after a change.
+"""
 
 import difflib
 import re
@@ -11,8 +14,9 @@ from msgspec import Meta, field
 
 from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Instant, Labels, Part
-from kube_rebalancer.model.duration import parse_duration
+from kube_rebalancer.model.duration import PATTERN, parse_duration
 from kube_rebalancer.model.errors import InputError, quoted
+from kube_rebalancer.model.schema import cel, in_crd
 from kube_rebalancer.model.selectors import Expression, LabelSelector
 from kube_rebalancer.model.window import Window
 
@@ -50,24 +54,45 @@ class Duration(timedelta):
     """A type of its own, so that msgspec hands it to our parser."""
 
 
+_DURATION = in_crd(type="string", maxLength=72, pattern=PATTERN)
+Span = Annotated[Duration, _DURATION, cel("duration(self) <= duration('8760h')", "must be at most 8760h")]
+PositiveSpan = Annotated[
+    Duration,
+    _DURATION,
+    cel(
+        "duration(self) >= duration('1s') && duration(self) <= duration('8760h')", "must be from 1s to 8760h"
+    ),
+]
+
+
 class Section(Part, forbid_unknown_fields=True):
     pass
 
 
 class Balance(Section):
     resources: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=16)] = ("cpu", "memory")
+    """The resources whose requests are balanced."""
     tolerance_points: Annotated[int, Meta(ge=1, le=100)] = 10
+    """The gap between two nodes, in percent of allocatable, that is left alone."""
     pool_by: Annotated[tuple[Name, ...], Meta(max_length=16)] = ()
+    """Node label keys. Nodes that differ in one are balanced separately."""
     spread_replicas: bool = True
+    """Also separate replicas that share a node or zone needlessly."""
     repair_rules: bool = True
+    """Also move pods that break their affinity or spread rules."""
 
 
 class Trigger(Section):
     events: tuple[NodeEvent, ...] = ("NodeReturned", "NodeAdded")
-    settle: Duration = Duration(minutes=5)
-    max_wait: Duration = Duration(hours=2)
-    interval: Duration | None = None
+    """The node events that make a run due."""
+    settle: Span = Duration(minutes=5)
+    """How long no node of a pool must have been under maintenance."""
+    max_wait: Span = Duration(hours=2)
+    """The longest that maintenance can delay a run that is due. An older cordon is not maintenance."""
+    interval: PositiveSpan | None = None
+    """Also run this often."""
     windows: Annotated[tuple[Window, ...], Meta(max_length=32)] = ()
+    """When moves may start. Always, if empty."""
 
     def __post_init__(self) -> None:
         if self.interval is not None and self.interval < timedelta(seconds=1):
@@ -79,10 +104,15 @@ class Trigger(Section):
 
 class Limits(Section):
     max_moves: Annotated[int, Meta(ge=1, le=100_000)] = 500
+    """Moves in one run."""
     max_concurrent: Annotated[int, Meta(ge=1, le=100)] = 10
-    ready_timeout: Duration = Duration(minutes=10)
-    min_overlap: Duration = Duration(seconds=10)
-    cooldown: Duration = Duration(minutes=30)
+    """Moves in flight at once."""
+    ready_timeout: PositiveSpan = Duration(minutes=10)
+    """How long a replacement may take to be scheduled, and then to be Ready."""
+    min_overlap: Span = Duration(seconds=10)
+    """In a Surge, how long both pods serve, for load balancers to catch up."""
+    cooldown: Span = Duration(minutes=30)
+    """Before a later run touches a workload again. Doubles on each failure."""
 
     def __post_init__(self) -> None:
         if self.ready_timeout < timedelta(seconds=1):
@@ -90,22 +120,37 @@ class Limits(Section):
 
 
 class Protect(Section):
-    min_pod_age: Duration = Duration(minutes=1)
+    min_pod_age: Span = Duration(minutes=1)
+    """Younger pods wait."""
     empty_dir: EmptyDirs = EmptyDirs.DATA
+    """Which emptyDir volumes keep their pod in place. Data is all but recognised scratch."""
     disposable_volumes: Annotated[tuple[Name, ...], Meta(max_length=256)] = ()
+    """Names of emptyDir volumes that may be lost, or patterns such as "cache-*"."""
 
 
 class PolicySpec(Section):
+    """An empty spec is a good policy."""
+
     suspend: bool = False
+    """Starts no more moves. Those in flight finish."""
     node_selector: LabelSelector = field(default_factory=LabelSelector)
+    """The nodes to balance. All, if empty."""
     namespace_selector: LabelSelector = field(default_factory=LabelSelector)
+    """The namespaces whose pods may move. The others still count as load."""
     pod_selector: LabelSelector = field(default_factory=LabelSelector)
+    """The pods that may move. The others still count as load."""
     strategy: Strategy = Strategy.AUTO
+    """How a pod is replaced. Auto is Surge where that is safe, and otherwise Evict."""
     balance: Balance = field(default_factory=Balance)
+    """What counts as balanced."""
     trigger: Trigger = field(default_factory=Trigger)
+    """When a run starts."""
     limits: Limits = field(default_factory=Limits)
+    """How much a run may do."""
     protect: Protect = field(default_factory=Protect)
+    """Which pods are left alone."""
     allow: tuple[Allow, ...] = ()
+    """Protections to lift."""
 
 
 class PolicyMetadata(Part):
@@ -118,6 +163,8 @@ class PolicyMetadata(Part):
 
 
 class Policy(Section):
+    """Says which nodes to keep in balance, when, and what may be moved to do it."""
+
     api_version: str = names.API_VERSION
     kind: str = "RebalancePolicy"
     metadata: PolicyMetadata = field(default_factory=PolicyMetadata)

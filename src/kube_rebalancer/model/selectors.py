@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from kube_rebalancer.model.base import Labels, Part
 from kube_rebalancer.model.errors import InputError, quoted
+from kube_rebalancer.model.schema import cel, in_crd
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
@@ -55,7 +56,7 @@ def both(*selectors: Selector) -> Selector:
 
 
 class Expression(Part, forbid_unknown_fields=True):
-    key: str
+    key: Annotated[str, in_crd(minLength=1, maxLength=317)]
     operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
     values: tuple[str, ...] = ()
 
@@ -65,11 +66,17 @@ class Expression(Part, forbid_unknown_fields=True):
             raise InputError(f"operator {self.operator} on {quoted(self.key)} {need}")
 
 
+_VALUES_SUIT = cel(
+    "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+    "In and NotIn need values; Exists and DoesNotExist take none",
+)
+
+
 class LabelSelector(Part, forbid_unknown_fields=True):
     """Unknown fields are refused: `{app: web}` without `matchLabels` would select everything."""
 
     match_labels: Labels = {}
-    match_expressions: tuple[Expression, ...] = ()
+    match_expressions: Annotated[tuple[Annotated[Expression, _VALUES_SUIT], ...], in_crd(maxItems=256)] = ()
 
     def compile(self) -> Selector:
         expressions = tuple(Requirement(e.key, e.operator, e.values) for e in self.match_expressions)

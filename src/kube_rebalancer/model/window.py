@@ -8,17 +8,28 @@ import msgspec
 
 from kube_rebalancer.model.base import Part
 from kube_rebalancer.model.errors import InputError, quoted
+from kube_rebalancer.model.schema import cel, in_crd
 
 Day = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 ClockTime = Annotated[str, msgspec.Meta(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]\Z")]
+TimeZone = Annotated[
+    str,
+    in_crd(minLength=1, maxLength=64),
+    cel(
+        "self != 'Local' && !self.contains(':') && timestamp('2000-01-01T00:00:00Z').getHours(self) >= 0",
+        "must be a time zone such as Europe/Paris",
+    ),
+]
 _DAYS: tuple[Day, ...] = get_args(Day)
 
 
 class Window(Part, forbid_unknown_fields=True):
     start: ClockTime
     end: ClockTime
+    """If it is not after the start, it is on the next day."""
     days: tuple[Day, ...] = ()
-    time_zone: str = "UTC"
+    """The days on which it opens. Every day, if empty."""
+    time_zone: TimeZone = "UTC"
 
     def __post_init__(self) -> None:
         try:

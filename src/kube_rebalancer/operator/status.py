@@ -1,8 +1,9 @@
 """A policy's status, built up here and written from this one place."""
 
+import logging
 import threading
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -11,12 +12,16 @@ from kube_rebalancer.cluster.events import post_event
 from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.operator.schedule import Progress, stamp
+from kube_rebalancer.model.policy_status import PolicyCondition, PolicyStatus, Truth
+from kube_rebalancer.operator.schedule import Progress
 from kube_rebalancer.planning.plan import Plan, State
 from kube_rebalancer.planning.reasons import Reason
 from kube_rebalancer.planning.verdict import promise, verdict
 from kube_rebalancer.run.result import RunResult
 
+logger = logging.getLogger(__name__)
+
+_STATES: dict[bool | None, Truth] = {True: "True", False: "False", None: "Unknown"}
 _LONGEST_LIST = 100
 _MOST_CANDIDATES = 10
 _HISTORY = 10
@@ -29,7 +34,7 @@ class Status:
     def __init__(self, api: Api, stored: Json) -> None:
         self._api = api
         self._name, self._uid = stored["metadata"]["name"], stored["metadata"]["uid"]
-        self.fields: Json = stored.get("status") or {}
+        self.fields = _decoded(stored.get("status") or {})
         self._written = _encoded(self.fields)
         self._last_event: tuple[str, str] | None = None
         self._owed = False
@@ -37,33 +42,22 @@ class Status:
         self._editing, self._writing = threading.Lock(), threading.RLock()
 
     def set_condition(self, kind: str, holds: bool | None, reason: str, message: str) -> None:
-        state, now = "Unknown" if holds is None else str(holds), stamp(self._api.clock.now())
+        state, now = _STATES[holds], _to_the_second(self._api.clock.now())
         with self._editing:
-            conditions = {each["type"]: each for each in self.fields.get("conditions", ())}
-            previous = conditions.get(kind, {})
-            conditions[kind] = {
-                "type": kind,
-                "status": state,
-                "reason": str(reason),
-                "message": message[:2000],
-                "lastTransitionTime": previous["lastTransitionTime"]
-                if previous.get("status") == state
-                else now,
-                "observedGeneration": self.fields["observedGeneration"],
-            }
-            self.fields["conditions"] = list(conditions.values())
+            conditions = {each.type: each for each in self.fields.conditions}
+            previous = conditions.get(kind)
+            since = previous.last_transition_time if previous and previous.status == state else now
+            conditions[kind] = PolicyCondition(
+                kind, state, str(reason), message[:2000], since, self.fields.observed_generation
+            )
+            self.fields.conditions = list(conditions.values())
 
     def set_progress(self, progress: Progress, message: str) -> None:
         self.set_condition("Progressing", progress not in _AT_REST, progress, message)
 
-    def time(self, field: str) -> datetime | None:
-        return datetime.fromisoformat(self.fields[field]) if field in self.fields else None
-
-    def set_time(self, field: str, instant: datetime | None) -> None:
-        if instant:
-            self.fields[field] = stamp(instant)
-        else:
-            self.fields.pop(field, None)
+    def set_schedule(self, *, due_since: datetime | None, rest_until: datetime | None) -> None:
+        self.fields.due_since = due_since and _to_the_second(due_since)
+        self.fields.rest_until = rest_until and _to_the_second(rest_until)
 
     def set_plan(self, plan: Plan) -> None:
         # The hundred that are kept should be those that someone could do something about.
@@ -72,7 +66,7 @@ class Status:
         for each in shown["skipped"]:
             if len(each.get("blockers", ())) == 1:  # It repeats the entry's own reason and message.
                 del each["blockers"]
-        self.fields["plan"], self.fields["imbalance"] = shown, plan.imbalance.before
+        self.fields.plan, self.fields.imbalance = shown, plan.imbalance.before
         balanced = None if plan.state == State.NO_POOLS else plan.state == State.WITHIN_TOLERANCE
         self.set_condition("Balanced", balanced, plan.state, verdict(plan))
         self._set_advice(plan)
@@ -88,9 +82,9 @@ class Status:
         self.set_condition("Advised", True, "ChangeWouldHelp", message)
 
     def add_run(self, result: RunResult) -> None:
-        run = self.fields["lastRun"] = _shortened(result.to_builtins())
+        run = self.fields.last_run = _shortened(result.to_builtins())
         brief = {key: run[key] for key in _IN_BRIEF if key in run}
-        self.fields["history"] = [brief, *self.fields.get("history", ())][:_HISTORY]
+        self.fields.history = [brief, *self.fields.history][:_HISTORY]
 
     def write(self) -> None:
         self._write(self._api)
@@ -143,7 +137,19 @@ class Status:
             )
 
 
-def _encoded(fields: Json) -> bytes:
+def _to_the_second(instant: datetime) -> datetime:
+    return instant.astimezone(UTC).replace(microsecond=0)
+
+
+def _decoded(stored: Json) -> PolicyStatus:
+    try:
+        return msgspec.convert(stored, PolicyStatus)
+    except msgspec.ValidationError as error:  # Someone else has written it.
+        logger.warning("A policy's status cannot be read, and is started afresh: %s", error)
+        return PolicyStatus()
+
+
+def _encoded(fields: PolicyStatus) -> bytes:
     return msgspec.json.encode(fields, order="sorted")
 
 

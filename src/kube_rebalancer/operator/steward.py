@@ -62,12 +62,12 @@ class Steward:
         self._known_calm: tuple[int, dict[str, Calm]] | None = None
         self._judging_readiness = threading.Lock()
         self._retired = False
-        is_new = self._status.fields.get("observedGeneration") != stored["metadata"]["generation"]
+        is_new = self._status.fields.observed_generation != stored["metadata"]["generation"]
         self._schedule = Schedule(self._clock.now())
         self._schedule.make_due(
-            "PolicyChanged" if is_new else "LeaseAcquired", self._status.time("dueSince") or self._clock.now()
+            "PolicyChanged" if is_new else "LeaseAcquired", self._status.fields.due_since or self._clock.now()
         )
-        self._schedule.rest_until = None if is_new else self._status.time("restUntil")
+        self._schedule.rest_until = None if is_new else self._status.fields.rest_until
         services.metrics.add_policy(self.name)
 
     @property
@@ -76,11 +76,8 @@ class Steward:
 
     def update(self, stored: Json, everyone: list[Json]) -> None:
         previous, fields, self._known_calm = self._policy, self._status.fields, None
-        if (
-            fields.setdefault("observedGeneration", stored["metadata"]["generation"])
-            != stored["metadata"]["generation"]
-        ):
-            fields["observedGeneration"] = stored["metadata"]["generation"]
+        observed, fields.observed_generation = fields.observed_generation, stored["metadata"]["generation"]
+        if observed not in (None, fields.observed_generation):
             self._make_due("PolicyChanged", at_once=True)
         try:
             self._policy = policy = parse_policy(stored)
@@ -148,7 +145,7 @@ class Steward:
         if policy.suspended:
             return False
         request = policy.metadata.annotations.get(names.RUN)
-        requested = request is not None and request != self._status.fields.get("lastHandledRun")
+        requested = request is not None and request != self._status.fields.last_handled_run
         if requested and not (self._error and schedule.retry_at and now < schedule.retry_at):
             self._make_due("Requested", at_once=True)
         else:
@@ -163,7 +160,7 @@ class Steward:
         elif self._preview_is_wanted(policy, now):
             self._preview(policy)
         if requested:
-            self._status.fields["lastHandledRun"] = request
+            self._status.fields.last_handled_run = request
         return isinstance(decision, Start)
 
     def _preview_is_wanted(self, policy: Policy, now: datetime) -> bool:
@@ -288,8 +285,8 @@ class Steward:
         policy, status, schedule = self._policy, self._status, self._schedule
         self._set_ready()
         due_since = schedule.due_since
-        status.set_time("dueSince", due_since)
-        status.set_time("restUntil", schedule.rest_until if schedule.is_resting(self._clock.now()) else None)
+        resting = schedule.is_resting(self._clock.now())
+        status.set_schedule(due_since=due_since, rest_until=schedule.rest_until if resting else None)
         live = policy and not (policy.suspended or policy.dry_run)
         self._services.metrics.due_since.labels(self.name).set(
             due_since.timestamp() if due_since and live else 0
