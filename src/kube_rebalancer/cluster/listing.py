@@ -12,7 +12,7 @@ from kube_rebalancer.model.errors import RebalancerError
 
 T = TypeVar("T")
 
-_PAGE_SIZE = 1000
+PAGE_SIZE = 1000
 _SHORT_LIST = 500
 
 
@@ -31,7 +31,7 @@ def refuse(odd: Odd) -> None:
 
 
 def pages(
-    api: Api, path: str, into: type[T], *, size: int = _PAGE_SIZE, on_odd: Callable[[Odd], None] = refuse
+    api: Api, path: str, into: type[T], *, size: int = PAGE_SIZE, on_odd: Callable[[Odd], None] = refuse
 ) -> Iterator[tuple[list[T], str]]:
     """Each page's objects, and the list's resource version. The next page loads while one is decoded."""
 

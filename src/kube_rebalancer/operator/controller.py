@@ -5,13 +5,11 @@ import math
 import threading
 from contextlib import suppress
 
-from kube_rebalancer.cluster.api import Api, Json, has_status, is_transient
+from kube_rebalancer.cluster.api import has_status, is_transient
 from kube_rebalancer.cluster.lease import Lease, LeaseLost
-from kube_rebalancer.cluster.listing import pages
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.operator.leader_label import label_leader
-from kube_rebalancer.operator.node_log import NodeLog
 from kube_rebalancer.operator.steward import Services, Steward
 from kube_rebalancer.run.run import clean_up
 
@@ -19,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 1
 _RESYNC_SECONDS = 120
+# A watch that has just opened again has yet to tell what it missed, such as a cordon.
+_CATCH_UP_SECONDS = 1
 _SWEEP_SECONDS = 5
 # A pod that the webhook gated may be stored as late as the API server's own timeout allows.
 _GATES_MAY_APPEAR_FOR_SECONDS = 90
@@ -36,6 +36,7 @@ class Controller:
         self._needs_recovery = True
         self._labelled = self._was_in_trouble = False
         self._last_error = ""
+        self._caught_up_at = -math.inf
         self._resynced = self._swept = self._clock.monotonic()
 
     def wake(self, *, policies_changed: bool = False) -> None:
@@ -86,7 +87,6 @@ class Controller:
         elif self._was_in_trouble:
             self._catch_up()
         if self._clock.monotonic() - self._resynced > _RESYNC_SECONDS:
-            resync_nodes(self._lease.api, self._services.nodes)
             self._resynced, self._policies_changed = self._clock.monotonic(), True
         if not self._lease.held and not self._take_over():
             return
@@ -97,11 +97,12 @@ class Controller:
         if self._policies_changed:
             self._policies_changed = False
             self._read_policies()
+        may_act = not in_trouble and self._clock.monotonic() >= self._caught_up_at
         for event, node in self._services.nodes.take_events():
             for steward in self._stewards.values():
                 steward.note(event, node)
         for uid, steward in list(self._stewards.items()):
-            if not self._services.interrupt.is_set() and steward.tend(may_act=not in_trouble):
+            if not self._services.interrupt.is_set() and steward.tend(may_act=may_act):
                 # To the back of the queue, so that a busy policy cannot starve the others.
                 others = {key: each for key, each in self._stewards.items() if key != uid}
                 self._stewards = {**others, uid: steward}
@@ -111,7 +112,8 @@ class Controller:
 
     def _catch_up(self) -> None:
         """With access back, nothing waits out a delay that the want of it has caused."""
-        self._was_in_trouble, self._resynced, self._needs_recovery = False, -math.inf, True
+        self._was_in_trouble, self._policies_changed, self._needs_recovery = False, True, True
+        self._caught_up_at = self._clock.monotonic() + _CATCH_UP_SECONDS
         for steward in self._stewards.values():
             steward.retry_soon()
 
@@ -159,7 +161,3 @@ class Controller:
                 clean_up(self._lease.api.impatient())
                 label_leader(self._lease.api.impatient(), leading=False)
         self._lease.release()
-
-
-def resync_nodes(api: Api, nodes: NodeLog) -> None:
-    nodes.resync(body for page, _ in pages(api, kinds.NODE.path(), Json, size=100) for body in page)

@@ -17,11 +17,13 @@ from kube_rebalancer.cluster.reader import is_served
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.moves.steering import Switchboard
-from kube_rebalancer.operator import watchers, webhook
-from kube_rebalancer.operator.controller import Controller, resync_nodes
+from kube_rebalancer.operator import webhook
+from kube_rebalancer.operator.controller import Controller
 from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.metrics import Metrics
 from kube_rebalancer.operator.node_log import NodeLog
+from kube_rebalancer.operator.node_watch import watch_nodes
+from kube_rebalancer.operator.policy_watch import watch_policies
 from kube_rebalancer.operator.sentinel import keep_watch
 from kube_rebalancer.operator.serving import Answer, parse_address, serve
 from kube_rebalancer.operator.steward import Services
@@ -62,8 +64,8 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event) -> None:
     if endpoints.webhook and switchboard:
         address, certificate = endpoints.webhook
         serve(address, {("POST", "/steer"): partial(webhook.review, switchboard)}, certificate.wrap)
-    resync_nodes(api, services.nodes)
     controller = Controller(lease, services)
+    node_watch = watch_nodes(api, services.nodes, services.health, controller.wake)
     failures: list[str] = []
 
     def supervise(task: Callable[[], None], what: str) -> None:
@@ -77,8 +79,9 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event) -> None:
         interrupt.set()
 
     tasks = {
-        "the watches on nodes and policies": partial(
-            watchers.watch, api, services.nodes, controller, services.health, identity=lease.identity
+        "the watch on nodes": node_watch.join,
+        "the watch on policies": partial(
+            watch_policies, api, controller, services.health, identity=lease.identity
         ),
         "the health check": partial(keep_watch, api, services.health, controller, interrupt),
     }

@@ -38,7 +38,6 @@ class Calm(NamedTuple):
 
 class _Entry(NamedTuple):
     node: Node
-    version: int
     has_served: bool
     entered: datetime
     """When it last came into service."""
@@ -72,12 +71,9 @@ class NodeLog:
 
     def observe(self, body: Json) -> bool:
         """Whether anything changed that bears on when to run."""
-        name, version = body["metadata"]["name"], body["metadata"].get("resourceVersion", "")
-        version = int(version) if version.isdigit() else 0
+        name = body["metadata"]["name"]
         with self._lock:
             old = self._entries.get(name)
-            if old and version < old.version:
-                return False  # A list can be overtaken by the watch.
             try:
                 node = _read(body)
             except msgspec.ValidationError as error:
@@ -86,7 +82,7 @@ class NodeLog:
             if old and node == old.node:
                 return False
             now = self._clock.now()
-            entry = old or _Entry(node, version, not self._primed, self._started)
+            entry = old or _Entry(node, not self._primed, self._started)
             if _in_service(node) and (not _in_service(old.node) if old else self._primed):
                 self._events.append(("NodeReturned" if entry.has_served else "NodeAdded", node))
                 entry = entry._replace(has_served=True, entered=now)
@@ -95,7 +91,7 @@ class NodeLog:
             elif not old or old.node.maintenance != node.maintenance:
                 since = min(marked_since(body, node.maintenance) or now, now)
                 entry = entry._replace(maintenance=Maintenance(f"{name} is {node.maintenance}", since))
-            self._entries[name] = entry._replace(node=node, version=version)
+            self._entries[name] = entry._replace(node=node)
             self.revision += 1
             return True
 
@@ -107,7 +103,7 @@ class NodeLog:
                 self.revision += 1
 
     def resync(self, bodies: Iterable[Json]) -> None:
-        """Catches what a gap in the watch hid, deletions above all."""
+        """Takes a list of every node, at the start or after a gap in the watch."""
         with self._lock:
             missing = {*self._entries, *self._unreadable}
         for body in bodies:

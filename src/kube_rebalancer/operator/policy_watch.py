@@ -1,6 +1,9 @@
-"""kopf watches Nodes and policies, and does nothing but wake the controller.
+"""kopf watches the policies, and does nothing but wake the controller.
 
-Only `on.event` handlers are used: kopf's other kinds write annotations and finalizers to what they see.
+All other kinds go through `cluster.watch`: kopf cannot resume from a snapshot's version, and misses what
+is deleted during a gap. Neither matters here, since the controller lists the policies when it wakes.
+
+Only an `on.event` handler is used: kopf's other kinds write annotations and finalizers to what they see.
 """
 
 import asyncio
@@ -13,27 +16,17 @@ from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.operator.controller import Controller
 from kube_rebalancer.operator.health import Health
-from kube_rebalancer.operator.node_log import NodeLog
 from kube_rebalancer.operator.watch_session import open_session
 
 _RETRY_SECONDS = 2
 
 
-def watch(api: Api, nodes: NodeLog, controller: Controller, health: Health, *, identity: str) -> None:
+def watch_policies(api: Api, controller: Controller, health: Health, *, identity: str) -> None:
     registry = kopf.OperatorRegistry()
 
     @kopf.on.login(registry=registry)
     async def log_in(**_: Any) -> kopf.AiohttpSession:
         return open_session(api, health)
-
-    @kopf.on.event("", "v1", kinds.NODE.plural, registry=registry)
-    async def on_node(event: kopf.RawEvent, **_: Any) -> None:
-        body = dict(event["object"])
-        if event["type"] == "DELETED":
-            nodes.forget(event["object"]["metadata"]["name"])
-        elif not nodes.observe(body):
-            return
-        controller.wake()
 
     @kopf.on.event(names.GROUP, names.VERSION, kinds.POLICY.plural, registry=registry)
     async def on_policy(**_: Any) -> None:
