@@ -5,12 +5,11 @@ import re
 import time
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks import descheduler, large
+from benchmarks import cloning, descheduler, large
 from benchmarks.meter import metered, typical
 from kube_rebalancer.cluster.api import Json
 from kube_rebalancer.model import kinds
@@ -30,26 +29,9 @@ _STEERED_MOVES = 200
 def measure(descheduler_binary: Path | None) -> Json:
     with Sandbox() as sandbox:
         cluster = Cluster(sandbox)
-        load(cluster)
+        cluster.install_operator()
+        cloning.load(cluster, large.dealt_out(_NODES, pinned=False))
         return {"planning": planning(cluster, descheduler_binary), **operating(cluster)}
-
-
-def load(cluster: Cluster) -> None:
-    """Binds the pods itself: on two cores the scheduler would take twenty minutes over them."""
-    cluster.install_operator()
-    cluster.sandbox.processes.stop("kube-scheduler")
-    objects = large.dealt_out(_NODES, pinned=False)
-    cluster.add(*(each for each in objects if "on" not in each))
-    workloads = [each for each in objects if "on" in each]
-
-    def start(workload: Json) -> None:
-        cluster.add(workload)
-        cluster.place(workload)
-
-    with ThreadPoolExecutor(8) as pool:
-        list(pool.map(start, workloads))
-    cluster.sandbox.start_scheduler()
-    cluster.await_settled(seconds=3000)
 
 
 def planning(cluster: Cluster, descheduler_binary: Path | None) -> Json:

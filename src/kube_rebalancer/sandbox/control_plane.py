@@ -32,6 +32,7 @@ class Sandbox:
         self.processes = Processes()
         self.folder = self.processes.folder
         self._etcd_port, self._peer_port, self.port, self._scheduler_port = free_ports(4)
+        self.etcd_url = f"http://{LOOPBACK}:{self._etcd_port}"
         try:
             self._write_credentials()
             self._start_etcd()
@@ -73,7 +74,7 @@ class Sandbox:
     def start_api_server(self, extra_flags: Sequence[str] = ()) -> None:
         """Also restarts it, as do the other `start_` methods."""
         flags = [
-            f"--etcd-servers=http://{LOOPBACK}:{self._etcd_port}",
+            f"--etcd-servers={self.etcd_url}",
             f"--advertise-address={LOOPBACK}",
             "--endpoint-reconciler-type=none",
             f"--token-auth-file={self.folder / 'tokens.csv'}",
