@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import threading
+from collections import Counter
 
 import pytest
 
@@ -16,6 +17,8 @@ from tests.support.witness import Witness
 SURGE_STEPS = ["hand over", "evict"]
 UNDO_STEPS = ["hand over", "mark the replacement", "take back"]
 CYCLE_STEPS = ["mark the pod", "scale down", "scale up"]
+KILLED_STRATEGIES = ("Surge", "ScaleCycle")
+SPARE_KILLS = 20
 
 
 def kill_after_step(cluster, step, **spec):
@@ -60,6 +63,7 @@ def test_a_kill_in_the_middle_of_an_undo_is_put_right_too(cluster, step):
     originals = cluster.pod_names()
     cluster.kubelet.hold()
     kill_after_step(cluster, UNDO_STEPS.index(step) + 1, limits={"readyTimeout": "1s"})
+    assert cluster.handed_over() or step == UNDO_STEPS[-1]
     cluster.cli("recover")
     cluster.assert_whole({"app0": 2})
     assert cluster.pod_names() == originals
@@ -73,11 +77,18 @@ def test_kills_at_random_moments_are_put_right_and_do_no_harm(cluster, pytestcon
         *(deployment(app, "300m", on={"a": count}) for app, count in apps.items()),
     )
     cluster.add(policy(suspend=True, limits={"cooldown": "0s", "minOverlap": "300ms", "maxConcurrent": 3}))
-    path, interrupted = kinds.POLICY.path(name="test"), 0
+    path, kills = kinds.POLICY.path(name="test"), pytestconfig.getoption("--kills")
+    interrupted = Counter()
+
+    def enough_left_something():
+        return all(interrupted[each] >= max(1, kills // 4) for each in KILLED_STRATEGIES)
+
     with Proxy(cluster.sandbox) as proxy:
         operator = cluster.operate(server=proxy.url)
-        for seed in range(pytestconfig.getoption("--kills")):
-            strategy = ("Surge", "ScaleCycle")[seed % 2]
+        # A kill may fall between two moves, and then proves nothing. The spare ones make up for those.
+        for seed, strategy in zip(range(kills + SPARE_KILLS), itertools.cycle(KILLED_STRATEGIES)):
+            if seed >= kills and enough_left_something():
+                break
             if cluster.layout()["b"] > 4:
                 cluster.drain(["b"])
                 cluster.await_settled()
@@ -86,7 +97,7 @@ def test_kills_at_random_moments_are_put_right_and_do_no_harm(cluster, pytestcon
                 proxy.after = assassin(operator, random.Random(seed))
                 cluster.patch(path, {"spec": {"strategy": strategy, "suspend": False}})
                 assert operator.wait(60) == -9
-                interrupted += bool(cluster.traces())
+                interrupted[strategy] += has_move_in_flight(cluster)
                 # Suspended, the successor only recovers, so nothing can hide behind a later move.
                 cluster.patch(path, {"spec": {"suspend": True}})
                 cluster.expire_lease()
@@ -95,7 +106,14 @@ def test_kills_at_random_moments_are_put_right_and_do_no_harm(cluster, pytestcon
                 cluster.assert_whole(apps)
             assert witness.emptied == [], seed
             assert strategy == "ScaleCycle" or witness.dipped == witness.written == [], seed
-    print(f"{interrupted} of the kills left something to recover")
+    print(f"Kills that left something to recover: {dict(interrupted)}")
+    assert enough_left_something()
+
+
+def has_move_in_flight(cluster):
+    """A pod that is already going does not count: its mark would vanish with no recovery."""
+    objects = cluster.pods() + cluster.api.items(kinds.DEPLOYMENT.path())
+    return any(OURS + "move" in each["metadata"].get("labels", {}) for each in objects)
 
 
 def assassin(operator, rng):

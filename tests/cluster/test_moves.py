@@ -1,11 +1,12 @@
 """Moves that meet trouble: the workload changes under them, or the replacement never serves."""
 
+import json
 import signal
 
 import pytest
 
 from kube_rebalancer.model import kinds
-from tests.support.builders import budget, deployment, node, piled
+from tests.support.builders import budget, deployment, node, piled, policy
 from tests.support.commands import error_line, outcomes
 from tests.support.proxy import Proxy
 from tests.support.witness import Witness
@@ -72,9 +73,19 @@ def test_a_signal_undoes_the_move_and_frees_the_lease(cluster, surging, sign):
     assert cluster.pod_names() == originals
 
 
-def test_a_second_apply_gives_way_to_the_first(cluster, surging):
-    assert "is held by apply@" in error_line(cluster.cli("recover", code=1))
-    assert len(cluster.handed_over()) == 1
+@pytest.mark.parametrize(
+    "command", [["apply", "--yes", "--policy=-"], ["recover"]], ids=["a second apply", "recover"]
+)
+def test_another_writer_gives_way_to_an_apply_which_goes_on_undisturbed(cluster, surging, command):
+    first, old, _ = surging
+    pods, holder = cluster.pod_names(), cluster.lease_holder()
+    refused = cluster.cli(*command, stdin=json.dumps(policy()), code=1)
+    assert error_line(refused).endswith(f"is held by {holder}")
+    assert (cluster.lease_holder(), cluster.pod_names()) == (holder, pods)
+    assert [each["metadata"]["name"] for each in cluster.handed_over()] == [old["metadata"]["name"]]
+    cluster.kubelet.release()
+    assert outcomes(cluster.finish_apply(first)) == ["Moved"]
+    cluster.assert_whole({"web": 2})
 
 
 @pytest.mark.parametrize("replicas", [1, 3])
@@ -120,11 +131,8 @@ def test_with_a_sibling_evicted_our_eviction_waits_for_its_replacement_too(clust
             kinds.POD, ours, {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
         )
         cluster.kubelet.start_delay = 0
-        cluster.wait(
-            lambda: cluster.api.get(WEB)["status"].get("availableReplicas") == 1, "our replacement to count"
-        )
-        # A move that did not look at the siblings would evict while this command runs.
-        cluster.cli("nodes")
+        cluster.await_words("cannot go yet: too few of the other replicas were available")
+        assert cluster.api.get(WEB)["status"]["availableReplicas"] == 1
         assert old["metadata"]["name"] in cluster.pod_names()
         cluster.kubelet.release()
         assert outcomes(cluster.finish_apply(process))[0] == "Moved"

@@ -152,9 +152,10 @@ def test_a_snapshot_plans_the_same_and_holds_nothing_private(cluster, live, tmp_
 
 
 def test_the_api_server_accepts_the_manuals_policies_and_its_kubectl_get_commands(cluster, live):
-    for text in blocks("yaml"):
-        if "kind: RebalancePolicy" in text:
-            cluster.kubectl("apply", "--dry-run=server", "-f", "-", stdin=text)
+    policies = [text for text in blocks("yaml") if "kind: RebalancePolicy" in text]
+    assert policies
+    for text in policies:
+        cluster.kubectl("apply", "--dry-run=server", "-f", "-", stdin=text)
     cluster.add(policy("default"))
     reads = [
         line.partition(" > ")[0].split()[1:] for line in command_lines() if line.startswith("kubectl get ")

@@ -60,12 +60,14 @@ def test_the_optional_parts_render():
     assert objects["MutatingWebhookConfiguration"]["webhooks"][0]["failurePolicy"] == "Ignore"
 
 
+def by_name(manifest):
+    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(manifest)}
+
+
 def test_the_kustomization_installs_what_the_manifest_does(cluster):
     built = cluster.kubectl("kustomize", ROOT / "deploy").stdout
     manifest = (ROOT / "deploy" / "install.yaml").read_text()
-    assert sorted(each["kind"] for each in yaml.safe_load_all(built)) == sorted(
-        each["kind"] for each in yaml.safe_load_all(manifest)
-    )
+    assert by_name(built) == by_name(manifest)
     done = cluster.kubectl("apply", "--dry-run=server", "-k", ROOT / "deploy")
     assert "PodSecurity" not in done.stderr
 
