@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 
 import pytest
 
@@ -138,7 +137,9 @@ def test_injected_sidecars_count_and_their_volumes_never_block(cluster, tmp_path
     plan = cluster.plan()
     assert {"meshed", "memory"} == set(moved_apps(plan))
     assert reasons(plan, "cached") == {"LocalStorage"}
-    assert re.search("emptyDir cache .* protect.disposableVolumes", staying(plan, "cached")[0]["message"])
+    (blocker,) = staying(plan, "cached")[0]["blockers"]
+    assert blocker["message"] == "emptyDir cache may hold data, and would be lost"
+    assert "list cache in protect.disposableVolumes" in blocker["remedy"]
     run = cluster.apply(protect={"disposableVolumes": ["cache"]})
     assert moved_apps(run) == ["cached", "memory", "meshed"]
     assert set(outcomes(run)) == {"Moved"}
