@@ -1,4 +1,5 @@
 PYTHON ?= python3
+WORKERS ?= 5
 VENV := .venv
 BIN := $(VENV)/bin
 
@@ -19,8 +20,9 @@ demo: install
 $(BIN)/promtool: | $(VENV)/installed
 	tests/install-promtool $@
 
+# Each worker has a sandbox. There are more workers than cores, since much of a test is waiting.
 test: install $(BIN)/promtool
-	$(BIN)/pytest --numprocesses=2 --dist=loadgroup $(ARGS)
+	$(BIN)/pytest --numprocesses=$(WORKERS) --maxschedchunk=1 $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -1,11 +1,17 @@
-from concurrent.futures import ThreadPoolExecutor
+import os
 
 import pytest
 
 from kube_rebalancer.sandbox.binaries import DEFAULT_VERSION
 from kube_rebalancer.sandbox.control_plane import Sandbox
+from kube_rebalancer.sandbox.processes import isolated_environment
 from tests.support.cluster import Cluster
-from tests.support.installations import install_all
+from tests.support.forking import start_forked
+
+# Several control planes share a few cores. Without these, a good part of their time goes to
+# collecting garbage and to threads that look for work.
+os.environ.setdefault("GOGC", "400")
+os.environ.setdefault("GOMAXPROCS", "1")
 
 
 def pytest_addoption(parser):
@@ -16,25 +22,38 @@ def pytest_addoption(parser):
     parser.addoption("--first-seed", type=int, default=0, help="of the oracle's clusters, and the faults")
 
 
-@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """One worker takes every test that needs a sandbox, and the other takes the rest."""
-    for item in items:
-        item.add_marker(
-            pytest.mark.xdist_group("sandbox" if "shared_cluster" in item.fixturenames else "offline")
-        )
-    # Those that stop the shared sandbox go last, so that it is started only once.
-    items.sort(key=lambda item: "cluster" not in item.fixturenames)
+    """Long tests go first and those with no sandbox last, so that all workers end together."""
+
+    def turn(item):
+        if "bare_cluster" in item.fixturenames:
+            return 0
+        if item.get_closest_marker("early"):
+            return 2 if "cluster" in item.fixturenames else 1
+        return 3 if "cluster" in item.fixturenames else 4
+
+    items.sort(key=turn)
 
 
 @pytest.fixture(autouse=True)
-def _no_ambient_cluster(monkeypatch):
+def _no_ambient_cluster(request, monkeypatch, shared_cluster):
     monkeypatch.setenv("KUBECONFIG", "/dev/null")
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    if "cluster" not in request.fixturenames:
+        shared_cluster.stop()
+
+
+class ForkingCluster(Cluster):
+    """Not for the benchmarks, which measure start-up and memory as well."""
+
+    def start_command(self, name, *arguments):
+        processes = self.sandbox.processes
+        processes.stop(name)
+        return processes.adopt(name, start_forked(arguments, processes.log_of(name), isolated_environment()))
 
 
 class SharedCluster:
-    """One sandbox at a time: a test that needs its own stops the shared one first."""
+    """A worker's sandbox. It is started on demand, and kept for as long as one test after another uses it."""
 
     def __init__(self, version):
         self.version = version
@@ -42,7 +61,7 @@ class SharedCluster:
 
     def get(self):
         if self.cluster is None:
-            self.cluster = Cluster(Sandbox(self.version).__enter__())
+            self.cluster = ForkingCluster(Sandbox(self.version).__enter__())
             self.cluster.install_operator()
         return self.cluster
 
@@ -59,18 +78,8 @@ def shared_cluster(pytestconfig):
     shared.stop()
 
 
-@pytest.fixture(scope="session")
-def installations(request, tmp_path_factory):
-    """A future. Installing takes minutes, so it goes on while other tests wait for pods."""
-    if not any("test_installation" in item.nodeid for item in request.session.items):
-        yield None
-        return
-    with ThreadPoolExecutor(1) as installer:
-        yield installer.submit(install_all, tmp_path_factory.mktemp("installations"))
-
-
 @pytest.fixture
-def cluster(shared_cluster, installations):
+def cluster(shared_cluster):
     """An empty cluster, with deploy/install.yaml applied."""
     cluster = shared_cluster.get()
     yield cluster
@@ -79,10 +88,9 @@ def cluster(shared_cluster, installations):
 
 
 @pytest.fixture
-def bare_cluster(shared_cluster):
+def bare_cluster(pytestconfig):
     """A cluster with nothing of ours in it, which the test may reconfigure."""
-    shared_cluster.stop()
-    with Sandbox(shared_cluster.version) as sandbox:
-        cluster = Cluster(sandbox)
+    with Sandbox(pytestconfig.getoption("--kubernetes")) as sandbox:
+        cluster = ForkingCluster(sandbox)
         yield cluster
         cluster.print_operator_logs()

@@ -6,11 +6,15 @@ layouts here are recorded, and the benchmark drains afresh.
 
 import statistics
 
+import pytest
+
 from tests.support.builders import policy
 from tests.support.drained_platform import DATA_VOLUMES, recorded_layouts, restore
 from tests.support.witness import Witness
 
 
+@pytest.mark.early
+@pytest.mark.timeout(900)
 def test_the_default_policy_balances_the_platform_with_no_dip_and_no_data_lost(cluster):
     left = []
     for layout in recorded_layouts():

@@ -13,6 +13,8 @@ from kube_rebalancer.sandbox.processes import isolated_environment
 from kube_rebalancer.sandbox.waiting import poll_until
 from tests.support.commands import COMMAND, cli
 
+pytestmark = pytest.mark.early
+
 
 def processes_using(folder):
     commands = []
@@ -22,8 +24,7 @@ def processes_using(folder):
     return [command for command in commands if bytes(folder) in command]
 
 
-def test_the_demo_shows_the_drain_the_moves_and_the_result_and_ends_with_advice(shared_cluster, tmp_path):
-    shared_cluster.stop()
+def test_the_demo_shows_the_drain_the_moves_and_the_result_and_ends_with_advice(tmp_path):
     shown = cli("demo", env={"TMPDIR": str(tmp_path)}).stdout
     landmarks = [
         "Draining worker-3",
@@ -41,8 +42,7 @@ def test_the_demo_shows_the_drain_the_moves_and_the_result_and_ends_with_advice(
 
 
 @pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGKILL], ids=["ctrl-c", "kill"])
-def test_an_interrupted_demo_leaves_no_process_and_no_file(shared_cluster, tmp_path, sign):
-    shared_cluster.stop()
+def test_an_interrupted_demo_leaves_no_process_and_no_file(tmp_path, sign):
     environment = {**isolated_environment(), "TMPDIR": str(tmp_path)}
     with subprocess.Popen(
         [*COMMAND, "demo"],

@@ -7,31 +7,50 @@ import pytest
 
 from tests.support.builders import piled, policy
 from tests.support.commands import outcomes, run
+from tests.support.installations import (
+    as_git_url,
+    as_wheel,
+    clean_copy,
+    fetch_dependencies,
+    follow_dockerfile,
+    install,
+)
 
-pytestmark = pytest.mark.timeout(900)
+pytestmark = [pytest.mark.timeout(900), pytest.mark.early]
 ARBITRARY_UID = 54321
 
 
-def test_a_wheel_and_a_git_url_each_give_working_commands(cluster, installations, tmp_path):
-    for programs in installations.result().environments:
-        assert (
-            "would take the imbalance"
-            in run(programs / "kube-rebalancer", "plan", "--example", cwd=tmp_path).stdout
-        )
-        assert (
-            "<svg"
-            in run(programs / "kubectl-rebalance", "plan", "--example", "-o", "html", cwd=tmp_path).stdout
-        )
-        assert "needs an extra" in run(programs / "kube-rebalancer", "demo", code=1).stderr
-        cluster.arrange(*piled())
-        flags = ["--yes", "-o", "json", "--policy=-", f"--kubeconfig={cluster.sandbox.kubeconfig}"]
-        done = run(programs / "kube-rebalancer", "apply", *flags, stdin=json.dumps(policy()), cwd=tmp_path)
-        assert outcomes(json.loads(done.stdout)) == ["Moved"] * 2
-        cluster.wipe()
+@pytest.fixture(autouse=True)
+def _installing(pytestconfig, monkeypatch):
+    monkeypatch.setenv("PIP_FIND_LINKS", fetch_dependencies(pytestconfig.cache.mkdir("wheels")).as_uri())
+    monkeypatch.setenv("PIP_NO_INDEX", "true")
+    # Few of the dependencies' modules are ever imported, so each is compiled only then.
+    monkeypatch.setenv("PIP_COMPILE", "false")
+    monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
+    # The checkout must not stand in for what was installed.
+    monkeypatch.delenv("PYTHONPATH", raising=False)
 
 
-def test_the_image_runs_under_an_arbitrary_uid_with_a_read_only_home(cluster, installations, tmp_path):
-    image = installations.result().image
+@pytest.mark.parametrize("package", [as_wheel, as_git_url], ids=["wheel", "git URL"])
+def test_an_installation_gives_working_commands(cluster, tmp_path, package):
+    with clean_copy(tmp_path) as checkout:
+        programs = install(package(checkout), tmp_path / "environment")
+
+    def installed(program, *arguments, **options):
+        return run(programs / program, *arguments, cwd=tmp_path, **options)
+
+    assert "would take the imbalance" in installed("kube-rebalancer", "plan", "--example").stdout
+    assert "<svg" in installed("kubectl-rebalance", "plan", "--example", "-o", "html").stdout
+    assert "needs an extra" in installed("kube-rebalancer", "demo", code=1).stderr
+    cluster.arrange(*piled())
+    flags = ["--yes", "-o", "json", "--policy=-", f"--kubeconfig={cluster.sandbox.kubeconfig}"]
+    done = installed("kube-rebalancer", "apply", *flags, stdin=json.dumps(policy()))
+    assert outcomes(json.loads(done.stdout)) == ["Moved"] * 2
+
+
+def test_the_image_runs_under_an_arbitrary_uid_with_a_read_only_home(cluster, tmp_path):
+    with clean_copy(tmp_path) as checkout:
+        image = follow_dockerfile(checkout, tmp_path / "root")
     assert int(image["USER"].partition(":")[0]) > 0
     (tmp_path / "home").mkdir(0o555)
     nobody = ["unshare", "--user", f"--map-user={ARBITRARY_UID}", "--map-group=0", "env", "-i"]

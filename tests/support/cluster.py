@@ -268,7 +268,7 @@ class Cluster(Admin):
         kubeconfig = self.sandbox.write_kubeconfig("applier", self.sandbox.admin_token, server)
         arguments = ["apply", "--yes", "-o", "json", f"--policy={path}", f"--kubeconfig={kubeconfig}"]
         self.operators["apply"] = None
-        return self.sandbox.processes.start("apply", [*commands.COMMAND, *arguments, *flags])
+        return self.start_command("apply", *arguments, *flags)
 
     def finish_apply(self, process, code=0):
         process.wait(120)

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from kube_rebalancer.sandbox.processes import isolated_environment
+from tests.support.forking import run_forked
 
 ROOT = Path(__file__).parents[2]
 COMMAND = [sys.executable, "-m", "kube_rebalancer"]
@@ -14,19 +15,31 @@ COMMAND = [sys.executable, "-m", "kube_rebalancer"]
 def run(*command, code=0, stdin=b"", env=None, **options):
     done = subprocess.run(
         [str(word) for word in command],
-        input=stdin.encode() if isinstance(stdin, str) else stdin,
+        input=_as_bytes(stdin),
         capture_output=True,
         env={**isolated_environment(), **(env or {})},
         **options,
     )
+    return _checked(done, code)
+
+
+def cli(*arguments, code=0, stdin=b"", env=None, cwd=None):
+    """It forks, unless there is an environment: some of that is read only by a new interpreter."""
+    if env:
+        return run(*COMMAND, *arguments, code=code, stdin=stdin, env=env, cwd=cwd)
+    words = [str(word) for word in arguments]
+    return _checked(run_forked(words, _as_bytes(stdin), isolated_environment(), cwd), code)
+
+
+def _as_bytes(text):
+    return text.encode() if isinstance(text, str) else text
+
+
+def _checked(done, code):
     done.stdout, done.stderr = done.stdout.decode(), done.stderr.decode()
     assert "Traceback" not in done.stderr, done.stderr
     assert code is None or done.returncode == code, f"{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
     return done
-
-
-def cli(*arguments, **options):
-    return run(*COMMAND, *arguments, **options)
 
 
 def cli_json(*arguments, **options):

@@ -1,36 +1,60 @@
 """Installs the product in each way that it is shipped, from a clean copy that is then removed."""
 
+import fcntl
+import hashlib
 import json
 import shlex
 import shutil
 import sys
-from typing import NamedTuple
+import tomllib
+from contextlib import contextmanager
 
 from tests.support.commands import ROOT, run
 
-
-class Installations(NamedTuple):
-    environments: list
-    """The programs of a wheel's installation, and of a git URL's."""
-    image: dict
+CONSTRAINTS = ROOT / "constraints.txt"
 
 
-def install_all(folder):
+def fetch_dependencies(cache):
+    """A folder of wheels that all workers share: reading the index is most of what an installation costs."""
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    wanted = [*project["project"]["dependencies"], *project["build-system"]["requires"]]
+    folder = cache / hashlib.sha256(repr((wanted, CONSTRAINTS.read_text(), sys.version)).encode()).hexdigest()
+    with (cache / "lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "complete").exists():
+            run(sys.executable, "-m", "pip", "wheel", "-w", folder, "--constraint", CONSTRAINTS, *wanted)
+            (folder / "complete").touch()
+    return folder
+
+
+@contextmanager
+def clean_copy(folder):
     ignored = shutil.ignore_patterns(".*", "__pycache__", "tests", "out")
     checkout = shutil.copytree(ROOT, folder / "checkout", ignore=ignored)
-    run(sys.executable, "-m", "build", "--outdir", folder / "dist", checkout)
+    yield checkout
+    shutil.rmtree(checkout)
+
+
+def as_wheel(checkout):
+    dist = checkout.with_name("dist")
+    run(sys.executable, "-m", "build", "--outdir", dist, checkout)
+    (wheel,) = dist.glob("*.whl")
+    return wheel
+
+
+def as_git_url(checkout):
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for arguments in (["init"], ["add", "."], [*identity, "commit", "--no-gpg-sign", "-m", "Copy"]):
         run("git", *arguments, cwd=checkout)
-    (wheel,) = (folder / "dist").glob("*.whl")
-    environments = []
-    for name, source in {"wheel": wheel, "git": f"git+file://{checkout}"}.items():
-        run(sys.executable, "-m", "venv", folder / name)
-        environments.append(folder / name / "bin")
-        run(environments[-1] / "pip", "install", "--constraint", ROOT / "constraints.txt", source)
-    image = follow_dockerfile(checkout, folder / "root")
-    shutil.rmtree(checkout)
-    return Installations(environments, image)
+    return f"git+file://{checkout}"
+
+
+def install(source, environment):
+    """Into a new virtual environment. Returns the folder of its programs."""
+    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    pip = [sys.executable, "-m", "pip", f"--python={environment}"]
+    run(*pip, "install", "--constraint", CONSTRAINTS, source)
+    return environment / "bin"
 
 
 def follow_dockerfile(context, root):

@@ -55,6 +55,8 @@ POLICY = policy(
     trigger={"windows": [{"start": "22:00", "end": "06:00", "timeZone": "UTC"}]},
     balance={"resources": ["cpu"]},
 )
+# Most changes leave the plan as it was, and drawing it takes longer than making it.
+PAGES = {}
 
 
 def value_or_error(read, *arguments):
@@ -85,7 +87,10 @@ def mutated(data, document):
 
 def read_and_plan(data):
     snapshot = load_saved([("file", data)], Clock()).view.snapshot
-    return to_html(make_plan(snapshot, PolicySpec(), Situation(now=NOW)), policy="", taken_at=NOW)
+    plan = make_plan(snapshot, PolicySpec(), Situation(now=NOW))
+    if (key := repr(plan)) not in PAGES:
+        PAGES[key] = to_html(plan, policy="", taken_at=NOW)
+    return PAGES[key]
 
 
 @seeded
@@ -150,6 +155,6 @@ SAVED = [
 
 @seeded
 @given(st.sampled_from(SAVED), st.floats(0, 1), st.integers(0, 40) | st.just(10**6), st.binary(max_size=3))
-def test_files_with_a_piece_cut_out_or_overwritten(saved, where, length, filler):
+def test_a_damaged_file_gives_a_plan_or_a_clear_error(saved, where, length, filler):
     at = int(where * len(saved))
     assert_clear(value_or_error(read_and_plan, saved[:at] + filler + saved[at + length :]), bytes)

@@ -59,6 +59,11 @@ def test_the_documents_have_the_published_shape():
     assert yaml.safe_load(cli("plan", "--example", "-o", "yaml").stdout) == plan
 
 
+def test_a_plan_does_not_depend_on_the_interpreters_hash_seed():
+    first, second = (cli_json("plan", "--example", env={"PYTHONHASHSEED": seed}) for seed in "12")
+    assert first == second
+
+
 def test_the_table_groups_the_staying_pods_with_what_would_move_them():
     table = cli("plan", "--example", "--check", code=3).stdout
     assert re.search(r"StatefulSet +\d +Allow StatefulSets", table)

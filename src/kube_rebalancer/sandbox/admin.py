@@ -23,7 +23,7 @@ class Admin:
         self._resources: dict[tuple[str, str], kinds.Resource] = {}
 
     def wait(self, condition: Callable[[], object], what: str, seconds: float = 120) -> None:
-        if not poll_until(lambda: bool(condition()), seconds, every=seconds / 1000):
+        if not poll_until(lambda: bool(condition()), seconds):
             raise RebalancerError(f"waited {seconds:g} s in vain for {what}")
 
     def resource_of(self, item: Json) -> kinds.Resource:
@@ -74,14 +74,12 @@ class Admin:
         return self.sandbox.write_kubeconfig("operator-proxied" if server else "operator", token, server)
 
     def start_operator(self, *flags: str, name: str = "operator", server: str | None = None) -> Popen[bytes]:
-        command = [
-            sys.executable,
-            "-m",
-            "kube_rebalancer",
-            "operator",
-            f"--kubeconfig={self.operator_kubeconfig(server)}",
-        ]
-        return self.sandbox.processes.start(name, [*command, *flags])
+        return self.start_command(
+            name, "operator", f"--kubeconfig={self.operator_kubeconfig(server)}", *flags
+        )
+
+    def start_command(self, name: str, *arguments: str) -> Popen[bytes]:
+        return self.sandbox.processes.start(name, [sys.executable, "-m", "kube_rebalancer", *arguments])
 
     def _evict_from(self, node: str) -> int:
         pods = self.api.items(kinds.POD.path(), fieldSelector=f"spec.nodeName={node}")

@@ -31,7 +31,7 @@ class Sandbox:
     def __enter__(self) -> Self:
         self.processes = Processes()
         self.folder = self.processes.folder
-        self._etcd_port, self._peer_port, self.port, self._scheduler_port = free_ports(4)
+        self._etcd_port, self._peer_port, self.port = free_ports(3)
         self.etcd_url = f"http://{LOOPBACK}:{self._etcd_port}"
         try:
             self._write_credentials()
@@ -119,6 +119,7 @@ class Sandbox:
         }
         path = self.folder / "scheduler.json"
         path.write_text(json.dumps(configuration))
+        (self._scheduler_port,) = free_ports(1)
         self._start("kube-scheduler", f"--config={path}", *self._serving(self._scheduler_port))
 
     def await_scheduler(self) -> None:
@@ -175,5 +176,5 @@ class Sandbox:
             except RebalancerError:
                 return False
 
-        if not poll_until(is_up, _START_SECONDS, every=0.1):
+        if not poll_until(is_up, _START_SECONDS):
             raise RebalancerError(f"the sandbox's {program} was not ready within {_START_SECONDS} s")

@@ -6,7 +6,6 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
@@ -25,7 +24,7 @@ class Processes:
         self.stop(name)
         with self.log_of(name).open("wb") as log:
             # A session of its own keeps Ctrl-C from ending the control plane under the others' feet.
-            process = self._running[name] = subprocess.Popen(
+            process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
                 stdout=log,
@@ -33,6 +32,10 @@ class Processes:
                 env={**isolated_environment(), **(environment or {})},
                 start_new_session=True,
             )
+        return self.adopt(name, process)
+
+    def adopt(self, name: str, process: subprocess.Popen[bytes]) -> subprocess.Popen[bytes]:
+        self._running[name] = process
         self._tell_reaper(f"+{process.pid}")
         return process
 
@@ -69,6 +72,11 @@ def isolated_environment() -> dict[str, str]:
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+    return [_reserve_port() for _ in range(count)]
+
+
+def _reserve_port() -> int:
+    """Leaves a port in TIME_WAIT: a server can still ask for it, but nobody else is given it meanwhile."""
+    with socket.create_server((LOOPBACK, 0)) as server, socket.create_connection(server.getsockname()):
+        server.accept()[0].close()
+        return int(server.getsockname()[1])

@@ -1,8 +1,15 @@
 """A real control plane runs in real time."""
 
-from functools import partial
+from collections.abc import Callable
 
-from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster import patience
+import tenacity
 
-poll_until = partial(patience.poll_until, Clock())
+
+def poll_until(condition: Callable[[], bool], seconds: float) -> bool:
+    """Each look costs the control plane some work, so the pause grows with the time already waited."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_result(lambda met: not met),
+        wait=lambda state: min(0.02 + (state.seconds_since_start or 0) / 8, 0.5),
+        stop=tenacity.stop_after_delay(seconds),
+        retry_error_callback=lambda _: False,
+    )(condition)

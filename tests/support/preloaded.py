@@ -1,0 +1,23 @@
+"""What the fork server imports ahead of the commands. Nothing else should import this."""
+
+import gc
+import importlib
+import os
+import pkgutil
+
+import kube_rebalancer.cli
+
+# As `main` does, before numpy is loaded. A process with threads is not safe to fork.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+for module in pkgutil.iter_modules(kube_rebalancer.cli.__path__, "kube_rebalancer.cli."):
+    importlib.import_module(module.name)
+for name in (
+    "kube_rebalancer.operator.main",
+    "kube_rebalancer.report.html",
+    "kubernetes.client",
+    "kubernetes.config",
+    "yaml",
+):
+    importlib.import_module(name)
+gc.freeze()
