@@ -12,6 +12,9 @@ from tests.support.forking import start_forked
 # collecting garbage and to threads that look for work.
 os.environ.setdefault("GOGC", "400")
 os.environ.setdefault("GOMAXPROCS", "1")
+os.environ.setdefault("GODEBUG", "gcshrinkstackoff=1")
+# Queuing costs the API server time on each request. The bare clusters and the demo keep it on.
+NO_FAIR_QUEUING = ["--enable-priority-and-fairness=false"]
 
 
 def pytest_addoption(parser):
@@ -61,7 +64,7 @@ class SharedCluster:
 
     def get(self):
         if self.cluster is None:
-            self.cluster = ForkingCluster(Sandbox(self.version).__enter__())
+            self.cluster = ForkingCluster(Sandbox(self.version, NO_FAIR_QUEUING).__enter__())
             self.cluster.install_operator()
         return self.cluster
 
@@ -88,9 +91,10 @@ def cluster(shared_cluster):
 
 
 @pytest.fixture
-def bare_cluster(pytestconfig):
+def bare_cluster(request, pytestconfig):
     """A cluster with nothing of ours in it, which the test may reconfigure."""
-    with Sandbox(pytestconfig.getoption("--kubernetes")) as sandbox:
+    marker = request.node.get_closest_marker("api_server")
+    with Sandbox(pytestconfig.getoption("--kubernetes"), marker.args if marker else ()) as sandbox:
         cluster = ForkingCluster(sandbox)
         yield cluster
         cluster.print_operator_logs()

@@ -1,17 +1,17 @@
 """Tests that restart or reconfigure the API server, and so have a sandbox to themselves."""
 
+import pytest
+
 from tests.support.builders import piled, policy
 from tests.support.commands import error_line, outcomes
 from tests.support.proxy import Proxy
 from tests.support.witness import Witness
 
+
 # Without its cache a restarted server replays etcd's history, so the witness misses nothing.
-REPLAYING = ["--watch-cache=false"]
-
-
+@pytest.mark.api_server("--watch-cache=false")
 def test_a_run_survives_a_restart_of_the_api_server(bare_cluster):
     cluster = bare_cluster
-    cluster.sandbox.start_api_server(REPLAYING)
     cluster.install_operator()
     for strategy, trigger in (("Surge", b"handed-over"), ("ScaleCycle", b"scaled-down")):
         cluster.arrange(*piled(apps=4, cpu="400m"))
@@ -26,7 +26,7 @@ def test_a_run_survives_a_restart_of_the_api_server(bare_cluster):
             cluster.add(policy(strategy=strategy))
             operator = cluster.operate(server=proxy.url)
             cluster.wait(lambda stopped=stopped: stopped, "a move to be under way")
-            cluster.sandbox.start_api_server(REPLAYING)
+            cluster.sandbox.start_api_server()
             cluster.await_condition("Balanced", "WithinTolerance")
             cluster.assert_whole(replicas)
             assert operator.poll() is None
@@ -35,10 +35,9 @@ def test_a_run_survives_a_restart_of_the_api_server(bare_cluster):
         cluster.wipe()
 
 
+@pytest.mark.api_server("--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
 def test_under_owner_reference_enforcement_a_surge_can_be_undone_or_is_not_started(bare_cluster):
     cluster = bare_cluster
-    cluster.sandbox.start_api_server(["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"])
-    cluster.sandbox.start_controllers()
     cluster.install_operator()
     cluster.arrange(*piled(apps=1, cpu="1"))
     originals = cluster.pod_names()

@@ -38,6 +38,7 @@ def verdict_on(cluster, path):
 
 
 @pytest.mark.timeout(3600)
+@pytest.mark.api_server("--disable-admission-plugins=StorageObjectInUseProtection")
 def test_the_model_agrees_with_the_real_scheduler(bare_cluster, pytestconfig):
     cluster, wanted = bare_cluster, pytestconfig.getoption("--oracle-pods")
     prepare(cluster)

@@ -23,7 +23,6 @@ _REMOVED = (
 def prepare(cluster):
     cluster.sandbox.processes.stop("kube-controller-manager")
     cluster.kubelet.stop()
-    cluster.sandbox.start_api_server(["--disable-admission-plugins=StorageObjectInUseProtection"])
     overhead = {"podFixed": {"cpu": "120m", "memory": "70Mi"}}
     cluster.add(
         *(

@@ -50,9 +50,13 @@ def as_git_url(checkout):
 
 
 def install(source, environment):
-    """Into a new virtual environment. Returns the folder of its programs."""
-    run(sys.executable, "-m", "venv", "--without-pip", environment)
+    """Returns the folder of the programs. Of an earlier installation, only the dependencies are kept."""
     pip = [sys.executable, "-m", "pip", f"--python={environment}"]
+    if environment.exists():
+        run(*pip, "uninstall", "--yes", "kube-rebalancer")
+    else:
+        run(sys.executable, "-m", "venv", "--without-pip", environment)
+    assert list(environment.glob("lib/*/site-packages/kube_rebalancer*")) == []
     run(*pip, "install", "--constraint", CONSTRAINTS, source)
     return environment / "bin"
 

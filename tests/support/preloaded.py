@@ -17,6 +17,7 @@ for name in (
     "kube_rebalancer.report.html",
     "kubernetes.client",
     "kubernetes.config",
+    "pydantic.type_adapter",
     "yaml",
 ):
     importlib.import_module(name)

@@ -25,8 +25,9 @@ _CONTROLLERS = (
 
 
 class Sandbox:
-    def __init__(self, version: str = binaries.DEFAULT_VERSION) -> None:
+    def __init__(self, version: str = binaries.DEFAULT_VERSION, api_server_flags: Sequence[str] = ()) -> None:
         self.programs = binaries.control_plane(version)
+        self._api_server_flags = api_server_flags
 
     def __enter__(self) -> Self:
         self.processes = Processes()
@@ -71,7 +72,7 @@ class Sandbox:
         path = f"/api/v1/namespaces/{namespace}/serviceaccounts/{name}/token"
         return str(self.api.write("POST", path, {"spec": {"expirationSeconds": 86400}})["status"]["token"])
 
-    def start_api_server(self, extra_flags: Sequence[str] = ()) -> None:
+    def start_api_server(self) -> None:
         """Also restarts it, as do the other `start_` methods."""
         flags = [
             f"--etcd-servers={self.etcd_url}",
@@ -85,7 +86,7 @@ class Sandbox:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
         ]
-        self._start("kube-apiserver", *self._serving(self.port), *flags, *extra_flags)
+        self._start("kube-apiserver", *self._serving(self.port), *flags, *self._api_server_flags)
         self._await(
             "kube-apiserver", lambda: self.api.impatient().get_raw("/readyz") and self._has_namespaces()
         )
