@@ -3,11 +3,11 @@
 import json
 
 from tests.support.builders import policy
-from tests.support.cluster import load_scenario
+from tests.support.drained_platform import recorded_layouts, restore
 
 
 def test_the_plan_of_a_platform_fits_one_screen_and_no_other_screen_wraps(cluster):
-    cluster.play(load_scenario("platform"))
+    restore(cluster, recorded_layouts()[0])
     cluster.await_settled()
 
     def lines(*command, **spec):

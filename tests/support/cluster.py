@@ -1,5 +1,6 @@
 """The sandbox, with the verbs that tests use."""
 
+import base64
 import contextlib
 import json
 import subprocess
@@ -7,6 +8,7 @@ import urllib.request
 from collections import Counter
 from datetime import UTC, datetime
 
+import urllib3
 import yaml
 
 from kube_rebalancer.cluster.api import MERGE_PATCH
@@ -380,19 +382,26 @@ class Cluster(Admin):
                 self.api.write("DELETE", path, {})
         self.wait(lambda: not any(map(self.api.find, self._created)), "the objects to go")
         self._created.clear()
-        for each in self.api.items(kinds.EVENT.path(), fieldSelector="source=kube-rebalancer"):
-            self.api.write(
-                "DELETE", kinds.EVENT.path(each["metadata"]["namespace"], each["metadata"]["name"]), {}
-            )
+        self._erase(kinds.EVENT)
 
     def _remove_workloads(self):
+        """Owners go first, so that nothing is made again."""
         clean = True
         for kind in (*_CONTROLLERS, kinds.POD):
-            for namespace in {each["metadata"]["namespace"] for each in self.api.items(kind.path())}:
+            if self._erase(kind):
                 clean = False
-                options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
-                with contextlib.suppress(
-                    RebalancerError
-                ):  # Too many for one request; the next round goes on.
-                    self.api.impatient().write("DELETE", kind.path(namespace), options)
+                self.wait(lambda kind=kind: self._is_erased(kind), f"the API server to see no {kind.plural}")
         return clean
+
+    def _is_erased(self, kind):
+        self._erase(kind)
+        return not self.api.get(kind.path(), limit=1)["items"]
+
+    def _erase(self, kind):
+        """From the sandbox's etcd, at a stroke: the API server would take several writes for each object."""
+        prefix = f"/registry/{kind.plural}"
+        span = {"key": f"{prefix}/", "range_end": f"{prefix}0"}  # "0" follows "/".
+        body = {name: base64.b64encode(key.encode()).decode() for name, key in span.items()}
+        answer = urllib3.request("POST", f"{self.sandbox.etcd_url}/v3/kv/deleterange", json=body, timeout=60)
+        assert answer.status == 200, answer.data
+        return "deleted" in answer.json()
