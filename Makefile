@@ -3,7 +3,7 @@ WORKERS ?= 4
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint manifests chaos oracle bench
+.PHONY: install demo test lint manifests chaos oracle oracle-oldest oracle-newest bench
 
 # Tests start the program hundreds of times, and PYTHONDONTWRITEBYTECODE would have it compiled for each.
 install: $(VENV)/installed
@@ -34,12 +34,18 @@ manifests: install
 	$(BIN)/python deploy/crd.py
 	$(BIN)/python deploy/render.py
 
+# A worker for the kills, and one for each way of moving.
 chaos: install
-	$(BIN)/pytest -s tests/cluster/test_crashes.py -k random --kills=100 --timeout=3600 $(ARGS)
-	$(BIN)/pytest -s tests/cluster/test_faults.py -k random --faults=50 --timeout=3600 $(ARGS)
+	$(BIN)/pytest --numprocesses=5 -rfEP tests/cluster/test_crashes.py tests/cluster/test_faults.py -k random \
+		--kills=100 --faults=50 --timeout=3600 $(ARGS)
 
 oracle: install
+	$(MAKE) --jobs=2 --output-sync oracle-oldest oracle-newest
+
+oracle-oldest:
 	$(BIN)/pytest -s tests/oracle --oracle-pods=2500 --kubernetes=1.31.4 $(ARGS)
+
+oracle-newest:
 	$(BIN)/pytest -s tests/oracle --oracle-pods=2500 --kubernetes=1.34.3 --first-seed=1000 $(ARGS)
 
 bench: install
