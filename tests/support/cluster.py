@@ -1,6 +1,5 @@
 """The sandbox, with the verbs that tests use."""
 
-import base64
 import contextlib
 import json
 import subprocess
@@ -8,7 +7,6 @@ import urllib.request
 from collections import Counter
 from datetime import UTC, datetime
 
-import urllib3
 import yaml
 
 from kube_rebalancer.cluster.api import MERGE_PATCH
@@ -18,6 +16,7 @@ from kube_rebalancer.sandbox.admin import Admin
 from kube_rebalancer.sandbox.processes import free_ports, isolated_environment
 from tests.support import builders, commands
 from tests.support.builders import OURS
+from tests.support.erasing import erase_each, erase_unwatched
 
 SCENARIOS = commands.ROOT / "tests" / "scenarios"
 LEASE = kinds.LEASE.path("kube-system", "kube-rebalancer")
@@ -382,26 +381,17 @@ class Cluster(Admin):
                 self.api.write("DELETE", path, {})
         self.wait(lambda: not any(map(self.api.find, self._created)), "the objects to go")
         self._created.clear()
-        self._erase(kinds.EVENT)
+        erase_unwatched(self.sandbox, kinds.EVENT)
 
     def _remove_workloads(self):
         """Owners go first, so that nothing is made again."""
         clean = True
         for kind in (*_CONTROLLERS, kinds.POD):
-            if self._erase(kind):
+            if erase_each(self.sandbox, kind):
                 clean = False
                 self.wait(lambda kind=kind: self._is_erased(kind), f"the API server to see no {kind.plural}")
         return clean
 
     def _is_erased(self, kind):
-        self._erase(kind)
+        erase_each(self.sandbox, kind)
         return not self.api.get(kind.path(), limit=1)["items"]
-
-    def _erase(self, kind):
-        """From the sandbox's etcd, at a stroke: the API server would take several writes for each object."""
-        prefix = f"/registry/{kind.plural}"
-        span = {"key": f"{prefix}/", "range_end": f"{prefix}0"}  # "0" follows "/".
-        body = {name: base64.b64encode(key.encode()).decode() for name, key in span.items()}
-        answer = urllib3.request("POST", f"{self.sandbox.etcd_url}/v3/kv/deleterange", json=body, timeout=60)
-        assert answer.status == 200, answer.data
-        return "deleted" in answer.json()
