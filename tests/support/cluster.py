@@ -16,7 +16,6 @@ from kube_rebalancer.sandbox.admin import Admin
 from kube_rebalancer.sandbox.processes import free_ports, isolated_environment
 from tests.support import builders, commands
 from tests.support.builders import OURS
-from tests.support.erasing import erase_each, erase_unwatched
 
 SCENARIOS = commands.ROOT / "tests" / "scenarios"
 LEASE = kinds.LEASE.path("kube-system", "kube-rebalancer")
@@ -381,17 +380,19 @@ class Cluster(Admin):
                 self.api.write("DELETE", path, {})
         self.wait(lambda: not any(map(self.api.find, self._created)), "the objects to go")
         self._created.clear()
-        erase_unwatched(self.sandbox, kinds.EVENT)
+        for each in self.api.items(kinds.EVENT.path(), fieldSelector="source=kube-rebalancer"):
+            self.api.write(
+                "DELETE", kinds.EVENT.path(each["metadata"]["namespace"], each["metadata"]["name"]), {}
+            )
 
     def _remove_workloads(self):
-        """Owners go first, so that nothing is made again."""
         clean = True
         for kind in (*_CONTROLLERS, kinds.POD):
-            if erase_each(self.sandbox, kind):
+            for namespace in {each["metadata"]["namespace"] for each in self.api.items(kind.path())}:
                 clean = False
-                self.wait(lambda kind=kind: self._is_erased(kind), f"the API server to see no {kind.plural}")
+                options = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+                with contextlib.suppress(
+                    RebalancerError
+                ):  # Too many for one request; the next round goes on.
+                    self.api.impatient().write("DELETE", kind.path(namespace), options)
         return clean
-
-    def _is_erased(self, kind):
-        erase_each(self.sandbox, kind)
-        return not self.api.get(kind.path(), limit=1)["items"]
