@@ -75,19 +75,21 @@ def test_a_replica_does_not_take_the_place_that_its_sibling_left_while_another_p
     assert moves == [("api", "a", "c"), ("web", "b", "a")]
 
 
+@pytest.mark.parametrize("steering", [False, True])
 @pytest.mark.parametrize(
-    ("others", "moved"),
+    ("others", "moves"),
     [
-        ([("1", "a"), ("250m", "b"), ("500m", "a"), ("500m", "b"), ("750m", "b")], ["x0", "small", "x3"]),
-        ([("100m", "a"), ("100m", "b")], ["small"]),
+        ([("1", "a"), ("250m", "b"), ("500m", "a"), ("500m", "b"), ("750m", "b")], 3),
+        ([("100m", "a"), ("100m", "b")], 1),
     ],
     ids=["more-must-shift", "it-is-enough"],
 )
-def test_a_small_replica_is_spread_after_the_large_pods_that_must_move_anyway(others, moved):
+def test_a_replica_that_must_be_spread_anyway_carries_its_share_of_the_load(others, moves, steering):
     workloads = [deployment(f"x{number}", cpu, on={on: 1}) for number, (cpu, on) in enumerate(others)]
     objects = [*map(node, "abc"), deployment("small", "250m", on={"a": 2, "b": 1}), *workloads]
-    plan = plan_of(expand(objects), steering=True)
-    assert [move["workload"]["name"] for move in plan["moves"]] == moved
+    plan = plan_of(expand(objects), steering)
+    assert (plan["moveCount"], plan["imbalance"]["after"] <= 10) == (moves, True)
+    assert [move["workload"]["name"] for move in plan["moves"]].count("small") == 1
 
 
 def test_max_moves_is_named_as_the_reason():

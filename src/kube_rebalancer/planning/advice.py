@@ -10,9 +10,9 @@ from typing import NamedTuple
 from kube_rebalancer.planning.changes import Change
 from kube_rebalancer.planning.plan import Advice, to_points
 from kube_rebalancer.planning.prospects import Staying, find_prospects
-from kube_rebalancer.planning.search.judge import OutOfWork
-from kube_rebalancer.planning.search.rehearsal import Rehearsal, rehearse
+from kube_rebalancer.planning.rehearsal import Rehearsal, rehearse
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.work import OutOfWork
 
 _MOST_ADVICE = 3
 _LEAST_IMPROVEMENT = 0.01
@@ -35,8 +35,12 @@ class _Trial(NamedTuple):
 
 class _Trials:
     def __init__(self, base: Rehearsal, situation: Situation) -> None:
-        self._ledger, self._spec, self._situation = base.search.ledger, base.search.spec, situation
-        self._excess, self._imbalance = base.excess, base.search.judge.loads.imbalance()
+        self._ledger, self._spec, self._situation = (
+            base.course.state.ledger,
+            base.course.state.spec,
+            situation,
+        )
+        self._excess, self._imbalance = base.excess, base.course.state.loads.imbalance()
         self._work_to_assess = _WORK_TO_ASSESS_A_WORKLOAD * len(self._ledger.replicas)
         done = base.work + _WORK_TO_START + _WORK_TO_READ_A_POD * len(self._ledger.pods)
         self._work_left = _SHARE_FOR_ADVICE * done
@@ -61,13 +65,13 @@ class _Trials:
         situation = replace(self._situation, steering=self._situation.steering or change.steering)
         result = rehearse(self._ledger, change.applied_to(spec), situation, most_work=self._work_left)
         self._work_left -= result.work
-        imbalance = result.search.judge.loads.imbalance()
+        imbalance = result.course.state.loads.imbalance()
         figures = to_points(imbalance), len(result.moves), change.steering
         advice = Advice(change.summary(spec), change.risk(spec), change.patch(spec), *figures)
         trial = _Trial(change, result.excess, advice)
         if trial.outdoes(self._excess) and imbalance <= self._imbalance:
             self.helpful.append(trial)
-        result.search.take_back()
+        result.course.state.roll_back()
 
     def best(self) -> list[Advice]:
         """A change is no advice if a part of it does about as well."""
@@ -87,7 +91,7 @@ def find_advice(base: Rehearsal, situation: Situation, staying: Staying) -> tupl
     """Best first, and whether all that looked promising was tried. Ends the rehearsal's search."""
     changes, broadest = find_prospects(base, staying)
     trials = _Trials(base, situation)
-    base.search.take_back()
+    base.course.state.roll_back()
     try:
         for change in changes:
             if broadest and trials.is_last_chance:

@@ -1,5 +1,6 @@
 """One pod against every node, in the scheduler's words, and what the plan would do with it."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -10,14 +11,14 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.quantity import PODS
 from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.plan import Move, Plan, Skipped, WorkloadName, describe_skipped
 from kube_rebalancer.planning.planner import IN_TOLERANCE, make_plan
 from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.planning.search.judge import Goal, Proposal
-from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.planning.usage import Room, room_on
 from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.scheduler import filters
@@ -81,9 +82,9 @@ class Explainer:
         return make_plan(self._snapshot, self._spec, self._situation, advise=False)
 
     @cached_property
-    def _search(self) -> Search:
+    def _course(self) -> Course:
         """It books nothing, and so speaks of the cluster as it is."""
-        return Search(self._ledger, self._spec, self._situation)
+        return Course(self._ledger, self._spec, self._situation)
 
     def explain_workload(
         self, namespace: str, workload: WorkloadName, pods: list[Pod]
@@ -124,8 +125,7 @@ class Explainer:
         if isinstance(now, Refusal):
             explanation.now = f"It stays ({now.reason}): {now.message}."
         else:
-            to = self._ledger.table.names[now.destination]
-            explanation.now = f"It could move to {to} by {now.strategy} ({now.purpose})."
+            explanation.now = f"It could move to {now.to} by {now.strategy} ({now.purpose})."
         if move:
             step = f"move {plan.moves.index(move) + 1} of {plan.move_count}"
             explanation.planned = (
@@ -143,16 +143,16 @@ class Explainer:
             )
 
     def _judge_now(self, pod: Pod) -> Proposal | Refusal:
-        search = self._search
-        candidate = search.candidates.assess(pod)
+        course, loads = self._course, self._course.state.loads
+        candidate = course.movable.candidates.assess(pod)
         if isinstance(candidate, Refusal):
             return candidate
         if candidate.waiting:
             return candidate.waiting
-        result = search.judge.propose(candidate, Goal.REPAIR)
+        result = course.judge.propose(candidate, math.inf)
         if isinstance(result, Refusal):
-            result = search.judge.propose(candidate, Goal.BALANCE)
-        near_enough = search.judge.loads.excess()[candidate.source] <= search.judge.loads.tolerance
+            result = course.judge.propose(candidate, loads.tolerance)
+        near_enough = loads.excess()[candidate.source] <= loads.tolerance
         idle = isinstance(result, Refusal) and result.reason in (Reason.NO_GAIN, Reason.WOULD_RETURN)
         return IN_TOLERANCE if near_enough and idle else result
 

@@ -7,7 +7,6 @@ from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.quantity import CPU, MEMORY, PODS
 from kube_rebalancer.planning.idle_settings import idle_annotations, idle_policy_values
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.ledger import Ledger
 
@@ -48,9 +47,9 @@ def _resources_not_offered(ledger: Ledger, pools: Pools, spec: PolicySpec) -> It
             yield f"No node in any pool offers {resource}, so it is not balanced."
 
 
-def pools_not_selected(search: Search, staying: list[tuple[Pod, Refusal]]) -> Iterator[str]:
-    ledger, leaving = search.ledger, [pod for pod, why in staying if why.reason == Reason.WOULD_LEAVE_POOL]
-    for key in search.spec.balance.pool_by:
+def pools_not_selected(ledger: Ledger, spec: PolicySpec, staying: list[tuple[Pod, Refusal]]) -> Iterator[str]:
+    leaving = [pod for pod, why in staying if why.reason == Reason.WOULD_LEAVE_POOL]
+    for key in spec.balance.pool_by:
         domain = ledger.table.topology(key).domain
         loose = sum(
             bool((domain[ledger.shape(pod).placement.allowed] != domain[ledger.table.index[pod.node]]).any())

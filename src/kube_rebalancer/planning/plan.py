@@ -10,7 +10,7 @@ from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.planning.reasons import REMEDIES, Purpose, Reason, Refusal
-from kube_rebalancer.planning.search.judge import Proposal
+from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.forecast import Certainty
 
 
@@ -109,20 +109,18 @@ def to_points(fraction: float) -> float:
     return round(100 * fraction, 1)
 
 
-def describe_move(proposal: Proposal, node_names: list[str]) -> Move:
+def describe_move(proposal: Proposal) -> Move:
     pod, workload = proposal.candidate.pod, proposal.candidate.mobility.workload
     return Move(
         namespace=pod.namespace,
         pod=pod.name,
         workload=WorkloadName(workload.kind, workload.name),
         source=pod.node,
-        to=node_names[proposal.destination],
+        to=proposal.to,
         strategy=proposal.strategy,
         reason=proposal.purpose,
         certainty=proposal.certainty,
-        candidates=[node_names[node] for node in proposal.possible]
-        if proposal.certainty == Certainty.TIED
-        else [],
+        candidates=list(proposal.possible) if proposal.certainty == Certainty.TIED else [],
     )
 
 

@@ -4,6 +4,7 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.advice import find_advice
+from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.notes import cluster_notes, pools_not_selected
 from kube_rebalancer.planning.plan import (
     Imbalance,
@@ -16,12 +17,11 @@ from kube_rebalancer.planning.plan import (
     to_points,
 )
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.planning.search.judge import Proposal
-from kube_rebalancer.planning.search.rehearsal import rehearse
-from kube_rebalancer.planning.search.search import Search
+from kube_rebalancer.planning.rehearsal import pools_with_moves, rehearse
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.arrays import Floats
 from kube_rebalancer.scheduler.ledger import Ledger
 
@@ -35,18 +35,18 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
     grouping = Pools(ledger, spec, situation.older_policies)
     start, notes = Loads(ledger, grouping, spec.balance), cluster_notes(ledger, grouping, spec)
     rehearsal = rehearse(ledger, spec, situation)
-    search, moves, at_limit, _ = rehearsal
-    loads, pools, table = search.judge.loads, search.pools.pools, ledger.table
+    course, moves, at_limit = rehearsal.course, rehearsal.moves, bool(rehearsal.beyond_limit)
+    loads, pools, table = course.state.loads, grouping.pools, ledger.table
 
     def points(fractions: Floats) -> dict[str, float]:
         return dict(zip(loads.resources, map(to_points, fractions.tolist()), strict=True))
 
     imbalance, load, gaps = start.imbalance(), start.load, [start.gaps(pool) for pool in pools]
-    staying = _staying(search, at_limit=at_limit)
-    notes += pools_not_selected(search, staying)
+    staying = _staying(course, at_limit=at_limit)
+    notes += pools_not_selected(ledger, spec, staying)
     waits = any(refusal.temporary for _, refusal in staying)
-    later = search.pools_with_moves(later=waits) if waits or at_limit else set()
-    fixable = later | _pools_touched(search, moves)
+    later = pools_with_moves(course, later=waits) if waits or at_limit else set()
+    fixable = later | _pools_touched(course, moves)
     changes = [
         PoolChange(
             pool.name,
@@ -72,7 +72,7 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
             for pool in pools
             for node in pool.nodes
         ],
-        moves=[describe_move(each, table.names) for each in moves],
+        moves=[describe_move(each) for each in moves],
         skipped=[describe_skipped(pod, why) for pod, why in staying],
         notes=notes,
     )
@@ -88,20 +88,19 @@ def _state(*, fixable: bool, uneven: bool) -> State:
     return State.FIXABLE if fixable else State.BLOCKED if uneven else State.WITHIN_TOLERANCE
 
 
-def _pools_touched(search: Search, moves: list[Proposal]) -> set[str]:
-    return {
-        search.pools.of(node).name for each in moves for node in (each.candidate.source, each.destination)
-    }
+def _pools_touched(course: Course, moves: list[Proposal]) -> set[str]:
+    pools, index = course.state.pools, course.state.ledger.table.index
+    return {pools.of(node).name for each in moves for node in (each.candidate.source, index[each.to])}
 
 
-def _staying(search: Search, *, at_limit: bool) -> list[tuple[Pod, Refusal]]:
-    loads = search.judge.loads
+def _staying(course: Course, *, at_limit: bool) -> list[tuple[Pod, Refusal]]:
+    loads, movable, search = course.state.loads, course.movable, course.search
     staying = []
-    for pods, excess in zip(search.ledger.pods_on, loads.excess().tolist(), strict=True):
+    for pods, excess in zip(course.state.ledger.pods_on, loads.excess().tolist(), strict=True):
         untried = _AT_LIMIT if at_limit and excess > loads.tolerance else IN_TOLERANCE
         for pod in list(pods.values()):  # Asking why takes a pod off the books for a moment.
-            if pod.uid not in search.settled_pods:
-                refusal = search.candidates.assess(pod)
+            if pod.uid not in movable.settled_pods:
+                refusal = movable.candidates.assess(pod)
                 if not isinstance(refusal, Refusal):
                     refusal = refusal.waiting or search.why_it_stays(refusal) or untried
                 staying.append((pod, refusal))

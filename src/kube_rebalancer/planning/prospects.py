@@ -11,8 +11,8 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow
 from kube_rebalancer.planning.changes import Change
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal
-from kube_rebalancer.planning.search.rehearsal import Rehearsal
-from kube_rebalancer.planning.search.search import Search
+from kube_rebalancer.planning.rehearsal import Rehearsal
+from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.state.pools import is_consolidated
 from kube_rebalancer.scheduler.arrays import Floats
 
@@ -45,17 +45,17 @@ class Prospects(NamedTuple):
 
 
 def find_prospects(base: Rehearsal, staying: Staying) -> Prospects:
-    search = base.search
-    freed, above = _load_freed(search, staying), _load_above_mean(search)
+    state = base.course.state
+    freed, above = _load_freed(state, staying), _load_above_mean(state)
 
     def promise(change: Change) -> tuple[bool, float, int, str]:
         movable = sum((each for lifts, each in freed.items() if lifts <= change.lifts), np.zeros_like(above))
         left = float((np.maximum(above - movable, 0) ** 2).sum()) ** 0.5
         cost = round(left + _PRICE_OF_A_DECISION * change.size, 9)
-        return change.loses_data, cost, len(change.lifts), change.summary(search.spec)
+        return change.loses_data, cost, len(change.lifts), change.summary(state.spec)
 
     useful = _merging_volumes([lifts for lifts, load in freed.items() if (load * above).any()])
-    single = sorted((each for each in useful if each.fits(search.spec)), key=promise)
+    single = sorted((each for each in useful if each.fits(state.spec)), key=promise)
     pairs = (Change(one.lifts | other.lifts) for one, other in combinations(single[:_CHANGES_COMBINED], 2))
     ranked = sorted({*single, *pairs}, key=promise)
     steering = [each for each in single if each.lifts == {_STEERING}]
@@ -66,24 +66,24 @@ def find_prospects(base: Rehearsal, staying: Staying) -> Prospects:
         for change in ranked
         for part in (*(each for each in single if each.lifts < change.lifts), change)
     ]
-    if Allow.CONSOLIDATED_NODES not in search.spec.allow and any(
-        is_consolidated(search.ledger.table.nodes[node]) for node in search.pools.excluded
+    if Allow.CONSOLIDATED_NODES not in state.spec.allow and any(
+        is_consolidated(state.ledger.table.nodes[node]) for node in state.pools.excluded
     ):
         changes.insert(min(len(changes), 1), Change(frozenset({Lift(Lever.ALLOW, Allow.CONSOLIDATED_NODES)})))
     harmless = [each for each in single if not (each.loses_data or each.steering)]
     broadest = Change(frozenset(lift for each in (*steering, *harmless[:2]) for lift in each.lifts))
     return Prospects(
-        [each for each in dict.fromkeys(changes) if each.fits(search.spec)],
-        broadest if broadest.lifts and broadest.fits(search.spec) else None,
+        [each for each in dict.fromkeys(changes) if each.fits(state.spec)],
+        broadest if broadest.lifts and broadest.fits(state.spec) else None,
     )
 
 
-def _load_freed(search: Search, staying: Staying) -> dict[frozenset[Lift], Floats]:
+def _load_freed(state: ClusterState, staying: Staying) -> dict[frozenset[Lift], Floats]:
     """For each set of lifts, the load of the pods that need just those, by resource and node."""
-    ledger, loads = search.ledger, search.judge.loads
+    ledger, loads = state.ledger, state.loads
     pods: dict[frozenset[Lift], list[Pod]] = defaultdict(list)
     for pod, lifts in _ways_to_free(staying):
-        if not (search.judge.steering and _STEERING in lifts):
+        if not (state.steering and _STEERING in lifts):
             pods[lifts].append(pod)
     freed = {}
     for lifts, group in pods.items():
@@ -95,11 +95,11 @@ def _load_freed(search: Search, staying: Staying) -> dict[frozenset[Lift], Float
     return freed
 
 
-def _load_above_mean(search: Search) -> Floats:
+def _load_above_mean(state: ClusterState) -> Floats:
     """Only that has to go, and more so the higher it stands."""
-    loads = search.judge.loads
+    loads = state.loads
     above = np.zeros_like(loads.load)
-    for pool in search.pools.pools:
+    for pool in state.pools.pools:
         load = loads.load[:, pool.nodes]
         uneven = (loads.gaps(pool) > loads.tolerance)[:, None]
         above[:, pool.nodes] = np.maximum(load - load.mean(1, keepdims=True), 0) * uneven

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.planning.plan import Plan
-from kube_rebalancer.planning.search.judge import Proposal
+from kube_rebalancer.planning.steps import Step
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.result import Ending, Stop
 
@@ -22,10 +22,12 @@ class Consent(NamedTuple):
     def to(cls, plan: Plan, as_of: datetime) -> "Consent":
         return cls(plan.move_count, sum(move.strategy != Strategy.SURGE for move in plan.moves), as_of)
 
-    def stop_before(self, proposal: Proposal, started: Collection[Flight]) -> Stop | None:
-        if len(started) + proposal.moves_needed > self.moves:
+    def stop_before(self, step: Step, started: Collection[Flight]) -> Stop | None:
+        if len(started) + len(step) > self.moves:
             return Stop(Ending.INCOMPLETE, f"more moves would help than the {self.moves} confirmed")
         disruptions = sum(not flight.move.reversible for flight in started)
-        if proposal.strategy != Strategy.SURGE and disruptions >= self.disruptions:
+        if (
+            more := sum(move.strategy != Strategy.SURGE for move in step)
+        ) and disruptions + more > self.disruptions:
             return Stop(Ending.INCOMPLETE, "the next move would cost a replica, which was not confirmed")
         return None

@@ -7,10 +7,9 @@ from typing import Any
 from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, Site
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.moves.steering import Switchboard
-from kube_rebalancer.planning.search.judge import Proposal
-from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.planning.state.destinations import Bar
-from kube_rebalancer.run.clearance import Clearance, Hold
+from kube_rebalancer.planning.steps import Hold, Proposal, Restrictions, Step, StepSource
+from kube_rebalancer.run.clearance import Clearance
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.delays import Delays
 from kube_rebalancer.run.flight import Flight
@@ -30,31 +29,36 @@ class Dispatcher:
     def __init__(
         self,
         site: Site,
-        search: Search,
+        steps: StepSource,
         score: Scorecard,
         *,
+        tracker: Tracker,
+        clearance: Clearance,
         observer: Observer,
         switchboard: Switchboard | None,
         consent: Consent | None,
+        pools: frozenset[str],
         held_pools: frozenset[str],
     ) -> None:
         self._site = site
-        self._search = search
+        self._steps = steps
         self._score = score
         self._observer = observer
         self._switchboard = switchboard
         self._consent = consent
+        self._pools = pools
         self._held_pools = held_pools
-        self._tracker = Tracker(search, site.feed)
-        self._clearance = Clearance(site.api, search, self._tracker, score.proving)
+        self._tracker = tracker
+        self._clearance = clearance
         self._delays = Delays(site.limits, site.clock)
         self._workers = ThreadPoolExecutor(site.limits.max_concurrent, "move")
         self._flights: dict[Future[MoveResult], Flight] = {}
         self._slow: list[Flight] = []
         self._bars: dict[str, Bar] = {}
         self._waits: list[str] = []
-        search.settled_pods |= score.replacements
-        search.settled_workloads = score.finished_workloads
+        self._given_up: set[str] = set()
+        self._paused_workloads: set[str] = set()
+        """Set aside until a slow move has ended."""
 
     @property
     def maintenance(self) -> dict[str, str]:
@@ -76,51 +80,64 @@ class Dispatcher:
 
     def _start_moves(self) -> Stop | None:
         limits, started_before = self._site.limits, len(self._score.started)
+        step: Step | None = None
+        """What is left of the current one."""
         while not (stop := self._catch_up()):
             if self._is_outdated():
                 return None
-            proposal = self._search.next_move() if len(self._flights) < limits.max_concurrent else None
-            if proposal is None:
+            if len(self._flights) >= limits.max_concurrent:
+                self._await_a_flight()
+            elif not (step := step or self._steps.next_step()):
                 if not self._flights:
                     # Only a run that is getting somewhere looks again, or churn could keep it for ever.
                     again = self._tracker.nodes.touch_a_pool and len(self._score.started) > started_before
                     return None if again else COMPLETED
                 self._await_a_flight()
-            elif self._tracker.nodes.bear_on(proposal):
+            elif self._tracker.nodes.bear_on(step[0]):
                 return None
-            elif stop := self._ceiling(proposal):
+            elif stop := self._ceiling(step):
                 break
-            elif cleared := self._await_clearance(proposal):
-                if stop := self._observer.should_stop():
-                    break
-                self._launch(cleared)
+            elif not (cleared := self._await_clearance(step[0])):
+                step = None
+            elif stop := self._observer.should_stop():
+                break
+            else:
+                flight = self._launch(cleared)
+                as_planned = not flight.ended and flight.move.node == step[0].to
+                step = step[1:] if as_planned else None
         return stop
 
     def _is_outdated(self) -> bool:
         return bool(self.maintenance) or self._site.feed.met_odd_object
 
-    def _ceiling(self, proposal: Proposal) -> Stop | None:
+    def _ceiling(self, step: Step) -> Stop | None:
         most = self._site.limits.max_moves
-        if len(self._score.started) + proposal.moves_needed > most:
+        if len(self._score.started) + len(step) > most:
             return Stop(Ending.MOVE_LIMIT, f"the run reached limits.maxMoves ({most})")
-        return self._consent.stop_before(proposal, self._score.started) if self._consent else None
+        return self._consent.stop_before(step, self._score.started) if self._consent else None
 
     def _catch_up(self) -> Stop | None:
         self._collect()
         self._attend()
         self._tracker.sync()
         self._score.save()
-        if (bars := self._score.proving.bars(self._slow)) != self._bars:
-            self._bars = bars
-            self._search.judge.destinations.impose(bars)
-            self._search.ledger_changed()
+        score = self._score
+        self._bars = score.proving.bars(self._slow)
+        self._steps.restrict(
+            Restrictions(
+                pods=frozenset(score.replacements | self._given_up),
+                workloads=frozenset(score.finished_workloads | self._paused_workloads),
+                nodes=self._bars,
+                steering=score.steering_failed,
+            )
+        )
         return self._reason_to_stop()
 
     def _reason_to_stop(self) -> Stop | None:
         if self._site.interrupt.is_set():
             return Stop(Ending.INTERRUPTED, "the process was asked to stop")
         held = self._held_pools | self.maintenance.keys()
-        if self.maintenance and all(pool.key in held for pool in self._search.pools.pools):
+        if self.maintenance and self._pools <= held:
             return self._score.stop or Stop(Ending.MAINTENANCE, next(iter(self.maintenance.values())))
         return self._score.stop
 
@@ -156,28 +173,28 @@ class Dispatcher:
             for pod in self._tracker.lingering():
                 self._tracker.reinstate(pod)
         elif hold == Hold.FOR_FLIGHT:
-            self._search.paused_workloads.add(workload)
+            self._paused_workloads.add(workload)
         elif hold == Hold.FOR_STATUS:
             self._score.finished_workloads.add(workload)
         else:
-            self._search.settled_pods.add(proposal.candidate.pod.uid)
-        self._search.ledger_changed()
+            self._given_up.add(proposal.candidate.pod.uid)
 
-    def _launch(self, proposal: Proposal) -> None:
-        flight = Flight(self._site, proposal, self._search.ledger.table.names, self._switchboard)
+    def _launch(self, proposal: Proposal) -> Flight:
+        flight = Flight(self._site, proposal, self._switchboard)
         self._score.started.append(flight)
         self._observer.move_started(flight.planned)
         starting = self._workers.submit(flight.start)
         self._await_any([starting], flight)
         starting.result()
         if flight.move.replacement and flight.bound:
-            judge_landing(flight, flight.move.replacement, self._search, self._tracker, self._score)
+            judge_landing(flight, flight.move.replacement, self._steps, self._tracker, self._score)
         future = self._workers.submit(flight.complete)
         self._flights[future] = flight
         future.add_done_callback(lambda _: self._site.feed.wake())
         # Whatever went wrong may go wrong again, so it is scored before another move starts.
         while flight.ended and future in self._flights:
             self._await_a_flight()
+        return flight
 
     def _await_a_flight(self) -> None:
         self._await_any(self._flights)
@@ -210,8 +227,6 @@ class Dispatcher:
             flight, result = self._flights.pop(future), future.result()
             if result.outcome != Outcome.MOVED:
                 self._tracker.reinstate(flight.proposal.candidate.pod)
-            if self._search.paused_workloads:
-                self._search.paused_workloads.clear()
-                self._search.ledger_changed()
+            self._paused_workloads.clear()
             self._score.note_result(flight, result)
             self._observer.move_ended(result)

@@ -16,7 +16,7 @@ from kube_rebalancer.moves.scale_cycle import ScaleCycle
 from kube_rebalancer.moves.steering import Switchboard
 from kube_rebalancer.moves.surge import Surge
 from kube_rebalancer.planning.plan import describe_move
-from kube_rebalancer.planning.search.judge import Proposal
+from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.run.result import MoveResult
 from kube_rebalancer.scheduler.forecast import Certainty
 
@@ -26,11 +26,9 @@ _SIGNS_OF_A_LOST_NODE = (Outcome.NOT_SCHEDULED, Outcome.NOT_READY, Outcome.WORKL
 
 
 class Flight:
-    def __init__(
-        self, site: Site, proposal: Proposal, node_names: list[str], switchboard: Switchboard | None
-    ) -> None:
+    def __init__(self, site: Site, proposal: Proposal, switchboard: Switchboard | None) -> None:
         self.proposal = proposal
-        self.planned = describe_move(proposal, node_names)
+        self.planned = describe_move(proposal)
         self.launched = site.clock.monotonic()
         self.mispredicted = False
         self.left_behind = False

@@ -7,7 +7,7 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.moves import destination
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.surge import Surge
-from kube_rebalancer.planning.search.search import Search
+from kube_rebalancer.planning.steps import StepSource
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.scorecard import Scorecard
 from kube_rebalancer.run.tracker import Tracker
@@ -17,27 +17,23 @@ logger = logging.getLogger(__name__)
 
 
 def judge_landing(
-    flight: Flight, replacement: Pod, search: Search, tracker: Tracker, score: Scorecard
+    flight: Flight, replacement: Pod, steps: StepSource, tracker: Tracker, score: Scorecard
 ) -> None:
     proposal, move = flight.proposal, flight.move
-    node = search.ledger.table.index.get(replacement.node)
     unsteered = proposal.certainty == Certainty.STEERED and isinstance(move, Surge) and not move.steered
     if unsteered:
         logger.warning("The webhook did not gate %s; the rest of the run is not steered.", replacement.name)
-        search.judge.steering = False
+        score.steering_failed = True
     by_chance = unsteered or proposal.certainty == Certainty.SAMPLED
-    astray = node is None or node not in proposal.possible
+    astray = replacement.node not in proposal.possible
     lost = astray and destination.unfit(move.aim, move.site.feed.get(kinds.NODE, ("", move.aim)))
     if not (by_chance or lost):
         flight.mispredicted = astray
         score.note_prediction(held=not astray)
-    if node is None or not search.judge.accepts(proposal, node):
+    if not steps.accepts(proposal, replacement.node):
         outcome = Outcome.DESTINATION_LOST if lost else Outcome.MISSED if by_chance else Outcome.BAD_LANDING
         landing = f"the replacement landed on {replacement.node}"
         flight.ended = MoveEnded(outcome, f"{lost}, and {landing}" if lost else f"{landing}, not {move.aim}")
     score.replacements.add(replacement.uid)
-    search.settled_pods.add(replacement.uid)
-    if node is not None and not (flight.ended and move.reversible):
-        tracker.expect_to_leave(proposal.candidate.pod)
-        search.book(proposal, replacement)
-    search.ledger_changed()
+    if not (flight.ended and move.reversible):
+        tracker.book(proposal, replacement)

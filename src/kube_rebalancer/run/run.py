@@ -9,24 +9,27 @@ from typing import NamedTuple
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.feed import Feed
 from kube_rebalancer.cluster.reader import read_view
+from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import Policy, PolicySpec
 from kube_rebalancer.moves.move import Site
 from kube_rebalancer.moves.recovery import recover
 from kube_rebalancer.moves.steering import Switchboard
+from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.plan import Imbalance, Plan, State, to_points
 from kube_rebalancer.planning.planner import make_plan
-from kube_rebalancer.planning.search.rehearsal import rehearse
-from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.run.clearance import Clearance
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.dispatcher import COMPLETED, Dispatcher
 from kube_rebalancer.run.leftovers import ending_of, unready_replacements, with_leftovers
+from kube_rebalancer.run.node_changes import NodeChanges
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, RunResult, Stop, count_outcomes
 from kube_rebalancer.run.scorecard import Scorecard
+from kube_rebalancer.run.tracker import Tracker
 from kube_rebalancer.scheduler.ledger import Ledger
 
 logger = logging.getLogger(__name__)
@@ -138,14 +141,20 @@ class Run:
         view = read_view(self.api)
         held = self.held_pools.union(self._maintenance)
         now = self.consent.as_of if self.consent else view.taken_at
-        search = self._search(Ledger(view.snapshot), replace(situation, now=now, held_pools=held), score)
+        course = Course(Ledger(view.snapshot), self.spec, replace(situation, now=now, held_pools=held))
         if self._before is None:
-            self._before = to_points(search.judge.loads.imbalance())
+            self._before = to_points(course.state.loads.imbalance())
+        nodes = NodeChanges(view.snapshot.all(kinds.NODE), self.spec, self.older_policies)
+        with_quota = view.snapshot.by_namespace(kinds.QUOTA).keys()
         with Feed(self.api, view) as feed:
+            tracker = Tracker(course, feed, nodes)
             dispatcher = Dispatcher(
                 Site(api=self.api, feed=feed, limits=self.spec.limits, interrupt=self.interrupt),
-                search,
+                course,
                 score,
+                tracker=tracker,
+                clearance=Clearance(self.api, course, tracker, score.proving, with_quota=with_quota),
+                pools=frozenset(pool.key for pool in course.state.pools.pools),
                 observer=self.observer,
                 switchboard=self.switchboard,
                 consent=self.consent,
@@ -154,15 +163,6 @@ class Run:
             stop = dispatcher.dispatch()
         self._maintenance |= dispatcher.maintenance
         return stop
-
-    def _search(self, ledger: Ledger, situation: Situation, score: Scorecard) -> Search:
-        """It looks ahead if a preview would have."""
-        search = Search(ledger, self.spec, situation)
-        if not search.could_look_ahead:
-            return search
-        rehearsed = rehearse(ledger, self.spec, situation, settled_pods=score.replacements).search
-        rehearsed.take_back()
-        return Search(ledger, self.spec, situation, look_ahead=rehearsed.looks_ahead)
 
     def _measure(self, score: Scorecard, situation: Situation, stop: Stop) -> _Measurement:
         cut_short = stop.ending in _CUT_SHORT

@@ -27,6 +27,7 @@ class Scorecard:
         self.finished_workloads: set[str] = set()
         """Not to be tried again in this run."""
         self.replacements: set[str] = set()
+        self.steering_failed = False
         self.stop: Stop | None = None
         self._api = api
         self._clock = api.clock

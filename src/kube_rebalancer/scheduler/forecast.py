@@ -37,10 +37,6 @@ class Ranking(NamedTuple):
     scores: Ints
     """Negative where the pod does not fit."""
 
-    @property
-    def favourite(self) -> int | None:
-        return best if len(self.scores) and self.feasible[best := int(self.scores.argmax())] else None
-
 
 def rank(ledger: Ledger, shape: Shape) -> Ranking:
     fitting = feasible(ledger, shape)
@@ -58,11 +54,14 @@ def forecast(ledger: Ledger, shape: Shape) -> Forecast:
 
 def forecast_from(ranking: Ranking) -> Forecast:
     fitting, scores = ranking
-    fitting_count, sample = int(np.count_nonzero(fitting)), _sample_size(len(scores))
-    if fitting_count > sample:
-        return _sampled(fitting, scores, sample / fitting_count)
+    if is_sampled(fitting):
+        return _sampled(fitting, scores, _sample_size(len(scores)) / np.count_nonzero(fitting))
     best = np.flatnonzero(scores == scores.max(initial=0))
     return Forecast(fitting, best, Certainty.TIED if len(best) > 1 else Certainty.EXACT)
+
+
+def is_sampled(fitting: Mask) -> bool:
+    return int(np.count_nonzero(fitting)) > _sample_size(len(fitting))
 
 
 def _sample_size(node_count: int) -> int:

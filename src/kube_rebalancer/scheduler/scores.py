@@ -31,12 +31,30 @@ def plugin_scores(ledger: Ledger, shape: Shape, feasible: Mask) -> dict[str, Int
     }
 
 
-def resource_scores(scored: Floats, requested: Floats, allocatable: Floats) -> Floats:
-    """The two scores that depend on load, for many imagined states at once. The first axis is CPU, memory."""
-    least = np.floor(np.maximum(allocatable - scored, 0) * 100 / allocatable).sum(0) // 2
-    shares = np.minimum(requested / allocatable, 1)
-    scores: Floats = least + np.floor(100 - 50 * np.abs(shares[0] - shares[1]))
-    return scores
+def load_scores(ledger: Ledger, nodes: Ints, *, used: Floats, wanted: Floats) -> Floats:
+    """The sum of the two scores that depend on load, for many imagined states at once.
+
+    The first axis has CPU and memory as the least-allocated score counts them, then as they are requested.
+    """
+    table, shape = ledger.table, (2, *[1] * (used.ndim - 2), -1)
+    offered = np.array([table.allocatable(CPU)[nodes], table.allocatable(MEMORY)[nodes]], float).reshape(
+        shape
+    )
+    divisor, both, after = np.maximum(offered, 1), table.has_cpu_and_memory[nodes], used + wanted
+    least = np.floor(np.floor(np.maximum(offered - after[:2], 0) * 100 / divisor).sum(0) / (1 + both))
+
+    def evenness(requested: Floats) -> Floats:
+        shares = np.minimum(requested / divisor, 1)
+        even: Floats = np.floor((1 - np.abs(shares[0] - shares[1]) / 2 * both) * 100)
+        return even
+
+    even = evenness(after[2:])
+    if ledger.minor_version >= _BALANCE_BY_CHANGE_SINCE:
+        even = 50 + (50 + even - evenness(used[2:])) // 2
+    if ledger.minor_version >= _BEST_EFFORT_UNBALANCED_SINCE:
+        even = even * wanted[2:].any(0)
+    total: Floats = least + even
+    return total
 
 
 def total_scores(ledger: Ledger, shape: Shape, feasible: Mask) -> Ints:

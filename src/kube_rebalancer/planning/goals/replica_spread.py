@@ -46,14 +46,6 @@ class ReplicaSpread(Goal):
         layouts = (self._layout(shape, node) for node in pooled.values())
         return {node for layout in layouts for node in layout.by_node if self._relief(layout, node)}
 
-    def excess(self, shape: Shape, source: int) -> int:
-        """The fewest replicas that would have to move in this node's pool."""
-        layout = self._layout(shape, source)
-        return max(
-            sum(max(count - layout.node_share, 0) for count in layout.by_node.values()),
-            sum(max(count - layout.zone_share, 0) for count in layout.by_zone.values()),
-        )
-
     def effect(self, candidate: Candidate, at: Ints, tolerance: float) -> Effect:
         if not self.state.spec.balance.spread_replicas:
             return None

@@ -1,111 +1,70 @@
-"""The queue of workloads with a replica that breaks a rule, or shares a node or zone needlessly."""
+"""Single moves of the pods that a goal names as offenders."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
-from enum import IntEnum, auto
-from itertools import islice
-from typing import NamedTuple
 
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Balance
-from kube_rebalancer.planning.goals.replica_spread import ReplicaSpread
+from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate
+from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.reasons import Refusal
-from kube_rebalancer.planning.search.judge import Judge, Proposal
-from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.shape import Shape
-
-_REPLICAS_COMPARED = 4
-
-
-class Urgency(IntEnum):
-    REQUIRED_RULE = auto()
-    PREFERENCE = auto()
-    REPLICA_SPREAD = auto()
-
-
-class Repair(NamedTuple):
-    urgency: Urgency
-    bulk: float
-    first: Candidate
-    siblings: list[Pod]
 
 
 class Repairs:
-    def __init__(
-        self,
-        ledger: Ledger,
-        judge: Judge,
-        balance: Balance,
-        *,
-        movable: Callable[[Pod], Candidate | None],
-        propose: Callable[[Candidate], Proposal | Refusal],
-        thorough: bool,
-    ) -> None:
-        self._ledger = ledger
+    def __init__(self, judge: Judge, movable: Movable, refusals: dict[str, Refusal]) -> None:
         self._judge = judge
-        self._balance = balance
+        self._ledger = judge.state.ledger
+        self._loads = judge.state.loads
         self._movable = movable
-        self._propose = propose
-        self._thorough = thorough
-        self._main: deque[Repair] = deque()
-        self._fillers: deque[Repair] = deque()
-        """Small pods to be spread. Moved late, they even out for free what the large ones leave."""
+        self._refusals = refusals
 
-    def survey(self) -> None:
-        self._main, self._fillers = deque(), deque()
-        if not (self._balance.repair_rules or self._balance.spread_replicas):
-            return
-        for each in sorted(self._needed(), key=lambda each: (each.urgency, -each.bulk, each.first.pod.key)):
-            fills = each.urgency == Urgency.REPLICA_SPREAD and each.bulk < self._judge.loads.tolerance
-            (self._fillers if fills and self._thorough else self._main).append(each)
-
-    def next_main(self) -> Proposal | None:
-        return self._next_of(self._main)
-
-    def next_filler(self) -> Proposal | None:
-        return self._next_of(self._fillers)
-
-    def filler_load(self) -> float:
-        """What the fillers have yet to shift, in shares of a node, summed over resources."""
-        excess = ReplicaSpread(self._judge.state).excess
-        return sum(each.bulk * excess(each.first.shape, each.first.source) for each in self._fillers)
-
-    def _needed(self) -> Iterator[Repair]:
+    def survey(self) -> list[list[Candidate]]:
+        """The offenders by workload: the higher goal first, and then the larger pods."""
         siblings: dict[Shape, list[Pod]] = {}
         for residents in self._ledger.pods_on:
             for pod in residents.values():
                 siblings.setdefault(self._ledger.shape(pod), []).append(pod)
-        for shape, pods in siblings.items():
-            if (len(pods) > 1 or self._judge.penalties.apply_to(shape)) and (found := self._misplaced(pods)):
-                urgency, first = found[0]
-                yield Repair(urgency, self._judge.loads.bulk(shape, first.source), first, pods)
+        found = [each for pods in siblings.values() if (each := self._offenders(pods))]
 
-    def _misplaced(self, siblings: list[Pod]) -> list[tuple[Urgency, Candidate]]:
-        """Worst first, then from the fullest node."""
-        shape, index = self._ledger.shape(siblings[0]), self._ledger.table.index
-        present = [pod for each in siblings if (pod := self._ledger.pods_on[index[each.node]].get(each.uid))]
-        urgency: dict[int, Urgency] = {}
-        nodes = [index[pod.node] for pod in present]
-        for place, goal in reversed(list(enumerate(self._judge.verdicts.goals))):
-            urgency |= {node: Urgency(place + 1) for node in goal.offenders(shape, nodes)}
-        found = [each for pod in present if index[pod.node] in urgency and (each := self._movable(pod))]
-        if not found:
-            return []
-        fullness = self._judge.loads.fullness(shape, [each.source for each in found])
-        found.sort(
-            key=lambda each: (urgency[each.source], -fullness[each.source], each.source, each.pod.name)
-        )
-        return [(urgency[each.source], each) for each in found]
+        def rank(offenders: list[tuple[int, Candidate]]) -> tuple[int, float, tuple[str, str]]:
+            goal, first = offenders[0]
+            return goal, -self._loads.bulk(first.shape, first.source), first.pod.key
 
-    def _next_of(self, queue: deque[Repair]) -> Proposal | None:
+        return [[candidate for _, candidate in each] for each in sorted(found, key=rank)]
+
+    def moves(self, survey: list[list[Candidate]], wanted: Callable[[Proposal], bool]) -> Iterator[Proposal]:
+        queue = deque([each.pod for each in offenders] for offenders in survey)
         while queue:
-            repair = queue.popleft()
-            results = (self._propose(candidate) for _, candidate in self._misplaced(repair.siblings))
-            proposals = (each for each in results if not isinstance(each, Refusal))
-            compared = islice(proposals, _REPLICAS_COMPARED if self._thorough else 1)
-            if best := min(compared, key=lambda each: (each.verdict, -round(each.appeal, 12)), default=None):
-                # To the back, so that consecutive moves belong to different workloads and can overlap.
-                queue.append(repair)
-                return best
-        return None
+            pods = queue.popleft()
+            for _, candidate in self._offenders(pods):
+                result = self._judge.propose(candidate, math.inf)
+                if isinstance(result, Refusal):
+                    self._refusals[candidate.pod.uid] = result
+                elif wanted(result):
+                    # To the back, so that consecutive moves belong to different workloads and can overlap.
+                    queue.append([pod for pod in pods if pod is not candidate.pod])
+                    yield result
+                    break
+
+    def _offenders(self, siblings: list[Pod]) -> list[tuple[int, Candidate]]:
+        """Each with the place of its goal. The worst first, then from the fullest node."""
+        index, pods_on = self._ledger.table.index, self._ledger.pods_on
+        present = [pod for each in siblings if (pod := pods_on[index[each.node]].get(each.uid))]
+        if not present:
+            return []
+        shape, nodes = self._ledger.shape(present[0]), [index[pod.node] for pod in present]
+        goal_of: dict[int, int] = {}
+        for place, goal in enumerate(self._judge.verdicts.goals):
+            for node in goal.offenders(shape, nodes):
+                goal_of.setdefault(node, place)
+        offending = (pod for pod, node in zip(present, nodes, strict=True) if node in goal_of)
+        if not (found := [each for pod in offending if (each := self._movable.of(pod))]):
+            return []
+        fullness = self._loads.fullness(shape, [each.source for each in found])
+        found.sort(
+            key=lambda each: (goal_of[each.source], -fullness[each.source], each.source, each.pod.name)
+        )
+        return [(goal_of[each.source], each) for each in found]

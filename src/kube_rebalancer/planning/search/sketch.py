@@ -1,146 +1,187 @@
-"""Finds the order of moves that ends with the narrowest gap, in a sketch of one pool.
+"""One pool as arrays, in which thousands of plans can be tried.
 
-The best next move can lead to a poor end: where pinned pods hold one node high in memory, the empty
-nodes need the pods that are heavy in memory, and each pod moves only once. The sketch knows loads and
-the scores that depend on them, takes everything else as fixed, and moves one pod of each workload.
-That makes it quick enough to follow many orders at once. The judge still rules on every move.
+It is exact for loads, and for what each workload's own moves do to the goals and the scheduler. It takes
+the other workloads to stay where they are, so the judge still rules on every move.
 """
 
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
+from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.model.quantity import CPU, MEMORY
+from kube_rebalancer.planning.judge import Judge, old_pod_at_scheduling
 from kube_rebalancer.planning.protections.candidates import Candidate
-from kube_rebalancer.planning.search.judge import Judge, Verdict
-from kube_rebalancer.planning.state.loads import EPSILON, strain
 from kube_rebalancer.planning.state.pools import Pool
+from kube_rebalancer.planning.steps import replacement_for
+from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
-from kube_rebalancer.scheduler.forecast import rank
-from kube_rebalancer.scheduler.ledger import Ledger
-from kube_rebalancer.scheduler.scores import resource_scores
-from kube_rebalancer.scheduler.shape import Shape
+from kube_rebalancer.scheduler.forecast import is_sampled, rank
+from kube_rebalancer.scheduler.scores import load_scores
 
-MOST_PAIRS = 4000
-"""Of a pod and a node. Beyond this, too few orders could be followed for it to be worth the time."""
-_MOST_ORDERS = 64
-_CELLS_PER_STEP = 32_000
-_CELLS_PER_PROPOSAL = 6000
-# A restart must narrow the gap by this much.
-_PRICE_OF_A_MOVE = 0.002
+Move = tuple[int, int]
+"""A pod and its destination, by their places in the sketch."""
+Moves = tuple[Move, ...]
+Scores = NDArray[np.int16]
 
-Suggestion = tuple[Candidate, int]
+OUT_OF_THE_QUESTION = 127
+_UNFIT = -10_000
+_PRECEDENCE = 1e5
+"""No goal's effect comes near it, so that one number can rank the effects on all of them."""
 
 
-class _Orders(NamedTuple):
-    """The orders that are still followed. Matrices are by resource, order and node."""
+class Outlook(NamedTuple):
+    """What could come next for one workload, by pod and destination."""
 
-    moves: list[tuple[tuple[int, int], ...]]
-    requested: Floats
-    load: Floats
-    unmoved: Mask
-    gain: Floats
+    effect: Floats
+    """On the goals that may object: negative for a repair, and infinite for a move that is ruled out."""
+    verdicts: NDArray[np.int8]
+    scores: Scores
+    """The scheduler's, less those that depend on load, and less the best outside the pool."""
 
 
 class Sketch:
-    def __init__(self, ledger: Ledger, judge: Judge, pool: Pool, candidates: list[Candidate]) -> None:
-        self._judge, self._pool, self._candidates = judge, pool, candidates
-        table, loads = ledger.table, judge.loads
-        self._allocatable = np.array([table.divisor(CPU), table.divisor(MEMORY)], np.float64)
-        self._requested = np.array([ledger.requested[CPU], ledger.requested[MEMORY]], np.float64)
-        self._assumed = np.array(ledger.scored) - self._requested
-        self._requests = np.array([_requests(each.shape) for each in candidates]).T
-        self._sizes = np.array([loads.sizes(each.shape) for each in candidates]).T
-        self._sources = np.array([each.source for each in candidates])
-        workloads = [each.mobility.workload.key for each in candidates]
-        self._workloads = np.unique(workloads, return_inverse=True)[1]
+    """`books` has a row for each quantity that a move changes, and its last axis is the node."""
+
+    def __init__(self, judge: Judge, pool: Pool, pods: list[Candidate], effort: float) -> None:
+        state, ledger, nodes = judge.state, judge.state.ledger, pool.nodes
+        self.judge, self.nodes, self.effort = judge, nodes, effort
+        self.pods = sorted(pods, key=lambda each: (each.mobility.workload.key, each.pod.name))
+        self.source = np.searchsorted(nodes, [each.source for each in self.pods])
+        _, starts, self.workload = np.unique(
+            [each.mobility.workload.key for each in self.pods], return_index=True, return_inverse=True
+        )
+        self.homes: Floats = np.eye(len(nodes))[self.source]
+        self.neutral = judge.verdicts.neutral
+        self._starts = starts
+        self.spans = list(map(slice, starts.tolist(), [*starts[1:].tolist(), len(pods)]))
+        self.evicted = np.array([each.mobility.strategies[0] != Strategy.SURGE for each in self.pods])
+
+        asked = {name for each in self.pods for name in each.mobility.replacement.requests}
+        held, balanced = [CPU, MEMORY, *sorted(asked - {CPU, MEMORY})], state.loads.resources
+        rows = (*ledger.scored, *(ledger.requested[n] for n in held), *(ledger.staying[n] for n in balanced))
+        self.books: Floats = np.array(rows, np.float64)[:, nodes]
+        self._held, self._balanced = slice(2, 2 + len(held)), slice(2 + len(held), None)
+        self._room = np.array([ledger.table.allocatable(name)[nodes] for name in held], np.float64)
+        self.inverse, self.weight = state.loads.inverse[:, nodes], state.loads.weight[:, nodes[:1]]
+        self.offered: Mask = self.inverse > 0
+
+        names = (*held, *balanced)
+        old, new = [each.shape for each in self.pods], [each.mobility.replacement for each in self.pods]
+        self.leaving, self.arriving = (
+            np.array([(*each.scored, *(each.requests.get(n, 0) for n in names)) for each in shapes], float).T
+            for shapes in (old, new)
+        )
+        self.size_out, self.size_in = self.leaving[self._balanced], self.arriving[self._balanced]
+        self.relief = self.size_out * self.inverse[:, self.source]
+        allocatable = (self.offered / np.where(self.offered, self.inverse, 1)).sum(1, keepdims=True)
+        self.mean: Floats = self.books[self._balanced].sum(1, keepdims=True) / np.maximum(allocatable, 1)
+        pinned = self.load(self.books) - self.relief @ self.homes
+        self.least_gap: Floats = np.maximum((pinned - self.mean).max(), 0)
+        """No plan can do better, since the other pods stay."""
         # Many pods are of one size, and what depends on size alone is worked out once for them.
-        _, self._samples, self._sample_of = np.unique(
-            np.vstack((self._requests, self._sizes)), axis=1, return_index=True, return_inverse=True
+        incoming = np.vstack((np.array([each.scored_incoming for each in new]).T, self.arriving[self._held]))
+        self._sizes, kinds = np.unique(incoming, axis=1, return_inverse=True)
+        self.size_of: Ints = kinds.ravel()
+        self._outlooks: dict[tuple[int, Moves], Outlook] = {}
+
+    def load(self, books: Floats) -> Floats:
+        loads: Floats = books[self._balanced] * _beside(self.inverse, books)
+        return loads
+
+    def gap(self, load: Floats) -> Floats:
+        low = np.where(_beside(self.offered, load), load, np.inf)
+        gap: Floats = np.maximum((load.max(-1) - low.min(-1)).max(0), 0)
+        return gap
+
+    def least_by_workload(self, values: Floats) -> Floats:
+        """For each pod of the last axis, the least value in its workload."""
+        least: Floats = np.minimum.reduceat(values, self._starts, -1)[..., self.workload]
+        return least
+
+    def fits(self, books: Floats) -> Mask:
+        """By the plans of `books`, if it has several, then by size and node."""
+        held, wanted = books[self._held][..., None, :], self._sizes[2:]
+        sizes = _beside(wanted, books)[..., None]
+        fitting: Mask = ((held + sizes <= _beside(self._room, held)) | (sizes == 0)).all(0)
+        return fitting
+
+    def load_scores(self, books: Floats) -> Scores:
+        """By plan, size and node."""
+        sizes, used = self._sizes[:, None, :, None], books[:4, :, None]
+        scores = load_scores(self.judge.state.ledger, self.nodes, used=used, wanted=sizes[:4])
+        return np.where(self.fits(books), scores, _UNFIT).astype(np.int16)
+
+    def outlook(self, workload: int, moves: Moves = ()) -> Outlook:
+        """After these moves of its own."""
+        key = workload, tuple(sorted(moves))
+        if key not in self._outlooks:
+            ledger, pods = self.judge.state.ledger, self.pods
+            arrived = [replacement_for(pods[pod], ledger.table.names[self.nodes[to]]) for pod, to in moves]
+            with ledger.supposing(absent=[pods[pod].pod for pod, _ in moves], present=arrived):
+                self._outlooks[key] = self._look(self.spans[workload], moves)
+        return self._outlooks[key]
+
+    def first_outlook(self) -> Outlook:
+        """Of all workloads."""
+        return Outlook(*map(np.concatenate, zip(*map(self.outlook, range(len(self.spans))), strict=True)))
+
+    def effect_of(self, move: Move, before: Moves) -> float:
+        """After these other moves of its workload."""
+        workload = int(self.workload[move[0]])
+        return float(self.outlook(workload, before).effect[move[0] - self.spans[workload].start, move[1]])
+
+    def _look(self, span: slice, moves: Moves) -> Outlook:
+        verdicts, size = self.judge.verdicts, (span.stop - span.start, len(self.nodes))
+        outlook = Outlook(
+            np.full(size, np.inf),
+            np.full(size, OUT_OF_THE_QUESTION, np.int8),
+            np.full(size, _UNFIT, np.int16),
         )
-        self._mean = loads.load[:, pool.nodes].mean(1)[:, None, None]
-        shapes = [each.mobility.replacement for each in candidates]
-        by_shape = {shape: self._other_scores(ledger, shape) for shape in dict.fromkeys(shapes)}
-        self._fixed_scores = np.array([by_shape[shape] for shape in shapes])
-        everywhere = np.arange(table.size)
-        harmless = np.array([judge.weigh(each, everywhere)[0] <= Verdict.NO_GAIN for each in candidates])
-        self._welcome = (
-            harmless & pool.mask & ~judge.destinations.barred(candidates[0].mobility.strategies[0])
-        )
-        self._width = min(_MOST_ORDERS, _CELLS_PER_STEP // self._welcome.size)
-        if judge.steering:
-            self._fixed_scores = np.where(self._welcome & np.isfinite(self._fixed_scores), 0, -np.inf)
-        judge.charge((len(candidates) + len(by_shape)) // 2)
+        moved, filled = {pod for pod, _ in moves}, {to for _, to in moves}
+        state = self.judge.state
+        left = [state.ledger.table.index[name] for name in state.vacated_by(self.pods[span.start].pod)]
+        closed = (self.nodes[:, None] == [*left, *(self.pods[pod].source for pod in moved)]).any(1)
+        asked, scores = set(), {}
+        for row, pod in enumerate(range(span.start, span.stop)):
+            candidate = self.pods[pod]
+            twin = id(candidate.mobility), candidate.source
+            # No replica takes a sibling's place, since one move could have done for both.
+            if pod in moved or self.source[pod] in filled or twin in asked:
+                continue
+            asked.add(twin)
+            seen_as = twin if self.evicted[pod] else id(candidate.mobility)
+            if seen_as not in scores:
+                scores[seen_as] = self._scores(candidate)
+            effects = [each.objection and each.effect(candidate, self.nodes, 0) for each in verdicts.goals]
+            goal = verdicts.from_effects(candidate, self.nodes, effects)
+            allowed = (goal <= verdicts.neutral) & (scores[seen_as] > _UNFIT)
+            allowed &= ~closed & ~state.destinations.barred(candidate.mobility.strategies[0])[self.nodes]
+            total = sum(each / _PRECEDENCE**at for at, each in enumerate(effects) if each is not None)
+            outlook.effect[row] = np.where(allowed, total, np.inf)
+            outlook.verdicts[row] = np.where(allowed, goal, OUT_OF_THE_QUESTION)
+            outlook.scores[row] = scores[seen_as]
+        self.judge.meter.charge(0.5 * (len(asked) + len(scores)))
+        return outlook
 
-    def best_order(self, credit: float) -> list[Suggestion]:
-        """`credit` is the gain so far. No move may spend it all, so that stopping anywhere is no loss."""
-        loads, unmoved = self._judge.loads, np.ones((1, len(self._candidates)), np.bool_)
-        orders = _Orders([()], self._requested[:, None], loads.load[:, None], unmoved, np.array([credit]))
-        best, lowest = orders.moves[0], np.inf
-        while orders.moves and (least := len(orders.moves[0]) * _PRICE_OF_A_MOVE) + loads.tolerance < lowest:
-            costs = np.maximum(self._gaps(orders.load), loads.tolerance) + least
-            if costs.min() < lowest:
-                best, lowest = orders.moves[costs.argmin()], costs.min()
-            orders = self._extend(orders)
-        return [(self._candidates[pod], node) for pod, node in best]
-
-    def _other_scores(self, ledger: Ledger, shape: Shape) -> Floats:
-        ranking, after = rank(ledger, shape), self._requested + _requests(shape)[:, None]
-        by_load = resource_scores(after + self._assumed, after, self._allocatable)
-        return np.where(ranking.feasible, ranking.scores - by_load, -np.inf)
-
-    def _gaps(self, load: Floats) -> Floats:
-        gaps: Floats = np.ptp(load[:, :, self._pool.nodes], axis=2).max(0)
-        return gaps
-
-    def _landings(self, orders: _Orders) -> tuple[Ints, Mask]:
-        """By order and pod: where its replacement would land, and whether that is sure and harmless."""
-        after = orders.requested[:, :, None] + self._requests[:, None, self._samples, None]
-        allocatable = self._allocatable[:, None, None]
-        if self._judge.steering:
-            deviation = (orders.load - self._mean)[:, :, None]
-            added = self._sizes[:, None, self._samples, None] * self._judge.loads.inverse[:, None, None]
-            by_size = strain(deviation) - strain(deviation + added)
-        else:
-            by_size = resource_scores(after + self._assumed[:, None, None], after, allocatable)
-        by_size[(after > allocatable).any(0)] = -np.inf
-        scores = self._fixed_scores + by_size.take(self._sample_of.ravel(), 1)
-        self._judge.charge(scores.size // _CELLS_PER_PROPOSAL + 1)
-        landings = scores.argmax(2)
-        top = np.take_along_axis(scores, landings[:, :, None], 2)[:, :, 0]
-        # In a tie, the first best node is not the last.
-        sure = self._judge.steering or landings + scores[:, :, ::-1].argmax(2) == scores.shape[2] - 1
-        return landings, sure & np.isfinite(top) & self._welcome[np.arange(len(self._candidates)), landings]
-
-    def _extend(self, orders: _Orders) -> _Orders:
-        """Each order by each move, keeping the most promising."""
-        loads = self._judge.loads
-        landings, possible = self._landings(orders)
-        order, pod = np.nonzero(possible & orders.unmoved)
-        source, destination, each = self._sources[pod], landings[order, pod], np.arange(len(pod))
-        load, size = orders.load[:, order], self._sizes[:, pod]
-        leaving, arriving = size * loads.inverse[:, source], size * loads.inverse[:, destination]
-        slope = 2 * (load[:, each, source] - load[:, each, destination]) - leaving - arriving
-        gain = orders.gain[order] + (slope * size * loads.weight[:, source]).sum(0)
-        load[:, each, source] -= leaving
-        load[:, each, destination] += arriving
-        promise = strain(load[:, :, self._pool.nodes] - self._mean).sum(1) + self._gaps(load) ** 2
-        # Orders that look exactly alike are the same moves in another sequence.
-        viable = np.flatnonzero(gain > EPSILON)
-        kept = viable[np.unique(promise[viable].round(12), return_index=True)[1][: self._width]]
-        order, pod, source, destination = order[kept], pod[kept], source[kept], destination[kept]
-        requested, each = orders.requested[:, order], np.arange(len(kept))
-        requested[:, each, source] -= self._requests[:, pod]
-        requested[:, each, destination] += self._requests[:, pod]
-        steps = zip(order.tolist(), pod.tolist(), destination.tolist(), strict=True)
-        return _Orders(
-            [(*orders.moves[before], (moved, to)) for before, moved, to in steps],
-            requested,
-            load[:, kept],
-            orders.unmoved[order] & (self._workloads != self._workloads[pod, None]),
-            gain[kept],
-        )
+    def _scores(self, candidate: Candidate) -> Ints:
+        ledger, shape = self.judge.state.ledger, candidate.mobility.replacement
+        strategy = candidate.mobility.strategies[0]
+        if self.judge.is_steered(strategy):
+            return np.where(filters.feasible(ledger, shape)[self.nodes], 0, _UNFIT)
+        used = np.array((*ledger.scored, ledger.requested[CPU], ledger.requested[MEMORY]), float)[
+            :, self.nodes
+        ]
+        wanted = np.array((*shape.scored_incoming, *(shape.requests.get(n, 0) for n in (CPU, MEMORY))))
+        by_load = load_scores(ledger, self.nodes, used=used, wanted=wanted[:, None])
+        with ledger.supposing(**old_pod_at_scheduling(candidate, strategy)):
+            fitting, scores = rank(ledger, shape)
+        inside = scores[self.nodes] - by_load
+        scores[self.nodes] = -1
+        return np.where(fitting[self.nodes] & (not is_sampled(fitting)), inside - scores.max(), _UNFIT)
 
 
-def _requests(shape: Shape) -> Floats:
-    return np.array([shape.requests.get(CPU, 0), shape.requests.get(MEMORY, 0)], np.float64)
+def _beside(matrix: NDArray[np.generic], other: Floats) -> Floats:
+    """With axes put in the middle, so that it broadcasts against the other."""
+    return matrix.reshape(len(matrix), *[1] * (other.ndim - 2), -1)  # type: ignore[return-value]

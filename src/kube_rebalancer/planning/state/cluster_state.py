@@ -27,30 +27,46 @@ class ClusterState:
         self.penalties = Penalties(ledger, self.pools.pooled)
         self.version = 0
         """Rises with every change that could alter a verdict."""
-        self._journal: list[tuple[Pod, Pod]] = []
+        self._replaced: dict[str, tuple[Pod, Pod]] = {}
+        """Each old pod and its replacement, in order, by the old pod's UID."""
+        self._vacated: dict[str, list[str]] = {}
 
     def changed(self) -> None:
         self.version += 1
         self.loads.refresh()
 
     def replace(self, pod: Pod, replacement: Pod) -> None:
-        self._journal.append((pod, replacement))
+        self._replaced[pod.uid] = pod, replacement
+        self._vacated.setdefault(_owner_of(pod), []).append(pod.node)
         self.ledger.drop(pod.uid)
         self.ledger.put(replacement)
         self.changed()
 
+    def landing_of(self, pod: Pod) -> str | None:
+        return self._replaced[pod.uid][1].node if pod.uid in self._replaced else None
+
+    def vacated_by(self, pod: Pod) -> list[str]:
+        """The nodes that its siblings have left. To go there takes two moves for what one could have done."""
+        return self._vacated.get(_owner_of(pod), [])
+
     def roll_back(self, *, keeping: int = 0) -> None:
         """Undoes all but the first `keeping` replacements."""
-        while len(self._journal) > keeping:
-            pod, replacement = self._journal.pop()
+        while len(self._replaced) > keeping:
+            _, (pod, replacement) = self._replaced.popitem()
+            self._vacated[_owner_of(pod)].pop()
             self.ledger.drop(replacement.uid)
             self.ledger.put(pod)
         self.changed()
 
     @contextmanager
     def trial(self) -> Iterator[None]:
-        kept = len(self._journal)
+        kept, version = len(self._replaced), self.version
         try:
             yield
         finally:
             self.roll_back(keeping=kept)
+            self.version = version
+
+
+def _owner_of(pod: Pod) -> str:
+    return pod.owner.uid if pod.owner else pod.uid

@@ -1,6 +1,6 @@
-"""Load, imbalance, and how much a move lowers the sum of requested² / allocatable."""
+"""Each node's load, each pool's imbalance, and how promising a move looks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -16,6 +16,10 @@ _EMPTIEST_KEPT = 16
 _LOPSIDEDNESS_WEIGHT = 4
 
 
+def as_tolerance(points: int) -> float:
+    return points / 100 + 1e-9
+
+
 class Loads:
     """Matrices have a row for each balanced resource and a column for each node."""
 
@@ -23,7 +27,7 @@ class Loads:
         self._ledger = ledger
         self._pools = pools
         self.resources = tuple(dict.fromkeys(balance.resources))
-        self.tolerance = balance.tolerance_points / 100 + 1e-9
+        self.tolerance = as_tolerance(balance.tolerance_points)
         allocatable = np.array([ledger.table.allocatable(each) for each in self.resources], np.float64)
         self._offered: Mask = allocatable > 0
         self.inverse: Floats = self._offered / np.maximum(allocatable, 1)
@@ -31,133 +35,91 @@ class Loads:
         self.weight: Floats = np.zeros_like(allocatable)
         for pool in pools.pools:
             self.weight[:, pool.nodes] = 1 / np.maximum(allocatable[:, pool.family].sum(1, keepdims=True), 1)
-        self._sizes: dict[Shape, tuple[float, ...]] = {}
-        self._emptiest: dict[str, Ints] = {}
+        self._sizes: dict[Shape, Floats] = {}
         self.refresh()
 
     def refresh(self) -> None:
         self.load: Floats = np.array([self._ledger.staying[each] for each in self.resources]) * self.inverse
-        # A node that does not offer a resource is never the emptiest in it.
-        self._low: Floats = np.where(self._offered, self.load, np.inf)
-        self._emptiest.clear()
+        self.low: Floats = np.where(self._offered, self.load, np.inf)
+        """The same, but a node that does not offer a resource is never the emptiest in it."""
+        self._emptiest: dict[str, Ints] = {}
+        self._extremes: dict[str, tuple[Floats, Floats]] = {}
         self._means: dict[str, Floats] = {}
+
+    def extremes(self, pool: Pool) -> tuple[Floats, Floats]:
+        """The highest and the lowest load in each resource, as columns."""
+        if pool.name not in self._extremes:
+            high = self.load.take(pool.nodes, 1).max(1, keepdims=True)
+            self._extremes[pool.name] = (
+                high,
+                np.minimum(self.low.take(pool.nodes, 1).min(1, keepdims=True), high),
+            )
+        return self._extremes[pool.name]
 
     def gaps(self, pool: Pool) -> Floats:
         """Fullest minus emptiest, for each resource."""
-        gaps: Floats = np.maximum(self.load[:, pool.nodes].max(1) - self._low[:, pool.nodes].min(1), 0)
-        return gaps
-
-    def overhang(self, pool: Pool) -> float:
-        """The least load that would have to shift for the pool to be within the tolerance."""
-        high, low = -np.sort(-self.load.take(pool.nodes, 1)), np.sort(self._low.take(pool.nodes, 1))
-        return float(np.maximum(high - low - self.tolerance, 0).sum())
-
-    def least_overhangs(self, pool: Pool, sources: Ints, leaving: Floats, arriving: Floats) -> Floats:
-        """For each pod, the overhang if it went wherever suits best. Sizes come by resource and pod."""
-        inverse, count = self.inverse.take(pool.nodes, 1)[:, None, None], len(pool.nodes)
-        # By resource, pod, destination and node. The last destination is outside the pool.
-        change = arriving[:, :, None, None] * np.eye(count + 1, count)
-        change -= (leaving[:, :, None] * (sources[:, None] == pool.nodes))[:, :, None]
-        load = self.load.take(pool.nodes, 1)[:, None, None] + change * inverse
-        high, low = np.sort(load)[..., ::-1], np.sort(np.where(inverse > 0, load, np.inf))
-        least: Floats = np.maximum(high - low - self.tolerance, 0).sum((0, 3)).min(1)
-        return least
-
-    def extremes(self, pool: Pool) -> list[int]:
-        """The nodes at either end of each gap that is too wide, the widest gap first."""
-        gaps = self.gaps(pool)
-        found = []
-        for row in np.argsort(-gaps, kind="stable")[: np.count_nonzero(gaps > self.tolerance)]:
-            found += [self.load[row, pool.nodes].argmax(), self._low[row, pool.nodes].argmin()]
-        return list(dict.fromkeys(pool.nodes[found].tolist()))
+        high, low = self.extremes(pool)
+        return (high - low)[:, 0]
 
     def imbalance(self) -> float:
         return max((float(self.gaps(pool).max()) for pool in self._pools.pools), default=0.0)
 
-    def excess(self) -> Floats:
-        """How far each node is above the emptiest of its pool, on its worst resource."""
-        excess = np.zeros(self._ledger.table.size)
-        for pool in self._pools.pools:
-            if len(pool.nodes) > 1:
-                floor = self._low.take(pool.nodes, 1).min(1, keepdims=True)
-                excess[pool.nodes] = (self.load.take(pool.nodes, 1) - floor).max(0)
+    def excess_in(self, pool: Pool) -> Floats:
+        """How far each of its nodes is above the emptiest, on its worst resource."""
+        excess: Floats = (self.load.take(pool.nodes, 1) - self.extremes(pool)[1]).max(0)
         return excess
 
-    def sources(self, ignoring: Mask) -> Iterator[int]:
-        """The nodes that are more than the tolerance above another, fullest first."""
-        excess = self.excess() * ~ignoring
-        while len(excess) and excess[node := int(excess.argmax())] > self.tolerance:
-            excess[node] = 0
-            yield node
+    def excess(self) -> Floats:
+        excess = np.zeros(self._ledger.table.size)
+        for pool in self._pools.pools:
+            excess[pool.nodes] = self.excess_in(pool)
+        return excess
 
     def emptiest(self, pool: Pool) -> Ints:
         """A sample for ranking pods quickly. It is no ground for refusing one."""
         if pool.name not in self._emptiest:
             nodes = pool.nodes
             if len(nodes) > _EMPTIEST_KEPT * len(self.resources):
-                lowest = np.argpartition(self._low.take(nodes, 1), _EMPTIEST_KEPT, axis=1)
+                lowest = np.argpartition(self.low.take(nodes, 1), _EMPTIEST_KEPT, axis=1)
                 nodes = nodes[lowest[:, :_EMPTIEST_KEPT].ravel()]
             self._emptiest[pool.name] = nodes
         return self._emptiest[pool.name]
 
-    def sizes(self, shape: Shape) -> tuple[float, ...]:
+    def sizes(self, shape: Shape) -> Floats:
+        """As a column."""
         if shape not in self._sizes:
-            self._sizes[shape] = tuple(float(shape.requests.get(each, 0)) for each in self.resources)
+            self._sizes[shape] = np.array([[shape.requests.get(each, 0)] for each in self.resources], float)
         return self._sizes[shape]
 
     def size_matrix(self, shapes: Iterable[Shape]) -> Floats:
         """By resource and pod."""
-        return np.array([self.sizes(shape) for shape in shapes]).T
+        return np.concatenate([self.sizes(shape) for shape in shapes], 1)
 
     def bulk(self, shape: Shape, node: int) -> float:
         """The share of the node that a pod takes, summed over resources."""
-        return float(self.inverse[:, node] @ self.sizes(shape))
+        return float(self.inverse[:, node] @ self.sizes(shape)[:, 0])
 
     def fullness(self, shape: Shape, nodes: list[int]) -> dict[int, float]:
         """Each node's load in the resources that the pod would free."""
-        freed = self.sizes(shape) @ (self.load.take(nodes, 1) * self.weight.take(nodes, 1))
+        freed = self.sizes(shape)[:, 0] @ (self.load.take(nodes, 1) * self.weight.take(nodes, 1))
         return dict(zip(nodes, freed.tolist(), strict=True))
 
-    def effect(self, old: Shape, new: Shape, source: int, at: Ints) -> tuple[Floats, Mask]:
-        """For each destination: the gain, and whether the move narrows a gap wider than the tolerance."""
-        leaving, arriving = (np.array(self.sizes(shape))[:, None] for shape in (old, new))
-        here = slice(source, source + 1)
-        relief = (2 * self.load[:, here] - leaving * self.inverse[:, here]) * leaving
-        burden = (2 * self.load.take(at, 1) + arriving * self.inverse.take(at, 1)) * arriving
-        gains = (relief - burden) * self.weight[:, here]
-        apart = self.load[:, here] - self._low.take(at, 1) > self.tolerance
-        return gains.sum(0), (apart & (gains > EPSILON)).any(0)
-
-    def is_apart(self, source: int, node: int) -> bool:
-        gaps = [self.load.item(row, source) - self._low.item(row, node) for row in range(len(self.resources))]
-        return max(gaps) > self.tolerance
-
-    def appeal(self, old: Shape, new: Shape, source: int, at: Ints) -> Floats:
-        """How good each destination looks. Gain decides whether a move is allowed, appeal which is made."""
-        leaving, arriving = (np.array(self.sizes(shape))[:, None, None] for shape in (old, new))
-        appeal: Floats = self._appeal(leaving, arriving, source, at)[0]
+    def appeal(self, shape: Shape, source: int, at: Ints) -> Floats:
+        """How good each destination looks. The goals decide which moves are allowed."""
+        appeal: Floats = self._appeal(self.sizes(shape), source, at)[0].round(12)
         return appeal
 
     def best_appeals(self, shapes: list[Shape], source: int, at: Ints) -> Floats:
         """For each pod, its appeal on the best of these nodes; -inf if it gains on none."""
-        sizes = np.array([self.sizes(shape) for shape in shapes])
-        appeals = self._appeal(sizes.T[:, :, None], sizes.T[:, :, None], source, at)
+        sizes = self.size_matrix(shapes)
+        appeals = self._appeal(sizes, source, at)
         here = slice(source, source + 1)
         gap = self.load[:, here] - self.load.take(at, 1)
         step = self.inverse[:, here] + self.inverse.take(at, 1)
-        gains = sizes @ (2 * gap * self.weight[:, here]) - sizes**2 @ (step * self.weight[:, here])
+        gains = sizes.T @ (2 * gap * self.weight[:, here]) - sizes.T**2 @ (step * self.weight[:, here])
         appeals[gains <= EPSILON] = -np.inf
         # Rounded, so that equal pods rank by name and not by the order of a sum.
         best: Floats = appeals.max(1).round(12)
-        return best
-
-    def best_appeals_in(self, pool: Pool, sizes: Floats, sources: Ints, at: Ints) -> Floats:
-        """The same for pods on any of the pool's nodes, gainful or not. Sizes come by resource and pod."""
-        deviation = self.load - self._mean(pool)
-        here, there = deviation.take(sources, 1), deviation.take(at, 1)[:, None]
-        relief = strain(here) - strain(here - sizes * self.inverse.take(sources, 1))
-        burden = strain(there + sizes[:, :, None] * self.inverse.take(at, 1)[:, None]) - strain(there)
-        best: Floats = (relief - burden.min(1)).round(12)
         return best
 
     def _mean(self, pool: Pool) -> Floats:
@@ -165,13 +127,13 @@ class Loads:
             self._means[pool.name] = self.load.take(pool.nodes, 1).sum(1, keepdims=True) / len(pool.nodes)
         return self._means[pool.name]
 
-    def _appeal(self, leaving: Floats, arriving: Floats, source: int, at: Ints) -> Floats:
+    def _appeal(self, sizes: Floats, source: int, at: Ints) -> Floats:
         """Sizes come by resource and pod; the result is by pod and destination."""
         nodes = np.concatenate((at, (source,)))
         deviation = (self.load.take(nodes, 1) - self._mean(self._pools.of(source)))[:, None, :]
         inverse = self.inverse.take(nodes, 1)[:, None, :]
-        change = arriving * inverse
-        change[:, :, -1:] = -leaving * inverse[:, :, -1:]
+        change = sizes[:, :, None] * inverse
+        change[:, :, -1] *= -1
         relief = strain(deviation) - strain(deviation + change)
         return relief[:, :-1] + relief[:, -1:]
 

@@ -12,7 +12,7 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.scheduler.arrays import Ints, Mask
 from kube_rebalancer.scheduler.census import Tally
 from kube_rebalancer.scheduler.ledger import Ledger
-from kube_rebalancer.scheduler.rules import Spread, Term
+from kube_rebalancer.scheduler.rules import Rule, Spread, Term
 from kube_rebalancer.scheduler.shape import Shape
 
 # Preferred terms weigh from 1 to 100. A soft spread constraint has no weight, so it gets the most.
@@ -51,6 +51,15 @@ class Penalties:
         prefers = placement.preference is not None or placement.soft_taints is not None
         own = shape.terms or shape.spreads or placement.restricted or prefers
         return bool(own or self._ledger.rules_about(shape.cohort))
+
+    def ties_to_others(self, shape: Shape) -> bool:
+        """Whether a rule that bears on this workload also counts, or is held by, the pods of another."""
+        ledger, owner = self._ledger, shape.sample.owner
+        rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads)
+        counted = [ledger.census.tally(rule.matcher) for rule in rules]
+        holding = [holders for _, holders in ledger.rules_about(shape.cohort)]
+        own = ledger.replicas[owner.uid] if owner else {}
+        return any(each.staying and each.staying != own for each in (*counted, *holding))
 
     def effect(self, pod: Pod, new: Shape, at: Ints) -> RuleEffect | None:
         """None where no rule bears on the pod. Several goals ask in turn, so the answer is kept."""

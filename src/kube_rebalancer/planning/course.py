@@ -1,0 +1,76 @@
+"""The planner as a preview or a run uses it: it supplies steps, checks them again, and keeps the books."""
+
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.kinds import Kind
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.planning.judge import Judge
+from kube_rebalancer.planning.protections.movable import Movable
+from kube_rebalancer.planning.recheck import recheck
+from kube_rebalancer.planning.search.search import Search
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.cluster_state import ClusterState
+from kube_rebalancer.planning.steps import Hold, Proposal, Restrictions, Step, Traffic
+from kube_rebalancer.planning.work import Meter
+from kube_rebalancer.scheduler.ledger import Ledger
+
+
+class Course:
+    """A StepSource."""
+
+    def __init__(
+        self, ledger: Ledger, spec: PolicySpec, situation: Situation, meter: Meter | None = None
+    ) -> None:
+        self.state = ClusterState(ledger, spec, situation)
+        self.judge = Judge(self.state, meter or Meter())
+        self.movable = Movable(self.state)
+        self.search = Search(self.judge, self.movable)
+        self._restrictions = Restrictions()
+
+    def next_step(self) -> Step | None:
+        return self.search.next_step()
+
+    def recheck(self, move: Proposal, traffic: Traffic) -> Proposal | Hold:
+        return recheck(self.judge, self.movable.candidates, move, traffic)
+
+    def accepts(self, move: Proposal, node: str) -> bool:
+        place = self.state.ledger.table.index.get(node)
+        return place is not None and self.judge.accepts(move, place)
+
+    def note_move(self, move: Proposal, replacement: Pod) -> None:
+        self.movable.settled_pods.add(replacement.uid)
+        self.state.replace(move.candidate.pod, replacement)
+
+    def note_pod(self, before: Pod | None, after: Pod | None) -> None:
+        ledger, uids = self.state.ledger, {each.uid for each in (before, after) if each}
+        known = [_standing(ledger.pods.get(uid)) for uid in uids]
+        if before:
+            ledger.drop(before.uid)
+        if after:
+            ledger.put(after)
+        if known != [_standing(ledger.pods.get(uid)) for uid in uids]:
+            self.state.changed()
+
+    def note_object(self, kind: Kind[ApiObject], before: ApiObject | None, after: ApiObject | None) -> None:
+        snapshot = self.state.ledger.snapshot
+        if after:
+            snapshot.add(kind, after)
+        elif before:
+            snapshot.remove(kind, before.key)
+        if kind is kinds.BUDGET and getattr(before, "spec", None) != getattr(after, "spec", None):
+            self.movable.candidates.strategies.index_budgets()
+
+    def restrict(self, restrictions: Restrictions) -> None:
+        if restrictions != self._restrictions:
+            self._restrictions = restrictions
+            self.movable.settled_pods |= restrictions.pods
+            self.movable.settled_workloads = restrictions.workloads
+            self.state.destinations.impose(restrictions.nodes)
+            self.state.steering &= not restrictions.steering
+            self.state.changed()
+
+
+def _standing(pod: Pod | None) -> tuple[object, ...] | None:
+    """All that the scheduler or the search could tell."""
+    return (pod.node, pod.spec, pod.labels, pod.deleted is None, pod.resize is None) if pod else None

@@ -1,0 +1,71 @@
+"""Checks a move again just before it starts, against the cluster as it is and the moves in flight."""
+
+from collections.abc import Collection
+
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.planning.judge import Judge
+from kube_rebalancer.planning.protections.candidates import Candidate, Candidates
+from kube_rebalancer.planning.protections.strategies import disruptions_left
+from kube_rebalancer.planning.reasons import Refusal
+from kube_rebalancer.planning.steps import Hold, Proposal, Traffic
+from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.scheduler.rules import Rule, binds_placement
+
+
+def recheck(judge: Judge, candidates: Candidates, move: Proposal, traffic: Traffic) -> Proposal | Hold:
+    ledger = judge.state.ledger
+    if any(_conflict(ledger, move.candidate, other.candidate) for other in traffic.in_flight):
+        return Hold.FOR_FLIGHT
+    if not _budget_has_room(candidates, move, traffic.in_flight):
+        return Hold.FOR_FLIGHT
+    pod = ledger.pods.get(move.candidate.pod.uid)
+    if pod is None or not pod.active:
+        return Hold.FOR_GOOD
+    candidate = candidates.assess_afresh(pod)
+    if isinstance(candidate, Refusal):
+        return Hold.FOR_STATUS if candidate.temporary else Hold.FOR_GOOD
+    if candidate.waiting or move.strategy not in candidate.mobility.strategies:
+        return Hold.FOR_STATUS
+
+    def beside(old_pods: Collection[Pod]) -> Proposal | None:
+        with ledger.supposing(present=old_pods):
+            seen = judge.foresee(candidate, move.strategy)
+        return judge.confirm(move, candidate, seen)
+
+    checked = beside([*traffic.going, *traffic.stalled])
+    if not traffic.going:
+        return checked or (Hold.FOR_FLIGHT if traffic.stalled else Hold.FOR_GOOD)
+    # They may go at any moment, so the landing must be the same with them and without.
+    without = beside(traffic.stalled)
+    if (
+        checked
+        and without
+        and (checked.certainty == Certainty.SAMPLED or checked.possible == without.possible)
+    ):
+        return checked
+    return Hold.FOR_OLD_PODS
+
+
+def _conflict(ledger: Ledger, one: Candidate, other: Candidate) -> bool:
+    """Moves tied by a required rule go in turn: undoing the first could leave the second in breach."""
+    same = one.mobility.workload.key == other.mobility.workload.key
+    return same or not _binding_rules(ledger, one).isdisjoint(_binding_rules(ledger, other))
+
+
+def _binding_rules(ledger: Ledger, candidate: Candidate) -> set[Rule]:
+    shape = candidate.shape
+    about = (rule for rule, _ in ledger.rules_about(shape.cohort))
+    return set(filter(binds_placement, (*shape.terms, *shape.spreads, *about)))
+
+
+def _budget_has_room(candidates: Candidates, move: Proposal, in_flight: Collection[Proposal]) -> bool:
+    """Counts our own moves against a budget whether or not its status shows them yet."""
+    budgets = candidates.strategies.budgets
+    for budget in budgets(move.candidate.pod):
+        sharing = sum(
+            any(each.key == budget.key for each in budgets(other.candidate.pod)) for other in in_flight
+        )
+        if sharing and sharing >= disruptions_left(budget, extra=0):
+            return False
+    return True

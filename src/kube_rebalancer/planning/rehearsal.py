@@ -1,0 +1,63 @@
+"""Carries a plan through on paper."""
+
+import math
+from typing import NamedTuple
+
+from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.planning.course import Course
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.steps import Proposal, Step
+from kube_rebalancer.planning.work import Meter, OutOfWork
+from kube_rebalancer.scheduler.ledger import Ledger
+
+
+class Rehearsal(NamedTuple):
+    course: Course
+    """Its moves are booked in the ledger, until they are rolled back."""
+    steps: list[Step]
+    beyond_limit: Step | None
+    """The next step, if `maxMoves` left no room for it."""
+    work: float
+
+    @property
+    def moves(self) -> list[Proposal]:
+        return [move for step in self.steps for move in step]
+
+    @property
+    def excess(self) -> float:
+        state = self.course.state
+        return sum(
+            max(float(state.loads.gaps(pool).max()) - state.loads.tolerance, 0) for pool in state.pools.pools
+        )
+
+
+def rehearse(
+    ledger: Ledger, spec: PolicySpec, situation: Situation, *, most_work: float = math.inf
+) -> Rehearsal:
+    meter = Meter(most_work)
+    course, steps, room = Course(ledger, spec, situation, meter), [], spec.limits.max_moves
+    try:
+        while (step := course.next_step()) and len(step) <= room:
+            steps.append(step)
+            room -= len(step)
+            for move in step:
+                course.note_move(move, move.replacement())
+    except OutOfWork:
+        course.state.roll_back()
+        raise
+    return Rehearsal(course, steps, step, meter.spent)
+
+
+def pools_with_moves(course: Course, *, later: bool) -> set[str]:
+    """Their names. With `later`, the pods and nodes that must wait are counted in. Ends the search."""
+    state, found = course.state, set[str]()
+    if later:
+        course.movable.ignore_waiting = True
+        state.destinations.forgive_all()
+    while True:
+        course.search.start_over()
+        if len(found) == len(state.pools.pools) or not (step := course.next_step()):
+            return found
+        pool = state.pools.of(step[0].candidate.source)
+        found.add(pool.name)
+        course.movable.closed_pools.add(pool.key)
