@@ -1,5 +1,6 @@
 """The commands. Each imports what it needs when it runs."""
 
+import atexit
 import gc
 import logging
 import os
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from kube_rebalancer.cli.inputs import Source
 
 _EXIT_MOVES_FOUND = 3
+_BRIEF_COMMANDS = ("nodes", "plan", "explain")
 
 app = typer.Typer(
     add_completion=False,
@@ -39,6 +41,8 @@ def root(
     if version or not call.invoked_subcommand:
         print(f"kube-rebalancer {__version__}" if version else call.get_help())
         raise typer.Exit
+    if call.invoked_subcommand not in _BRIEF_COMMANDS:
+        gc.enable()
 
 
 @app.command()
@@ -90,13 +94,11 @@ def plan(
     from kube_rebalancer.planning.planner import make_plan
     from kube_rebalancer.report.plan_screen import show_plan
 
-    gc.disable()  # Everything that is read lives until the process ends, so collecting only costs time.
     inputs = _source(call).gather(policy)
     situation = inputs.situation(
         steering=steering, ignore_cooldowns=ignore_cooldowns, namespaces=namespaces or ()
     )
     result = make_plan(inputs.view.snapshot, inputs.policy.spec, situation, advise=not no_advice)
-    gc.freeze()  # Nor should the collection at exit walk through it all.
     if output == PlanOutput.HTML:
         from kube_rebalancer.report.html import to_html
 
@@ -253,6 +255,9 @@ def _source(call: typer.Context) -> "Source":
 
 
 def main() -> None:
+    # What a brief command imports and reads lives until it ends, so collecting only costs time, at exit too.
+    gc.disable()
+    atexit.register(gc.freeze)
     # Our matrices are tiny, and a BLAS thread for each core would cost time and memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.getLogger().addHandler(logging.NullHandler())

@@ -4,11 +4,10 @@ The client's models are bypassed: they take seven times the time and five times 
 """
 
 import copy
-import ipaddress
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlencode
 
 import msgspec
 import urllib3
@@ -181,7 +180,8 @@ class Api:
         headers = {"Accept": "application/json", "User-Agent": f"{PRODUCT}/{__version__}"}
         if content_type:
             headers["Content-Type"] = content_type
-        if "limit" in query and not _is_loopback(self.host):
+        if "limit" in query:
+            # On loopback too: a plain list comes in small pieces, which take longer to read than to inflate.
             headers["Accept-Encoding"] = "gzip"
         url = f"{self.host}{path}?{urlencode(query)}".rstrip("?")
         # A request that was answered with 401 did nothing, so even a write may be sent again.
@@ -216,10 +216,3 @@ class Api:
             return msgspec.json.decode(body, type=Json)
         except msgspec.DecodeError:
             raise Unreachable(f"{self.host} does not answer like a Kubernetes API server") from None
-
-
-def _is_loopback(url: str) -> bool:
-    try:
-        return ipaddress.ip_address(urlsplit(url).hostname or "").is_loopback
-    except ValueError:
-        return False

@@ -7,7 +7,7 @@ from typing import TypeVar
 import msgspec
 
 from kube_rebalancer.cluster.api import Api, ApiError, Unreachable
-from kube_rebalancer.model.decoding import Odd, decode, decode_or_odd
+from kube_rebalancer.model.decoding import Odd, decode_or_odd
 from kube_rebalancer.model.errors import RebalancerError
 
 T = TypeVar("T")
@@ -23,7 +23,7 @@ class _ListMetadata(msgspec.Struct, rename="camel"):
 
 class _Page(msgspec.Struct):
     metadata: _ListMetadata
-    items: msgspec.Raw = msgspec.Raw(b"null")
+    items: list[msgspec.Raw] | None = None
 
 
 def refuse(odd: Odd) -> None:
@@ -32,7 +32,7 @@ def refuse(odd: Odd) -> None:
 
 def pages(
     api: Api, path: str, into: type[T], *, size: int = PAGE_SIZE, on_odd: Callable[[Odd], None] = refuse
-) -> Iterator[tuple[list[T], str]]:
+) -> Iterator[tuple[Iterator[T], str]]:
     """Each page's objects, and the list's resource version. The next page loads while one is decoded."""
 
     def fetch(**position: str | int) -> _Page:
@@ -55,9 +55,10 @@ def pages(
                 return newest
             raise
 
-    def one_by_one(items: msgspec.Raw) -> Iterator[T]:
+    def one_by_one(items: list[msgspec.Raw]) -> Iterator[T]:
+        """Quicker than a page at once, as each object is used and freed while it is in the CPU's cache."""
         try:
-            for raw in decode(items, list[msgspec.Raw]):
+            for raw in items:
                 if isinstance(item := decode_or_odd(raw, into), Odd):
                     on_odd(item)
                 else:
@@ -70,9 +71,5 @@ def pages(
         while page:
             token = page.metadata.next_page
             following = loader.submit(fetch, **{"continue": token}) if token else None
-            try:
-                items = decode(page.items, list[into] | None)  # type: ignore[valid-type,arg-type]
-            except msgspec.ValidationError:
-                items = list(one_by_one(page.items))
-            yield items or [], page.metadata.resource_version
+            yield one_by_one(page.items or []), page.metadata.resource_version
             page = following.result() if following else None

@@ -24,7 +24,6 @@ class PodCondition(Part):
     type: str
     status: str = ""
     reason: str = ""
-    last_transition_time: Instant | None = None
 
 
 class ContainerStatus(Part):
