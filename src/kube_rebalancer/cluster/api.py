@@ -20,6 +20,8 @@ from kube_rebalancer.model.base import Json as Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.names import PRODUCT
 
+Query = dict[str, str | int]
+
 MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 WRITE_TIMEOUT = 5
@@ -27,6 +29,8 @@ WRITE_TIMEOUT = 5
 _CONNECT_TIMEOUT = 5
 _READ_TIMEOUT = 30
 _PATIENCE = 60
+_START_BYTES = 2048
+_PIECE_BYTES = 2**20
 
 
 class Unreachable(RebalancerError):
@@ -112,6 +116,19 @@ class Api:
     def get_raw(self, path: str, **query: str | int) -> bytes:
         return self._call("GET", path, query)
 
+    def get_page(self, path: str, query: Query, on_start: Callable[[bytes], None] | None) -> bytes:
+        """`on_start` is shown the first bytes of each answer while the rest is on its way."""
+
+        def attempt() -> bytes:
+            with self._translating_errors():
+                response = self._open("GET", path, query, self._read_timeout)
+                start = response.read(_START_BYTES)
+                if on_start:
+                    on_start(start)
+                return b"".join([start, *iter(lambda: response.read(_PIECE_BYTES), b"")])
+
+        return self._patiently(attempt)
+
     def get(self, path: str, **query: str | int) -> Json:
         return self._decode(self.get_raw(path, **query))
 
@@ -169,6 +186,9 @@ class Api:
             with self._translating_errors():
                 return self._open(method, path, query, timeout, body, content_type).data
 
+        return self._patiently(attempt)
+
+    def _patiently(self, attempt: Callable[[], bytes]) -> bytes:
         def may_pass(error: BaseException) -> bool:
             return is_transient(error) and not self._credentials.loss
 

@@ -1,12 +1,14 @@
 """Lists a kind in pages."""
 
+import re
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import Future, ThreadPoolExecutor
+from queue import SimpleQueue
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Api, ApiError, Unreachable
+from kube_rebalancer.cluster.api import Api, ApiError, Query, Unreachable
 from kube_rebalancer.model.decoding import Odd, decode_or_odd
 from kube_rebalancer.model.errors import RebalancerError
 
@@ -14,6 +16,7 @@ T = TypeVar("T")
 
 PAGE_SIZE = 1000
 _SHORT_LIST = 500
+_NEXT_PAGE = re.compile(rb'"continue":"([-\w=]+)"')
 
 
 class _ListMetadata(msgspec.Struct, rename="camel"):
@@ -26,6 +29,12 @@ class _Page(msgspec.Struct):
     items: list[msgspec.Raw] | None = None
 
 
+class _Loading(NamedTuple):
+    page: Future[_Page]
+    glimpses: SimpleQueue[bytes]
+    """How the answer starts, as soon as that is known; nothing if it failed."""
+
+
 def refuse(odd: Odd) -> None:
     raise RebalancerError(f"cannot read {odd.namespace}/{odd.name}: {odd.error}")
 
@@ -33,23 +42,23 @@ def refuse(odd: Odd) -> None:
 def pages(
     api: Api, path: str, into: type[T], *, size: int = PAGE_SIZE, on_odd: Callable[[Odd], None] = refuse
 ) -> Iterator[tuple[Iterator[T], str]]:
-    """Each page's objects, and the list's resource version. The next page loads while one is decoded."""
+    """Each page's objects, and the list's resource version. Two pages load at a time."""
 
-    def fetch(**position: str | int) -> _Page:
+    def fetch(position: Query, on_start: Callable[[bytes], None] | None = None) -> _Page:
         try:
-            return msgspec.json.decode(api.get_raw(path, **{"limit": size, **position}), type=_Page)
+            return msgspec.json.decode(api.get_page(path, {"limit": size, **position}, on_start), type=_Page)
         except msgspec.DecodeError:
             raise Unreachable(f"{api.host} did not answer {path} with a list") from None
 
     def first_page() -> _Page:
-        newest = fetch(limit=min(size, _SHORT_LIST))
+        newest = fetch({"limit": min(size, _SHORT_LIST)})
         if not newest.metadata.next_page:
             return newest
         # At the version that the server's cache has reached, it can serve every page from there. That
         # is far quicker than from etcd, and at worst a moment old.
-        cached = fetch(resourceVersion="0", fieldSelector="metadata.name=-").metadata.resource_version
+        cached = fetch({"resourceVersion": "0", "fieldSelector": "metadata.name=-"}).metadata.resource_version
         try:
-            return fetch(resourceVersion=cached, resourceVersionMatch="Exact")
+            return fetch({"resourceVersion": cached, "resourceVersionMatch": "Exact"})
         except ApiError as error:
             if error.status == 410:
                 return newest
@@ -66,10 +75,23 @@ def pages(
         except msgspec.ValidationError as error:
             raise RebalancerError(f"cannot read {path}: {error}") from None
 
-    with ThreadPoolExecutor(1) as loader:
-        page: _Page | None = first_page()
-        while page:
-            token = page.metadata.next_page
-            following = loader.submit(fetch, **{"continue": token}) if token else None
+    def load(token: str) -> _Loading | None:
+        if not token:
+            return None
+        glimpses: SimpleQueue[bytes] = SimpleQueue()
+        page = loader.submit(fetch, {"continue": token}, glimpses.put)
+        page.add_done_callback(lambda _: glimpses.put(b""))
+        return _Loading(page, glimpses)
+
+    with ThreadPoolExecutor(2) as loader:
+        page = first_page()
+        loading = load(page.metadata.next_page)
+        while True:
             yield one_by_one(page.items or []), page.metadata.resource_version
-            page = following.result() if following else None
+            if not loading:
+                return
+            # The server spends most of the time encoding, and names the next page before it begins.
+            named = _NEXT_PAGE.search(loading.glimpses.get())
+            guess = named[1].decode() if named else ""
+            early, page = load(guess), loading.page.result()
+            loading = early if guess == page.metadata.next_page else load(page.metadata.next_page)
