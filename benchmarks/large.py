@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.model.base import Json
 from tests.support.builders import apart, deployment, node, resource
 
 _REPLICAS = 10

@@ -3,9 +3,10 @@
 import msgspec
 
 from kube_rebalancer.cli.example_shop import RETURNED, shop_objects
-from kube_rebalancer.cluster.api import MERGE_PATCH, Json
+from kube_rebalancer.cluster.api import MERGE_PATCH
 from kube_rebalancer.cluster.reader import read_view
 from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.planning.plan import Plan

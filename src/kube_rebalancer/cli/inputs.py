@@ -7,14 +7,14 @@ from pathlib import Path
 from kube_rebalancer.cli.naming import check_namespaces
 from kube_rebalancer.cli.output import tell
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.api import Api, ApiError, Json
+from kube_rebalancer.cluster.api import Api, ApiError
 from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.reader import read_policies, read_view
 from kube_rebalancer.files.completeness import check_complete
 from kube_rebalancer.files.saved import read_policy_file, read_saved
 from kube_rebalancer.model import kinds
-from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.base import ApiObject, Json
 from kube_rebalancer.model.errors import InputError, quoted
 from kube_rebalancer.model.policy import Policy, parse_policy
 from kube_rebalancer.model.view import View

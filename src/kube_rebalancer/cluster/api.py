@@ -16,7 +16,7 @@ from kube_rebalancer import __version__
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.credentials import Credentials
 from kube_rebalancer.cluster.patience import retrying
-from kube_rebalancer.model.base import Json as Json
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.names import PRODUCT
 

@@ -7,9 +7,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from kube_rebalancer.cluster.api import Api, ApiError, Json, Unreachable, is_transient
+from kube_rebalancer.cluster.api import Api, ApiError, Unreachable, is_transient
 from kube_rebalancer.cluster.patience import poll_until, retrying
 from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 
 logger = logging.getLogger(__name__)

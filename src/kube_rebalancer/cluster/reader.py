@@ -4,10 +4,10 @@ import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from kube_rebalancer.cluster.api import Api, ApiError, Json
+from kube_rebalancer.cluster.api import Api, ApiError
 from kube_rebalancer.cluster.listing import pages
 from kube_rebalancer.model import kinds
-from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.base import ApiObject, Json
 from kube_rebalancer.model.decoding import Odd
 from kube_rebalancer.model.kinds import Kind, Resource
 from kube_rebalancer.model.snapshot import Snapshot

@@ -4,8 +4,9 @@ from enum import StrEnum
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Api, Json
+from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 
 FORMAT = 1

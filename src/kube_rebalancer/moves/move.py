@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.api import Api, ApiError, Json, has_status
+from kube_rebalancer.cluster.api import Api, ApiError, has_status
 from kube_rebalancer.cluster.feed import Feed
 from kube_rebalancer.cluster.patience import poll_until
 from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.base import ApiObject, Json
 from kube_rebalancer.model.decoding import decode_fresh
 from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.errors import RebalancerError

@@ -4,9 +4,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import Api, ApiError, Json
+from kube_rebalancer.cluster.api import Api, ApiError
 from kube_rebalancer.cluster.reader import is_served
 from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.moves import marks, steering

@@ -7,9 +7,9 @@ import re
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Api, Json
+from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.base import Part
+from kube_rebalancer.model.base import Json, Part
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.workloads import ScaledMetadata, ScaledSpec
 from kube_rebalancer.moves import marks

@@ -6,8 +6,9 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.api import Api, Json
+from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model import names
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.moves.marks import Mark, mark_of
 

@@ -5,9 +5,10 @@ The old pod keeps its labels and stays in service. The workload itself is never 
 
 import uuid
 
-from kube_rebalancer.cluster.api import MERGE_PATCH, Api, ApiError, Json, has_status, is_transient
+from kube_rebalancer.cluster.api import MERGE_PATCH, Api, ApiError, has_status, is_transient
 from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.workloads import Controller
 from kube_rebalancer.moves import marks, steering

@@ -1,6 +1,6 @@
 """Why a pod does not serve, in the words of its kubelet or the scheduler."""
 
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.model.base import Json
 
 _LONGEST = 300
 

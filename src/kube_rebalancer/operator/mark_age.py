@@ -6,8 +6,7 @@ from datetime import datetime
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Json
-from kube_rebalancer.model.base import Instant
+from kube_rebalancer.model.base import Instant, Json
 from kube_rebalancer.model.node import Node
 
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import msgspec
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.policy import NodeEvent, Policy, PolicySpec
 from kube_rebalancer.model.selectors import Selector, selects

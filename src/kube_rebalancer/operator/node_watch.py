@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Iterator
 
-from kube_rebalancer.cluster.api import Api, Json
+from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.listing import pages
 from kube_rebalancer.cluster.watch import Watch
 from kube_rebalancer.model import kinds
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.node_log import NodeLog
 

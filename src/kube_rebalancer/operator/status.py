@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from kube_rebalancer.cluster.api import JSON_PATCH, Api, Json, has_status
+from kube_rebalancer.cluster.api import JSON_PATCH, Api, has_status
 from kube_rebalancer.cluster.events import post_event
 from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model import kinds
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy_status import PolicyCondition, PolicyStatus, Truth
 from kube_rebalancer.operator.schedule import Progress

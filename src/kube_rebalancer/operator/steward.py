@@ -5,11 +5,12 @@ import threading
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from kube_rebalancer.cluster.api import Api, Json
+from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.lease import LeaseLost
 from kube_rebalancer.cluster.reader import read_view
 from kube_rebalancer.model import names
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.policy import NodeEvent, Policy, parse_policy

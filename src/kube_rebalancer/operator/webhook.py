@@ -8,8 +8,8 @@ from pathlib import Path
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Json
 from kube_rebalancer.model import names
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.moves.marks import Mark, controller_of
 from kube_rebalancer.moves.steering import Switchboard

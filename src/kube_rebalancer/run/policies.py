@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from kube_rebalancer.cluster.api import Api, Json
+from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model import kinds
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.policy import Policy, parse_policy
 from kube_rebalancer.run.result import Ending, Stop
