@@ -35,7 +35,9 @@ def test_nodes_of_other_pools_that_come_and_go_neither_restart_the_wait_nor_stop
     cluster.arrange(*piled(apps=4, cpu="400m"))
     cluster.operate()
     cluster.add(policy(trigger={"settle": "3s"}))
-    kinds_of_node = itertools.cycle([{"taints": BATCH}, {"labels": {"karpenter.sh/nodepool": "spot"}}])
+    # Too small for any pod, or the scheduler could use it in the moment before its cordon.
+    spot = {"cpu": "100m", "labels": {"karpenter.sh/nodepool": "spot"}}
+    kinds_of_node = itertools.cycle([{"taints": BATCH}, spot])
     names = (f"churn{number}" for number in itertools.count())
 
     def churn():

@@ -5,6 +5,7 @@ import pytest
 from tests.support.builders import policy
 from tests.support.cluster import load_scenario
 from tests.support.commands import outcomes, reasons
+from tests.support.drains import drained
 from tests.support.witness import Witness
 
 
@@ -46,10 +47,9 @@ def test_two_workers_are_previewed_then_balanced_then_left_alone(cluster, strate
     assert cluster.pod_names() == pods
 
 
-@pytest.mark.parametrize("name", ["two-workers", "sticky", "rolling-upgrade", "zone-returns"])
-def test_auto_never_takes_a_deployment_below_its_count(cluster, name):
+def balance_and_watch(cluster):
+    """The points left, and the pods replaced."""
     cluster.operate()
-    cluster.play(load_scenario(name))
     replicas = cluster.replicas()
     with Witness(cluster.sandbox) as witness:
         before = witness.imbalance()
@@ -61,8 +61,25 @@ def test_auto_never_takes_a_deployment_below_its_count(cluster, name):
     assert witness.written == []
     assert set(outcomes(run)) == {"Moved"}
     assert run["imbalance"] == pytest.approx({"before": before, "after": witness.imbalance()}, abs=0.051)
-    assert witness.imbalance() < before / 2
-    if name == "sticky":
-        assert witness.imbalance() <= 10
-        assert len(witness.removed) <= 8
-        assert reasons(cluster.status()["plan"], "fond") <= {"WithinTolerance", "Cooldown"}
+    assert cluster.status()["plan"]["moves"] == []
+    return witness.imbalance(), len(witness.removed)
+
+
+@pytest.mark.parametrize(("name", "most_moves"), [("two-workers", 16), ("sticky", 8)])
+def test_a_drained_node_is_refilled_to_the_tolerance_with_no_dip(cluster, name, most_moves):
+    cluster.play(load_scenario(name))
+    left, replaced = balance_and_watch(cluster)
+    assert left <= 10
+    assert replaced <= most_moves
+    assert reasons(cluster.status()["plan"], "fond") <= {"WithinTolerance", "Cooldown"}
+
+
+@pytest.mark.early
+@pytest.mark.parametrize(("name", "most_moves"), [("rolling-upgrade", 25), ("zone-returns", 95)])
+def test_a_larger_cluster_ends_near_the_tolerance_with_no_dip(cluster, name, most_moves):
+    """The scheduler breaks ties at random, so these are ceilings. The benchmark has the medians."""
+    budgets = [each for each in load_scenario(name)["objects"] if each["kind"] == "PodDisruptionBudget"]
+    cluster.arrange(*drained(name, 0), *budgets)
+    left, replaced = balance_and_watch(cluster)
+    assert left <= 13
+    assert replaced <= most_moves

@@ -14,10 +14,9 @@ from tests.support.builders import merged, policy, resource
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
 
-def _controlled_by(kind, name):
-    return [
-        {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": f"{kind}-{name}", "controller": True}
-    ]
+def _controlled_by(kind, name, namespace):
+    uid = f"{kind}-{name}" if namespace == "default" else f"{kind}-{namespace}-{name}"
+    return [{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": uid, "controller": True}]
 
 
 def expand(objects):
@@ -40,14 +39,14 @@ def _running(workload):
     yield {**{key: value for key, value in workload.items() if key != "on"}, "status": status}
     owner = workload["kind"]
     if owner == "Deployment":
-        owner, owned = "ReplicaSet", {"ownerReferences": _controlled_by("Deployment", name)}
+        owner, owned = "ReplicaSet", {"ownerReferences": _controlled_by("Deployment", name, namespace)}
         yield resource("apps/v1", owner, name, namespace, metadata=owned, spec=spec, status=status)
     yield from _pods(workload, owner, Counter(workload["on"]).elements())
 
 
 def _pods(workload, owner, nodes):
     name, namespace, spec = workload["metadata"]["name"], workload["metadata"]["namespace"], workload["spec"]
-    metadata = {**spec["template"]["metadata"], "ownerReferences": _controlled_by(owner, name)}
+    metadata = {**spec["template"]["metadata"], "ownerReferences": _controlled_by(owner, name, namespace)}
     running = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
     for number, node in enumerate(nodes):
         pod, placed = f"{name}-{number}", {**spec["template"]["spec"], "nodeName": node}

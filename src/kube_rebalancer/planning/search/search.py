@@ -80,7 +80,9 @@ class Search:
 
         def moves(points: int) -> Iterator[Proposal]:
             tolerance = as_tolerance(points)
-            return Shedding(self._judge, self._movable, self._refusals, pool, tolerance=tolerance, patience=patience).moves()
+            return Shedding(
+                self._judge, self._movable, self._refusals, pool, tolerance=tolerance, patience=patience
+            ).moves()
 
         if not small:
             return moves(least)

@@ -16,6 +16,7 @@ from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.arrays import Floats
 from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.rules import Rule
 from kube_rebalancer.scheduler.shape import Shape
 
 NO_GAIN_ANYWHERE = Refusal(Reason.NO_GAIN, "moving it to any node would leave the balance no better")
@@ -28,7 +29,14 @@ class Shedding:
     """
 
     def __init__(
-        self, judge: Judge, movable: Movable, refusals: dict[str, Refusal], pool: Pool, *, tolerance: float, patience: float
+        self,
+        judge: Judge,
+        movable: Movable,
+        refusals: dict[str, Refusal],
+        pool: Pool,
+        *,
+        tolerance: float,
+        patience: float,
     ) -> None:
         self._judge = judge
         self._loads = judge.state.loads
@@ -72,7 +80,10 @@ class Shedding:
                     found.append(each)
         if not found:
             return None
-        worths, refill = map(_worth, self._best_appeals([each.shape for each in found], source).tolist(), found), None
+        worths, refill = (
+            map(_worth, self._best_appeals([each.shape for each in found], source).tolist(), found),
+            None,
+        )
         for worth, each in sorted(zip(worths, found, strict=True), key=lambda at: (-at[0], at[1].pod.key)):
             result = self._propose(each, load) if worth > -math.inf else NO_GAIN_ANYWHERE
             self._note(each, fullest_in, result)
@@ -116,16 +127,23 @@ class Shedding:
         self._refusals[candidate.pod.uid] = result
         self._refused_in_a_row[alike] += 1
         if self._refused_in_a_row[alike] == self._patience:
-            why = f"it was not tried, as {self._patience} like it on fuller nodes stay; for the last, {result.message}"
-            self._given_up[alike] = result._replace(message=why)
+            why = f"it was not tried, as {self._patience} like it on fuller nodes stay"
+            self._given_up[alike] = result._replace(message=f"{why}; for the last, {result.message}")
 
     def _kind_of(self, candidate: Candidate) -> int:
         shape = candidate.mobility.replacement
         if (kind := self._kinds.get(shape)) is None:
-            rules = tuple((each.required, each.key) for each in (*shape.terms, *shape.spreads))
+            rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads)
             claims = shape.sample.spec.volumes and self._judge.state.ledger.volumes.claims(shape.sample)
             own = shape if claims or self._judge.state.penalties.ties_to_others(shape) else None
-            traits = *shape.requests.items(), shape.placement, shape.ports, rules, own, candidate.mobility.strategies
+            traits = (
+                *shape.requests.items(),
+                shape.placement,
+                shape.ports,
+                tuple((each.required, each.key) for each in rules),
+                own,
+                candidate.mobility.strategies,
+            )
             kind = self._kinds[shape] = self._kind_numbers.setdefault(traits, len(self._kind_numbers))
         return kind
 
