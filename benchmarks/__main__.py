@@ -6,16 +6,17 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks import advice, chart, contest, files, growth, real_charts, scale, scratch
+from benchmarks import advice, chart, contest, fewest, files, growth, real_charts, scale, scratch
 
-PARTS = ("contest", "platform", "advice", "scratch", "files", "scale", "growth")
+PARTS = ("contest", "fewest", "platform", "advice", "scratch", "files", "scale", "growth")
 OUT = Path(__file__).parent / "out"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("--only", choices=PARTS, action="append", help="run just this part; repeatable")
 parser.add_argument("--descheduler", type=Path, help="the path of a descheduler binary to measure against")
-parser.add_argument("--seeds", type=int, default=7, help="clusters of each shape in the contest")
+parser.add_argument("--seeds", type=int, default=7, help="clusters of each shape")
 parser.add_argument("--first-seed", type=int, default=0, help="seed 0 is the scenario's own file")
+parser.add_argument("--solver-seconds", type=float, default=60, help="for each cluster and tolerance")
 parser.add_argument("--drains", type=int, default=5, help="fresh drains of the platform")
 arguments = parser.parse_args()
 binary = arguments.descheduler and arguments.descheduler.resolve()
@@ -25,6 +26,7 @@ if binary and not binary.is_file():
 seeds = range(arguments.first_seed, arguments.first_seed + arguments.seeds)
 measures = {
     "contest": lambda: contest.measure(seeds, binary),
+    "fewest": lambda: fewest.measure(seeds, arguments.solver_seconds),
     "platform": lambda: real_charts.measure(arguments.drains, binary, OUT / "platform-layouts.jsonl"),
     "advice": advice.measure,
     "scratch": scratch.measure,

@@ -1,4 +1,4 @@
-"""How planning from a snapshot grows from 500 nodes to 5,000."""
+"""How planning from a snapshot grows from 500 nodes to 5,000, and what steering adds to it."""
 
 import json
 import tempfile
@@ -12,6 +12,7 @@ from tests.support.commands import COMMAND, cli
 from tests.support.offline import as_list, expand
 
 _REPEATS = 3
+_STEERED_NODES = 1000
 
 
 def write_snapshot(path: Path, node_count: int, *, pinned: bool) -> None:
@@ -35,5 +36,14 @@ def measure() -> Json:
             ratios = {
                 f"{key} ratio": round(sizes[5000][key] / sizes[500][key], 1) for key in ("seconds", "MiB")
             }
-            results[title] = {**sizes, **ratios}
+            write_snapshot(path, _STEERED_NODES, pinned=pinned)
+            results[title] = {**sizes, **ratios, f"steered, {_STEERED_NODES} nodes": _cost_of_steering(path)}
     return results
+
+
+def _cost_of_steering(snapshot: Path) -> Json:
+    """With no advice, which would try steering in the unsteered plan."""
+    command = (*COMMAND, "plan", "-f", snapshot, "-o", "json", "--no-advice")
+    rounds = [(metered(*command, "--steering"), metered(*command)) for _ in range(_REPEATS)]
+    steered, plain = (typical(list(readings))["seconds"] for readings in zip(*rounds, strict=True))
+    return {"seconds": steered, "seconds unsteered": plain, "ratio": round(steered / plain, 2)}

@@ -74,6 +74,18 @@ def pinned_case(seed):
     return objects, settings
 
 
+def lopsided_case(seed):
+    """Pods that are heavy in one resource or the other, and returned nodes that tie."""
+    rng = random.Random(seed)
+    names = [f"n{number}" for number in range(rng.randint(4, 5))]
+    sizes = [("100m", "1Gi"), ("750m", "256Mi"), ("250m", "512Mi")]
+    workloads = [
+        deployment(f"w{number}", *rng.choice(sizes), on=Counter(rng.choices(names[:-2], k=rng.randint(1, 2))))
+        for number in range(2 * len(names))
+    ]
+    return expand([*map(node, names), *workloads]), {"steering": seed % 3 == 0}
+
+
 def _workload(rng, name, nodes):
     cpu, memory = rng.choice(["100m", "250m", "400m", "600m"]), rng.choice(["256Mi", "512Mi", "1Gi"])
     traits = (

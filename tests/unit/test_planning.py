@@ -1,10 +1,14 @@
 """Decisions that need particular or large clusters."""
 
+import numpy as np
 import pytest
 
+from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.scheduler.scores import load_scores, plugin_scores
 from tests.support.builders import OURS, deployment, node, piled, pod, singles, taint
 from tests.support.commands import reasons
-from tests.support.offline import expand, plan_of
+from tests.support.offline import expand, plan_of, snapshot_of
+from tests.support.random_clusters import random_case
 
 
 def test_two_pods_are_exchanged_when_neither_move_helps_alone():
@@ -118,3 +122,33 @@ def test_where_the_scheduler_samples_a_move_needs_a_high_chance_or_steering(
     plan = plan_of(large_cluster(empty), steering)
     assert [move["certainty"] for move in plan["moves"]] == [certainty] * moves
     assert steering or "UncertainLanding" in reasons(plan, "n")
+
+
+def test_a_large_pool_stops_trying_pods_like_twenty_that_stayed_and_still_tries_the_others():
+    names = [f"n{number:03}" for number in range(400)]
+    tied = {"nodeSelector": {"old": "true"}}
+    workloads = [
+        deployment(f"{name}-{copy}", "500m", on={name: 1}, **tied) for name in names for copy in "xyz"
+    ]
+    free = deployment("free", "100m", on={"n399": 1})
+    nodes = [*(node(name, labels=tied["nodeSelector"]) for name in names), node("returned")]
+    plan = plan_of(expand([*nodes, *workloads, free]), steering=True, advise=False)
+    assert [(move["workload"]["name"], move["to"]) for move in plan["moves"]] == [("free", "returned")]
+    untried = [each for each in plan["skipped"] if each["message"].startswith("it was not tried, as 20 like")]
+    assert len(untried) > 1000
+
+
+@pytest.mark.parametrize("minor", [31, 34, 36])
+def test_the_searchs_quick_scores_equal_those_of_the_scheduler_model(minor):
+    for seed in range(15):
+        ledger = Ledger(snapshot_of(random_case(seed)[0]))
+        ledger.minor_version, everywhere = minor, np.arange(ledger.table.size)
+        used = np.array([*ledger.scored, ledger.requested["cpu"], ledger.requested["memory"]], float)
+        for shape in map(ledger.shape, ledger.pods.values()):
+            sizes = (*shape.scored_incoming, *(shape.requests.get(each, 0) for each in ("cpu", "memory")))
+            quick = load_scores(ledger, everywhere, used=used, wanted=np.array(sizes, float)[:, None])
+            full = plugin_scores(ledger, shape, ledger.table.all)
+            assert (
+                quick.tolist()
+                == (full["NodeResourcesFit"] + full["NodeResourcesBalancedAllocation"]).tolist()
+            )
