@@ -4,7 +4,7 @@ import compileall
 import json
 import re
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from datetime import datetime
 from itertools import pairwise
@@ -42,22 +42,28 @@ def planning(cluster: Cluster, descheduler_binary: Path | None) -> Json:
     (sandbox.folder / "policy.json").write_text(json.dumps(policy(limits={"maxMoves": 2000})))
     # As pip does on installing. Under PYTHONDONTWRITEBYTECODE, a checkout is compiled anew at each start.
     compileall.compile_dir(kube_rebalancer.__path__[0], quiet=1)
-    ours, theirs = [], []
+    flags = [f"--kubeconfig={sandbox.kubeconfig}", f"--policy={sandbox.folder / 'policy.json'}", "-o", "json"]
+    commands = {
+        "plan": (*COMMAND, "plan", *flags),
+        "plan --no-advice": (*COMMAND, "plan", "--no-advice", *flags),
+    }
+    ours, theirs = defaultdict(list), []
     for _ in range(_REPEATS):
-        flags = [f"--kubeconfig={sandbox.kubeconfig}", f"--policy={sandbox.folder / 'policy.json'}"]
-        ours.append(metered(*COMMAND, "plan", *flags, "-o", "json"))
+        for title, command in commands.items():
+            ours[title].append(metered(*command))
         if descheduler_binary:
             theirs.append(
                 metered(*descheduler.one_pass(descheduler_binary, sandbox), "--dry-run", cwd=sandbox.folder)
             )
-    plan = json.loads(ours[0].output)
-    results = {"plan": {**typical(ours), "moves": plan["moveCount"], **plan["imbalance"]}}
+    results = {}
+    for title, readings in ours.items():
+        plan = json.loads(readings[0].output)
+        results[title] = {**typical(readings), "moves": plan["moveCount"], **plan["imbalance"]}
+        if theirs:
+            results[title]["time ratio"] = round(results[title]["seconds"] / typical(theirs)["seconds"], 2)
     if theirs:
-        results["descheduler"] = {
-            **typical(theirs),
-            "moves": theirs[0].log.count("Evicted pod in dry run mode"),
-        }
-        results["time ratio"] = round(results["plan"]["seconds"] / results["descheduler"]["seconds"], 2)
+        evictions = theirs[0].log.count("Evicted pod in dry run mode")
+        results["descheduler"] = {**typical(theirs), "moves": evictions}
     return results
 
 

@@ -40,6 +40,7 @@ class _Trials:
             base.course.state.spec,
             situation,
         )
+        self._assessed = base.course.movable.candidates
         self._excess, self._imbalance = base.excess, base.course.state.loads.imbalance()
         self._work_to_assess = _WORK_TO_ASSESS_A_WORKLOAD * len(self._ledger.replicas)
         done = base.work + _WORK_TO_START + _WORK_TO_READ_A_POD * len(self._ledger.pods)
@@ -63,7 +64,9 @@ class _Trials:
         self._work_left -= self._work_to_assess
         spec = self._spec
         situation = replace(self._situation, steering=self._situation.steering or change.steering)
-        result = rehearse(self._ledger, change.applied_to(spec), situation, most_work=self._work_left)
+        changed = change.applied_to(spec)
+        assessed = self._assessed if changed == spec else None
+        result = rehearse(self._ledger, changed, situation, most_work=self._work_left, assessed=assessed)
         self._work_left -= result.work
         imbalance = result.course.state.loads.imbalance()
         figures = to_points(imbalance), len(result.moves), change.steering

@@ -6,6 +6,7 @@ from kube_rebalancer.model.kinds import Kind
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.planning.judge import Judge
+from kube_rebalancer.planning.protections.candidates import Candidates
 from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.recheck import recheck
 from kube_rebalancer.planning.search.search import Search
@@ -20,11 +21,17 @@ class Course:
     """A StepSource."""
 
     def __init__(
-        self, ledger: Ledger, spec: PolicySpec, situation: Situation, meter: Meter | None = None
+        self,
+        ledger: Ledger,
+        spec: PolicySpec,
+        situation: Situation,
+        meter: Meter | None = None,
+        assessed: Candidates | None = None,
     ) -> None:
+        """`assessed` saves work, if it comes from a course with the same books and policy."""
         self.state = ClusterState(ledger, spec, situation)
         self.judge = Judge(self.state, meter or Meter())
-        self.movable = Movable(self.state)
+        self.movable = Movable(self.state, assessed)
         self.search = Search(self.judge, self.movable)
         self._restrictions = Restrictions()
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.planning.course import Course
+from kube_rebalancer.planning.protections.candidates import Candidates
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.steps import Proposal, Step
 from kube_rebalancer.planning.work import Meter, OutOfWork
@@ -32,10 +33,15 @@ class Rehearsal(NamedTuple):
 
 
 def rehearse(
-    ledger: Ledger, spec: PolicySpec, situation: Situation, *, most_work: float = math.inf
+    ledger: Ledger,
+    spec: PolicySpec,
+    situation: Situation,
+    *,
+    most_work: float = math.inf,
+    assessed: Candidates | None = None,
 ) -> Rehearsal:
     meter = Meter(most_work)
-    course, steps, room = Course(ledger, spec, situation, meter), [], spec.limits.max_moves
+    course, steps, room = Course(ledger, spec, situation, meter, assessed), [], spec.limits.max_moves
     try:
         while (step := course.next_step()) and len(step) <= room:
             steps.append(step)

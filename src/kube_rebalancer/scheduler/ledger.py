@@ -45,6 +45,8 @@ class Ledger:
         """For each controller's UID, its staying pods by node."""
         self.nominees: dict[str, Pod] = {}
         self._shapes: dict[tuple[object, ...], Shape] = {}
+        self._shapes_at_start: dict[Pod, Shape] = {}
+        """Each is asked for many times, and its key is slow to build."""
         self._holders: dict[Rule, Tally] = {}
         self._rule_index: MatcherIndex[tuple[Rule, Tally]] = MatcherIndex()
         self._rules_about: dict[Cohort, list[tuple[Rule, Tally]]] = {}
@@ -53,6 +55,9 @@ class Ledger:
         self._fill(snapshot.pods[key] for key in sorted(snapshot.pods))
 
     def shape(self, pod: Pod) -> Shape:
+        return self._shapes_at_start.get(pod) or self._find_shape(pod)
+
+    def _find_shape(self, pod: Pod) -> Shape:
         # Only a nomination and an ephemeral volume make the scheduler treat one replica unlike another.
         singular = (pod.nominated and not pod.node) or (pod.spec.volumes and pod.spec.has_ephemeral_volume)
         name = pod.name if singular else ""
@@ -141,9 +146,10 @@ class Ledger:
         # In a file, two pods may have one UID.
         for pod in {pod.uid: pod for pod in pods}.values():
             if self._admit(pod):
-                shape, node, stays = self.shape(pod), self.table.index[pod.node], pod.deleted is None
+                shape = self._shapes_at_start[pod] = self._find_shape(pod)
+                node = self.table.index[pod.node]
                 self._register(pod, shape, node, 1)
-                rows += shapes.setdefault(shape, len(shapes)), node, stays
+                rows += shapes.setdefault(shape, len(shapes)), node, pod.deleted is None
         shape_of, nodes, staying = np.array(rows, np.int64).reshape(-1, 3).T
         for resource in {name: None for shape in shapes for name in shape.requests}:
             sizes = np.array([shape.requests.get(resource, 0) for shape in shapes], np.int64)[shape_of]

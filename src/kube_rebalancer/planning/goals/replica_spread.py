@@ -1,6 +1,6 @@
 """No node or zone holds more than an even share of a workload's replicas."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -18,9 +18,13 @@ from kube_rebalancer.scheduler.shape import Shape
 
 class Layout(NamedTuple):
     by_node: dict[int, int]
-    by_zone: Counter[int]
+    by_zone: dict[int, int]
     node_share: int
     zone_share: int
+
+    @property
+    def is_uneven(self) -> bool:
+        return max(self.by_node.values()) > self.node_share or max(self.by_zone.values()) > self.zone_share
 
 
 class ReplicaSpread(Goal):
@@ -44,7 +48,8 @@ class ReplicaSpread(Goal):
             if node not in self._pools.excluded
         }
         layouts = (self._layout(shape, node) for node in pooled.values())
-        return {node for layout in layouts for node in layout.by_node if self._relief(layout, node)}
+        uneven = (each for each in layouts if each.is_uneven)
+        return {node for layout in uneven for node in layout.by_node if self._relief(layout, node)}
 
     def effect(self, candidate: Candidate, at: Ints, tolerance: float) -> Effect:
         if not self.state.spec.balance.spread_replicas:
@@ -72,7 +77,7 @@ class ReplicaSpread(Goal):
         by_node = {
             node: count for node, count in self._replicas(shape).items() if self._family_of[node] == family
         }
-        by_zone: Counter[int] = Counter()
+        by_zone: dict[int, int] = defaultdict(int)
         for node, count in by_node.items():
             by_zone[self._zone_of[node]] += count
         runnable = self._platforms.known_to_run(shape, source)
@@ -82,5 +87,5 @@ class ReplicaSpread(Goal):
             counts = np.count_nonzero(usable), np.count_nonzero(self._zones.present(usable))
             self._usable[key] = max(int(counts[0]), 1), max(int(counts[1]), 1)
         nodes, zones = self._usable[key]
-        total = by_zone.total()
+        total = sum(by_zone.values())
         return Layout(by_node, by_zone, -(-total // nodes), -(-total // zones))

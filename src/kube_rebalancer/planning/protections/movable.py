@@ -7,8 +7,8 @@ from kube_rebalancer.planning.state.cluster_state import ClusterState
 
 
 class Movable:
-    def __init__(self, state: ClusterState) -> None:
-        self.candidates = Candidates(state.ledger, state.pools, state.spec, state.situation)
+    def __init__(self, state: ClusterState, assessed: Candidates | None = None) -> None:
+        self.candidates = assessed or Candidates(state.ledger, state.pools, state.spec, state.situation)
         self.settled_pods: set[str] = set()
         """UIDs that are not to be moved (again)."""
         self.settled_workloads: frozenset[str] = frozenset()

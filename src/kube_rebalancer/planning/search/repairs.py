@@ -1,7 +1,7 @@
 """Single moves of the pods that a goal names as offenders."""
 
 import math
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 
 from kube_rebalancer.model.pod import Pod
@@ -23,11 +23,13 @@ class Repairs:
 
     def survey(self) -> list[list[Candidate]]:
         """The offenders by workload: the higher goal first, and then the larger pods."""
-        siblings: dict[Shape, list[Pod]] = {}
-        for residents in self._ledger.pods_on:
+        siblings: dict[Shape, tuple[list[Pod], list[int]]] = defaultdict(lambda: ([], []))
+        for node, residents in enumerate(self._ledger.pods_on):
             for pod in residents.values():
-                siblings.setdefault(self._ledger.shape(pod), []).append(pod)
-        found = [each for pods in siblings.values() if (each := self._offenders(pods))]
+                pods, nodes = siblings[self._ledger.shape(pod)]
+                pods.append(pod)
+                nodes.append(node)
+        found = [each for pods, nodes in siblings.values() if (each := self._offenders_among(pods, nodes))]
 
         def rank(offenders: list[tuple[int, Candidate]]) -> tuple[int, float, tuple[str, str]]:
             goal, first = offenders[0]
@@ -50,16 +52,19 @@ class Repairs:
                     break
 
     def _offenders(self, siblings: list[Pod]) -> list[tuple[int, Candidate]]:
-        """Each with the place of its goal. The worst first, then from the fullest node."""
         index, pods_on = self._ledger.table.index, self._ledger.pods_on
         present = [pod for each in siblings if (pod := pods_on[index[each.node]].get(each.uid))]
-        if not present:
-            return []
-        shape, nodes = self._ledger.shape(present[0]), [index[pod.node] for pod in present]
+        return self._offenders_among(present, [index[pod.node] for pod in present]) if present else []
+
+    def _offenders_among(self, present: list[Pod], nodes: list[int]) -> list[tuple[int, Candidate]]:
+        """Each with the place of its goal. The worst first, then from the fullest node."""
+        shape = self._ledger.shape(present[0])
         goal_of: dict[int, int] = {}
         for place, goal in enumerate(self._judge.verdicts.goals):
             for node in goal.offenders(shape, nodes):
                 goal_of.setdefault(node, place)
+        if not goal_of:
+            return []
         offending = (pod for pod, node in zip(present, nodes, strict=True) if node in goal_of)
         if not (found := [each for pod in offending if (each := self._movable.of(pod))]):
             return []
