@@ -37,7 +37,10 @@ _COLUMNS = [
     ("After", "number", ".status.plan.imbalance.after"),
     ("Advice", "string", ".status.plan.advice[0].summary"),
 ]
-_WIDE_COLUMNS = [("Verdict", "string", '.status.conditions[?(@.type=="Balanced")].message')]
+_WIDE_COLUMNS = [
+    ("Verdict", "string", '.status.conditions[?(@.type=="Balanced")].message'),
+    ("Plan", "string", ".status.plan.id"),
+]
 
 
 def schema_of(kind: types.Type) -> Json:

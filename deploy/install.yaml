@@ -55,6 +55,10 @@ spec:
       type: string
       priority: 1
       jsonPath: .status.conditions[?(@.type=="Balanced")].message
+    - name: Plan
+      type: string
+      priority: 1
+      jsonPath: .status.plan.id
     schema:
       openAPIV3Schema:
         description: Says which nodes to keep in balance, when, and what may be moved to do it.
@@ -444,6 +448,9 @@ spec:
                 format: date-time
               lastHandledRun:
                 description: The last value of the run annotation that was acted on.
+                type: string
+              lastHandledApproval:
+                description: The value of the approve annotation, once it has been carried out or turned down.
                 type: string
               plan:
                 description: What a run would do now, as `plan -o json` prints it.

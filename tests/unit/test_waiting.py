@@ -10,7 +10,7 @@ from kube_rebalancer.cluster.lease import DURATION, Lease, LeaseHeld
 from kube_rebalancer.cluster.patience import poll_until, retrying
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import parse_policy
-from kube_rebalancer.moves.steering import Switchboard
+from kube_rebalancer.moves.webhook_surge import Switchboard
 from kube_rebalancer.run.delays import Delays
 from tests.support.clock import FakeClock
 

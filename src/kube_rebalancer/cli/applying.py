@@ -22,19 +22,24 @@ from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.planning.plan import Imbalance, Plan
+from kube_rebalancer.moves.steering import Steering
+from kube_rebalancer.planning.agenda import Agenda
+from kube_rebalancer.planning.plan import Plan
 from kube_rebalancer.planning.planner import make_plan
+from kube_rebalancer.planning.reviewed import look_ahead
 from kube_rebalancer.planning.ripening import worthwhile_wait
+from kube_rebalancer.planning.saved_plan import SavedPlan
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.report import runs
 from kube_rebalancer.report.plan_screen import show_plan
 from kube_rebalancer.report.text import Printer, plain
 from kube_rebalancer.run.consent import Consent
-from kube_rebalancer.run.leftovers import ending_of
+from kube_rebalancer.run.leftovers import ending_of, ending_of_reviewed
 from kube_rebalancer.run.policies import stop_if_withdrawn
-from kube_rebalancer.run.result import Ending, RunResult, Stop, count_outcomes
+from kube_rebalancer.run.result import Ending, RunResult, Stop, idle_result
 from kube_rebalancer.run.run import Run
+from kube_rebalancer.run.vetting import objections_to, vetted_plan
 
 _TRIGGER = "Apply"
 
@@ -48,6 +53,7 @@ class Apply:
     namespaces: Sequence[str]
     detail: bool
     longest_wait: timedelta
+    steering: Steering | None
     _result: RunResult | None = field(default=None, init=False)
     """Of all the runs so far."""
     _has_waited: bool = field(default=False, init=False)
@@ -55,6 +61,30 @@ class Apply:
     def carry_out(self, output: str) -> None:
         while self._round():
             self.inputs.view = read_live(self.api)
+        self._conclude(output)
+
+    def carry_out_saved(self, plan: SavedPlan, output: str) -> None:
+        spec, situation, snapshot = self._spec(), self._situation(), self.inputs.view.snapshot
+        if not (stop := self._held_back()):
+            self._require_permissions(spec)
+        if self.steering and not stop:
+            situation = replace(
+                situation, unsteerable=objections_to(self.api, self.steering, snapshot, plan.moves)
+            )
+        outlook = look_ahead(snapshot, spec, situation, plan.moves)
+        runs.show_outlook(Printer(sys.stderr), plan, outlook)
+        if outlook.holding and not (stop or self.confirmed):
+            runs.show_skipped(Printer(sys.stderr), outlook.skipped)
+            stop = self._ask(len(outlook.holding)) or self._withdrawn()
+        if stop or not outlook.holding:
+            stop = stop or ending_of_reviewed(plan.id, [], outlook.skipped)
+            idle = idle_result(self.api.clock.now(), _TRIGGER, stop, outlook.imbalance.before, None)
+            self._record(msgspec.structs.replace(idle, plan=plan.id, skipped=outlook.skipped))
+        else:
+            self._run(len(outlook.holding), spec, situation, agenda=Agenda(plan.moves))
+        self._conclude(output)
+
+    def _conclude(self, output: str) -> None:
         result = self._result
         assert result, "every round but one that waits leaves a result"
         emit(result, output, runs.show_run)
@@ -67,31 +97,32 @@ class Apply:
     def _round(self) -> bool:
         """Whether there is to be another."""
         spec, situation = self._spec(), self._situation()
-        plan = make_plan(self.inputs.view.snapshot, spec, situation)
         if stop := self._held_back():
+            plan = make_plan(self.inputs.view.snapshot, spec, situation)
             self._show(plan)
-            return self._end(plan, stop)
-        permissions.require(self.api, permissions.to_run(spec.strategy))
+            return self._end_at(plan, stop)
+        self._require_permissions(spec)
+        plan, situation = vetted_plan(self.api, self.steering, self.inputs.view.snapshot, spec, situation)
         wait = None
         # Someone at a prompt decides whether the moves that are possible now are worth making.
         if not self._has_waited and (self.confirmed or not plan.moves):
             wait = worthwhile_wait(plan, self.inputs.view.snapshot, spec, situation, bound=self.longest_wait)
         if wait and wait <= self.longest_wait:
             stop = self._await_age(situation.now, wait)
-            return self._end(plan, stop) if stop else True
+            return self._end_at(plan, stop) if stop else True
         if plan.moves or not self._result:
             self._show(plan)
         if wait:
             span = _rounded_up(wait)
             tell(f"Pods that would help come of age in {span}; --wait={span} waits for them.")
         if self.confirmed:
-            self._run(plan, spec, None)
+            self._run(plan.move_count, spec, situation)
             return False
         if not plan.moves:  # Nobody has agreed to whatever a second look might find.
-            return self._end(plan, ending_of(plan))
-        if stop := self._ask(plan) or self._withdrawn():
-            return self._end(plan, stop)
-        result = self._run(plan, spec, Consent.to(plan, situation.now))
+            return self._end_at(plan, ending_of(plan))
+        if stop := self._ask(plan.move_count) or self._withdrawn():
+            return self._end_at(plan, stop)
+        result = self._run(plan.move_count, spec, situation, consent=Consent.to(plan, situation.now))
         return (
             result.result == Ending.INCOMPLETE
             and result.succeeded
@@ -99,7 +130,19 @@ class Apply:
             and bool(self._moves_left())
         )
 
-    def _run(self, plan: Plan, spec: PolicySpec, consent: Consent | None) -> RunResult:
+    def _require_permissions(self, spec: PolicySpec) -> None:
+        needed = [*permissions.to_run(spec.strategy), *(self.steering.permissions if self.steering else ())]
+        permissions.require(self.api, needed)
+
+    def _run(
+        self,
+        moves: int,
+        spec: PolicySpec,
+        situation: Situation,
+        *,
+        consent: Consent | None = None,
+        agenda: Agenda | None = None,
+    ) -> RunResult:
         with (
             showing_connection_trouble(),
             Lease(self.api, "apply").briefly() as guarded,
@@ -110,24 +153,22 @@ class Apply:
                 spec=spec,
                 trigger=_TRIGGER,
                 interrupt=interrupt,
-                observer=Progress(plan.move_count, self._withdrawn),
+                observer=Progress(moves, self._withdrawn),
                 older_policies=self.inputs.older_policies,
                 ignore_cooldowns=self.ignore_cooldowns,
                 namespaces=frozenset(self.namespaces),
                 forgiven=self._moved_workloads(),
+                steering=self.steering,
+                unsteerable=situation.unsteerable,
                 consent=consent,
+                agenda=agenda,
                 advise=False,
             ).execute()
         self._record(result)
         return result
 
-    def _end(self, plan: Plan, stop: Stop) -> bool:
-        now, points = self.api.clock.now().replace(microsecond=0), plan.imbalance.before
-        self._record(
-            RunResult(
-                now, now, _TRIGGER, *stop, Imbalance(points, points), count_outcomes([]), [], True, plan.state
-            )
-        )
+    def _end_at(self, plan: Plan, stop: Stop) -> bool:
+        self._record(idle_result(self.api.clock.now(), _TRIGGER, stop, plan.imbalance.before, plan.state))
         return False
 
     def _record(self, result: RunResult) -> None:
@@ -148,7 +189,11 @@ class Apply:
         return frozenset(key for key, last in outcomes.items() if last == Outcome.MOVED)
 
     def _situation(self) -> Situation:
-        situation = self.inputs.situation(ignore_cooldowns=self.ignore_cooldowns, namespaces=self.namespaces)
+        situation = self.inputs.situation(
+            steering=self.steering is not None,
+            ignore_cooldowns=self.ignore_cooldowns,
+            namespaces=self.namespaces,
+        )
         moved = self._moved_workloads()
         return replace(
             situation, cooldowns={k: each for k, each in situation.cooldowns.items() if k not in moved}
@@ -176,8 +221,8 @@ class Apply:
         )
         return self._withdrawn()
 
-    def _ask(self, plan: Plan) -> Stop | None:
-        pods = counted(plan.move_count, "more pod" if self._result else "pod")
+    def _ask(self, moves: int) -> Stop | None:
+        pods = counted(moves, "more pod" if self._result else "pod")
         print(plain(f"Move {pods} in {self.api.host}? [y/N] "), end="", file=sys.stderr, flush=True)
         answer = sys.stdin.readline()
         if not answer:
@@ -187,7 +232,7 @@ class Apply:
         if answer.strip().lower() in ("y", "yes"):
             return None
         if self._result:
-            return Stop(Ending.INCOMPLETE, f"{counted(plan.move_count, 'more move')} would help, unconfirmed")
+            return Stop(Ending.INCOMPLETE, f"{counted(moves, 'more move')} would help, unconfirmed")
         return Stop(Ending.DECLINED, "nothing was moved")
 
 

@@ -98,7 +98,12 @@ def plan(
     situation = inputs.situation(
         steering=steering, ignore_cooldowns=ignore_cooldowns, namespaces=namespaces or ()
     )
-    result = make_plan(inputs.view.snapshot, inputs.policy.spec, situation, advise=not no_advice)
+    if steering and inputs.api:
+        from kube_rebalancer.cli.steering import live_steered_plan
+
+        result = live_steered_plan(inputs.api, inputs, situation, advise=not no_advice)
+    else:
+        result = make_plan(inputs.view.snapshot, inputs.policy.spec, situation, advise=not no_advice)
     if output == PlanOutput.HTML:
         from kube_rebalancer.report.html import to_html
 
@@ -144,6 +149,11 @@ def apply(
     output: Annotated[Output, OUTPUT] = Output.TABLE,
     policy: options.PolicyChoice = None,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    plan_file: Annotated[
+        str | None,
+        typer.Option("--plan", metavar="FILE", help="Make the moves of a saved plan, and no others."),
+    ] = None,
+    steering: options.Steering = False,
     namespaces: options.Namespaces = None,
     detail: options.Detail = False,
     wait: Annotated[
@@ -155,15 +165,25 @@ def apply(
 ) -> None:
     """Rebalance once, with nothing installed in the cluster."""
     from kube_rebalancer.cli.applying import Apply
+    from kube_rebalancer.cli.steering import direct_steering
+    from kube_rebalancer.files.saved import read_plan_file
     from kube_rebalancer.model.duration import parse_duration
+    from kube_rebalancer.planning.saved_plan import check_cluster, parse_saved_plan
 
     try:
         longest_wait = parse_duration("0s" if wait == "0" else wait)
     except InputError as error:
         raise InputError(f"--wait: {error}") from None
+    if plan_file == "-" and (policy == "-" or not yes):
+        other = "the policy" if policy == "-" else "your answer; add --yes, or name a file"
+        raise InputError(f"standard input cannot hold both the plan and {other}")
+    file = None if plan_file is None else read_plan_file(plan_file)
+    saved = file and parse_saved_plan(file.json, file.place)
     inputs = _source(call).gather(policy)
     assert inputs.api, "apply has no offline flags"
-    Apply(
+    if file and saved:
+        check_cluster(saved, inputs.view.snapshot, file.place)
+    applying = Apply(
         inputs=inputs,
         api=inputs.api,
         confirmed=yes,
@@ -171,7 +191,12 @@ def apply(
         namespaces=namespaces or (),
         detail=detail,
         longest_wait=longest_wait,
-    ).carry_out(output)
+        steering=direct_steering(inputs.api) if steering or (saved and saved.steering) else None,
+    )
+    if saved:
+        applying.carry_out_saved(saved, output)
+    else:
+        applying.carry_out(output)
 
 
 @app.command()
@@ -222,6 +247,9 @@ def operator(
     webhook_cert_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Holds tls.crt and tls.key.")
     ] = None,
+    steering: Annotated[
+        bool, typer.Option("--steering", help="Steer with no webhook, by creating pods.")
+    ] = False,
     log_format: Annotated[LogFormat, typer.Option(help="One JSON object a line, or text.")] = LogFormat.TEXT,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
@@ -235,10 +263,12 @@ def operator(
     from kube_rebalancer.operator.main import Endpoints, operate
 
     start_logging(as_json=log_format == LogFormat.JSON)
+    if steering and webhook_addr:
+        raise InputError("--steering and --webhook-addr are two ways to steer; choose one")
     endpoints = Endpoints.parse(health_addr, webhook_addr, webhook_cert_dir)
     api = _source(call).connect()
     with catching_signals() as interrupt:
-        operate(api, endpoints, interrupt)
+        operate(api, endpoints, interrupt, direct_steering=steering)
 
 
 def _source(call: typer.Context) -> "Source":

@@ -54,7 +54,9 @@ Files = Annotated[
     ),
 ]
 Example = Annotated[bool, typer.Option("--example", help="Use a built-in cluster.")]
-Steering = Annotated[bool, typer.Option("--steering", help="Plan as an operator with steering would.")]
+Steering = Annotated[
+    bool, typer.Option("--steering", help="Send each replacement to the node that is chosen for it.")
+]
 IgnoreCooldowns = Annotated[
     bool, typer.Option("--ignore-cooldowns", help="Include workloads that were moved lately.")
 ]

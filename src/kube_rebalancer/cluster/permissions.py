@@ -27,6 +27,10 @@ class Permission(NamedTuple):
         return f"{self.verb} {what}" + (f" in {self.namespace}" if self.namespace else "")
 
 
+TO_NOMINATE = Permission("patch", kinds.POD, "status")
+TO_CREATE_PODS = Permission("create", kinds.POD)
+
+
 def _own_object(resource: kinds.Resource, name: str) -> list[Permission]:
     named = [Permission(verb, resource, "", names.STATE_NAMESPACE, name) for verb in ("get", "update")]
     return [*named, Permission("create", resource, "", names.STATE_NAMESPACE)]
@@ -55,18 +59,17 @@ def _to_move(strategy: Strategy) -> list[Permission]:
     return needed
 
 
-def to_operate(*, steering: bool) -> list[Permission]:
+def to_operate() -> list[Permission]:
     return [
         *_to_move(Strategy.SCALE_CYCLE),
         *(Permission(verb, kinds.POLICY) for verb in ("get", "list", "watch")),
         Permission("patch", kinds.POLICY, "status"),
-        *([Permission("patch", kinds.POD, "status")] if steering else []),
     ]
 
 
 def require(api: Api, needed: list[Permission]) -> None:
     with ThreadPoolExecutor(4) as pool:
-        granted: Iterable[bool] = pool.map(lambda permission: _is_granted(api, permission), needed)
+        granted: Iterable[bool] = pool.map(lambda permission: is_granted(api, permission), needed)
         missing = [
             str(permission) for permission, allowed in zip(needed, granted, strict=True) if not allowed
         ]
@@ -74,7 +77,7 @@ def require(api: Api, needed: list[Permission]) -> None:
         raise RebalancerError(f"missing permission to {', '.join(missing)}")
 
 
-def _is_granted(api: Api, permission: Permission) -> bool:
+def is_granted(api: Api, permission: Permission) -> bool:
     attributes = permission._asdict() | {
         "group": permission.resource.group,
         "resource": permission.resource.plural,

@@ -14,6 +14,7 @@ from kube_rebalancer.files.documents import Document, split_documents
 from kube_rebalancer.files.dump import files_in
 from kube_rebalancer.files.file_text import cluster_limit, display_name, policy_limit, read_text, text_of
 from kube_rebalancer.files.safe_yaml import line_of
+from kube_rebalancer.files.size_limits import PLAN_LIMIT
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.base import Instant, Json
 from kube_rebalancer.model.cooldowns import Cooldowns, cooldowns_in
@@ -85,6 +86,14 @@ def load_saved(files: Iterable[tuple[str, bytes]], clock: Clock) -> Saved:
 
 def read_policy_file(path: str) -> Policy:
     return _policy_in(read_text(path, policy_limit), display_name(path))
+
+
+def read_plan_file(path: str) -> Document:
+    name = display_name(path)
+    first, *others = split_documents(read_text(path, lambda _: PLAN_LIMIT), name)
+    if others:
+        raise InputError(f"{name}: expected one plan, found {1 + len(others)} documents")
+    return first
 
 
 def load_policy(data: bytes, name: str) -> Policy:

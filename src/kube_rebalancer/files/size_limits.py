@@ -18,5 +18,6 @@ class Limit(NamedTuple):
 
 
 POLICY_LIMIT = Limit(16 * 2**20, "a policy file may have at most 16 MiB")
+PLAN_LIMIT = Limit(256 * 2**20, "a plan may have at most 256 MiB")
 YAML_LIMIT = Limit(256 * 2**20, "YAML over 256 MiB is not read; save it with -o json")
 JSON_LIMIT = Limit(2 * 2**30, "larger than the limit of 2 GiB")

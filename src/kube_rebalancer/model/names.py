@@ -7,6 +7,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 DRY_RUN = f"{GROUP}/dry-run"
 RUN = f"{GROUP}/run"
+APPROVE = f"{GROUP}/approve"
 PAUSE = f"{GROUP}/pause"
 SKIP = f"{GROUP}/skip"
 ALLOW = f"{GROUP}/allow"

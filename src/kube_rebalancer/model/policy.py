@@ -180,6 +180,11 @@ class Policy(Section):
         return names.is_on(self.metadata.annotations.get(names.DRY_RUN))
 
     @property
+    def approval(self) -> str | None:
+        """The id of the plan that is approved."""
+        return self.metadata.annotations.get(names.APPROVE)
+
+    @property
     def suspended(self) -> bool:
         return self.spec.suspend or names.is_on(self.metadata.annotations.get(names.PAUSE))
 

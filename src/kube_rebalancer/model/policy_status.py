@@ -29,6 +29,8 @@ class PolicyStatus(Part):
     """After a run that stopped at a limit, when the next may start."""
     last_handled_run: str | None = None
     """The last value of the run annotation that was acted on."""
+    last_handled_approval: str | None = None
+    """The value of the approve annotation, once it has been carried out or turned down."""
     plan: Json | None = None
     """What a run would do now, as `plan -o json` prints it."""
     last_run: Json | None = None

@@ -81,10 +81,19 @@ class Snapshot:
         namespace = self.get(NAMESPACE, "", name)
         return {"kubernetes.io/metadata.name": name, **(namespace.metadata.labels if namespace else {})}
 
+    def cluster_id(self) -> str:
+        """Kubernetes has none of its own. By custom, the UID of kube-system serves."""
+        namespace = self.get(NAMESPACE, "", "kube-system")
+        return namespace.metadata.uid if namespace else ""
+
     def minor_version(self) -> int:
         """The 34 of 1.34. kubectl's output has no server version, so the newest kubelet stands in."""
         infos = (node.status.node_info for node in self.all(NODE))
         kubelets = [info.kubelet_version for info in infos if info]
-        found = (re.match(r"v?1\.([0-9]{1,3})", text) for text in [self.server_version, *kubelets])
-        minors = [int(match[1]) for match in found if match]
-        return max(minors, default=_ASSUMED_MINOR)
+        minors = map(minor_of, [self.server_version, *kubelets])
+        return max((each for each in minors if each is not None), default=_ASSUMED_MINOR)
+
+
+def minor_of(version: str) -> int | None:
+    match = re.match(r"v?1\.([0-9]{1,3})", version)
+    return int(match[1]) if match else None

@@ -10,7 +10,7 @@ from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 
 FORMAT = 1
-_LOWEST_COST = str(-(2**31) + 1)
+LOWEST_COST = -(2**31) + 1
 
 
 class Mark(StrEnum):
@@ -19,6 +19,7 @@ class Mark(StrEnum):
     HANDED_OVER = "handed-over"
     FIRST_TO_GO = "first-to-go"
     GATED = "gated"
+    CREATED = "created"
     SCALED_DOWN = "scaled-down"
 
 
@@ -29,11 +30,13 @@ class UnreadableRecord(RebalancerError):
 class MoveRecord(msgspec.Struct, rename="camel", omit_defaults=True):
     version: int
     owner: Json | None = None
-    """The controller reference that a Surge replaced."""
+    """The reference to the ReplicaSet, while the workload stands in for it as the pod's controller."""
     siblings: list[str] = []
     """The newest replicas before the Surge, by name: the replacement is not among them."""
     deletion_cost: str | None = None
     """The cost that the pod had before ours."""
+    replaces: str | None = None
+    """On a pod that we created: the old pod's UID."""
 
 
 def path_of(kind: kinds.Resource, item: Json) -> str:
@@ -60,6 +63,11 @@ def controller_of(item: Json) -> Json | None:
     )
 
 
+def with_controller(pod: Json, controller: Json) -> list[Json]:
+    others = [each for each in pod["metadata"].get("ownerReferences", ()) if not each.get("controller")]
+    return [controller, *others]
+
+
 def record_of(pod: Json) -> MoveRecord:
     try:
         record = msgspec.json.decode(
@@ -76,6 +84,13 @@ def record_of(pod: Json) -> MoveRecord:
     return record
 
 
+def recorded_owner(pod: Json) -> Json:
+    owner = record_of(pod).owner
+    if owner is None or not {"kind", "name", "uid"} <= owner.keys():
+        raise UnreadableRecord(f"{title_of(kinds.POD, pod)} has a record that names no owner")
+    return owner
+
+
 def marked(mark: Mark, record: MoveRecord) -> Json:
     """Metadata for a merge patch."""
     text = msgspec.json.encode(record).decode()
@@ -86,16 +101,21 @@ def unmarked() -> Json:
     return {"labels": {names.MOVE_LABEL: None}, "annotations": {names.MOVE_RECORD: None}}
 
 
+def first_to_go(pod: Json) -> Json:
+    """Metadata for a merge patch."""
+    previous = pod["metadata"].get("annotations", {}).get(names.DELETION_COST)
+    metadata = marked(Mark.FIRST_TO_GO, MoveRecord(FORMAT, deletion_cost=previous))
+    metadata["annotations"][names.DELETION_COST] = str(LOWEST_COST)
+    return metadata
+
+
 def mark_first_to_go(api: Api, path: str, uid: str) -> bool:
     """Makes a pod the one that its ReplicaSet deletes at the next surplus."""
 
     def change(pod: Json) -> Json | None:
         if pod["metadata"]["uid"] != uid or mark_of(pod) or not is_active(pod):
             return None
-        previous = pod["metadata"].get("annotations", {}).get(names.DELETION_COST)
-        metadata = marked(Mark.FIRST_TO_GO, MoveRecord(FORMAT, deletion_cost=previous))
-        metadata["annotations"][names.DELETION_COST] = _LOWEST_COST
-        return {"metadata": metadata}
+        return {"metadata": first_to_go(pod)}
 
     pod = api.amend(path, change)
     return pod is not None and mark_of(pod) == Mark.FIRST_TO_GO
@@ -106,7 +126,7 @@ def unmark_first_to_go(api: Api, path: str) -> None:
         if mark_of(pod) != Mark.FIRST_TO_GO or "deletionTimestamp" in pod["metadata"]:
             return None
         metadata, previous = unmarked(), record_of(pod).deletion_cost
-        if pod["metadata"]["annotations"].get(names.DELETION_COST) == _LOWEST_COST:
+        if pod["metadata"]["annotations"].get(names.DELETION_COST) == str(LOWEST_COST):
             metadata["annotations"][names.DELETION_COST] = previous
         return {"metadata": metadata}
 

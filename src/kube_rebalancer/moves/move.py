@@ -22,7 +22,7 @@ from kube_rebalancer.model.workloads import Controller
 from kube_rebalancer.moves import destination
 from kube_rebalancer.moves.marks import mark_of
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
-from kube_rebalancer.moves.replica_set import controlled_by, is_ready, replicas_of, selected_by
+from kube_rebalancer.moves.replica_set import controlled_by, is_ready, selected_by
 from kube_rebalancer.moves.symptoms import why_not_ready
 from kube_rebalancer.workloads import catalog
 
@@ -171,8 +171,9 @@ class Move(ABC):
         """A watch can stall without a word, and then what it has not shown says nothing about a pod."""
 
         def agrees() -> bool:
-            fresh, _ = replicas_of(self.site.api, self.pod.namespace, self.owner)
-            watched = self.site.feed.owned_by(self.owner["uid"])
+            controllers = self.owner["uid"], self.workload.metadata.uid
+            fresh = controlled_by(selected_by(self.site.api, self.pod.namespace, self.owner)[0], *controllers)
+            watched = (pod for uid in controllers for pod in self.site.feed.owned_by(uid))
             return {(each.uid, each.node, each.ready) for each in watched if each.active} == {
                 (each["metadata"]["uid"], each["spec"].get("nodeName", ""), is_ready(each)) for each in fresh
             }
@@ -219,15 +220,7 @@ class Move(ABC):
 
     def evict(self, *, dry_run: bool = False) -> None:
         """One attempt, so that the caller can look at the replicas again before it repeats it."""
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": self.pod.name, "namespace": self.pod.namespace},
-            "deleteOptions": {
-                "preconditions": {"uid": self.pod.uid},
-                **({"dryRun": ["All"]} if dry_run else {}),
-            },
-        }
+        eviction = eviction_of(*self.pod.key, {"uid": self.pod.uid}, dry_run=dry_run)
         self.site.api.impatient().write("POST", f"{self.path}/eviction", eviction)
 
     def is_gone(self) -> bool:
@@ -241,6 +234,15 @@ class Move(ABC):
         if not pod or not pod.active:
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, "something else removed the replacement")
         return pod
+
+
+def eviction_of(namespace: str, name: str, preconditions: Json, *, dry_run: bool = False) -> Json:
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": name, "namespace": namespace},
+        "deleteOptions": {"preconditions": preconditions, **({"dryRun": ["All"]} if dry_run else {})},
+    }
 
 
 def is_refusal(error: BaseException) -> bool:

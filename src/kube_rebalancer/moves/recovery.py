@@ -10,7 +10,7 @@ from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.moves import marks, steering
+from kube_rebalancer.moves import gate, marks, own_pod
 from kube_rebalancer.moves.marks import Mark, UnreadableRecord
 from kube_rebalancer.moves.replica_set import wait_for_no_surplus
 from kube_rebalancer.moves.scale_cycle import count_to_restore, restore_count
@@ -40,8 +40,8 @@ class _Remedy(NamedTuple):
     apply: Callable[[], object]
 
 
-# Counts first, since capacity is missing. Costs last, since undoing a handover relies on them.
-_ORDER: list[str | None] = [Mark.SCALED_DOWN, Mark.GATED, Mark.HANDED_OVER, Mark.FIRST_TO_GO]
+# Counts first, since capacity is missing. Costs after handovers, since undoing those relies on them.
+_ORDER: list[str | None] = [Mark.SCALED_DOWN, Mark.GATED, Mark.HANDED_OVER, Mark.FIRST_TO_GO, Mark.CREATED]
 
 
 def recover(api: Api, *, dry_run: bool = False) -> Recovery:
@@ -75,10 +75,13 @@ def _remedy(api: Api, kind: kinds.Resource, item: Json) -> _Remedy:
             action = "keep the count that someone else set" if count is None else f"scale back to {count}"
             return _Remedy(action, partial(restore_count, api, kind, path))
         case "Pod", Mark.GATED:
-            return _Remedy("remove the scheduling gate", partial(steering.release, api, path))
+            return _Remedy("remove the scheduling gate", partial(gate.release, api, path))
         case "Pod", Mark.HANDED_OVER:
             marks.record_of(item)
             return _Remedy("return it to its ReplicaSet", partial(take_back, api, path))
+        case "Pod", Mark.CREATED:
+            marks.recorded_owner(item)
+            return _Remedy("withdraw the replacement", partial(own_pod.withdraw, api, path))
         case "Pod", Mark.FIRST_TO_GO:
             marks.record_of(item)
             return _Remedy("restore its deletion cost", partial(_restore_cost, api, item))

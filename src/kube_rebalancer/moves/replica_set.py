@@ -20,11 +20,16 @@ def controlled_by(pods: list[Json], *uids: str) -> list[Json]:
     return [pod for pod in pods if (controller_of(pod) or {}).get("uid") in uids]
 
 
+def find_controller(api: Api, namespace: str, owner: Json) -> Json | None:
+    kind = catalog.pod_owners().get(owner["kind"], kinds.REPLICA_SET)
+    found = api.find(kind.path(namespace, owner["name"]))
+    return found if found and found["metadata"]["uid"] == owner["uid"] else None
+
+
 def selected_by(api: Api, namespace: str, owner: Json) -> tuple[list[Json], int]:
     """As `replicas_of`, but with every active pod that has their labels, such as one handed over."""
-    kind = catalog.pod_owners().get(owner["kind"], kinds.REPLICA_SET)
-    controller = api.find(kind.path(namespace, owner["name"]))
-    if controller is None or controller["metadata"]["uid"] != owner["uid"]:
+    controller = find_controller(api, namespace, owner)
+    if controller is None:
         return [], 0
     labels = controller["spec"]["selector"].get("matchLabels", {})
     selector = ",".join(f"{key}={value}" for key, value in labels.items())

@@ -1,77 +1,44 @@
-"""Steering: a webhook gates the replacement, and we nominate its node before we let it go."""
+"""What a run asks of a way to send a replacement to a chosen node."""
 
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from typing import ClassVar
 
-from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.model import names
-from kube_rebalancer.model.base import Json
+from kube_rebalancer.cluster.permissions import TO_NOMINATE, Permission
+from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.moves.marks import Mark, mark_of
+from kube_rebalancer.model.snapshot import minor_of
+from kube_rebalancer.model.workloads import Controller
+from kube_rebalancer.moves.move import Site
+from kube_rebalancer.moves.surge import Surge
 
-_ARMED_SECONDS = 30
-
-
-@dataclass
-class Entry:
-    expires: float
-    claimed: bool = False
+_FIRST_WITH_GATES = 27
+_TESTED = range(31, 35)
 
 
-class Switchboard:
-    """Tells the webhook which ReplicaSet's next pod to gate. Each entry is used once, and expires."""
+class Steering(ABC):
+    permissions: ClassVar[tuple[Permission, ...]] = (TO_NOMINATE,)
+    """Beyond those of a Surge."""
 
-    def __init__(self, clock: Clock) -> None:
-        self._clock = clock
-        self.last_claim: float | None = None
-        self._entries: dict[str, Entry] = {}
-        self._lock = threading.Lock()
+    @abstractmethod
+    def surge(self, site: Site, pod: Pod, workload: Controller, aim: str) -> Surge: ...
 
-    @contextmanager
-    def armed(self, replica_set_uid: str) -> Iterator[Entry]:
-        entry = self._entries[replica_set_uid] = Entry(self._clock.monotonic() + _ARMED_SECONDS)
-        try:
-            yield entry
-        finally:
-            with self._lock:
-                self._entries.pop(replica_set_uid, None)
-
-    def claim(self, replica_set_uid: str) -> bool:
-        with self._lock:
-            entry = self._entries.pop(replica_set_uid, None)
-            if entry is None or self._clock.monotonic() > entry.expires:
-                return False
-            entry.claimed, self.last_claim = True, self._clock.monotonic()
-            return True
+    def objection(self, api: Api, pod: Pod) -> str | None:
+        """Why this pod's replacement cannot be steered, although it can Surge."""
+        return None
 
 
-def is_gated(pod: Pod) -> bool:
-    return any(gate.name == names.STEERING_GATE for gate in pod.spec.scheduling_gates)
-
-
-def release(api: Api, path: str, node: str | None = None) -> None:
-    """Removes our gate. The scheduler tries a nominated node first, but still runs every filter on it."""
-
-    def nominate(pod: Json) -> Json | None:
-        return (
-            None
-            if pod["status"].get("nominatedNodeName") == node
-            else {"status": {"nominatedNodeName": node}}
+def check_version(server_version: str) -> str | None:
+    """Refuses a Kubernetes on which steering cannot work, and gives a warning if it is untested."""
+    minor = minor_of(server_version)
+    if minor is not None and minor < _FIRST_WITH_GATES:
+        raise RebalancerError(
+            f"steering needs the scheduling gates of Kubernetes 1.{_FIRST_WITH_GATES} or later, "
+            f"and the server is {server_version}"
         )
-
-    def ungate(pod: Json) -> Json | None:
-        if mark_of(pod) != Mark.GATED:
-            return None
-        gates = [
-            gate for gate in pod["spec"].get("schedulingGates", ()) if gate["name"] != names.STEERING_GATE
-        ]
-        return {"metadata": {"labels": {names.MOVE_LABEL: None}}, "spec": {"schedulingGates": gates or None}}
-
-    try:
-        if node:
-            api.amend(path, nominate, subresource="status")
-    finally:
-        api.amend(path, ungate)
+    if minor in _TESTED:
+        return None
+    return (
+        f"Steering is tested on Kubernetes 1.{_TESTED[0]} to 1.{_TESTED[-1]}, and the server is "
+        f"{server_version}. If its scheduler ignores nominated nodes, a run stops after three moves."
+    )

@@ -10,16 +10,13 @@ from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.workloads import Controller
-from kube_rebalancer.moves import marks, steering
+from kube_rebalancer.moves import gate, marks
 from kube_rebalancer.moves.marks import Mark, MoveRecord
-from kube_rebalancer.moves.move import Move, Site, is_refusal
+from kube_rebalancer.moves.move import Move, is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.replica_set import is_ready, replicas_of, wait_for_no_surplus
-from kube_rebalancer.moves.steering import Switchboard
 
 _SIBLINGS_RECORDED = 50
-_GATED_POD_SECONDS = 5
 
 
 class _ShortOfReplicas(Exception):
@@ -28,35 +25,18 @@ class _ShortOfReplicas(Exception):
 
 class Surge(Move):
     reversible = True
-
-    def __init__(
-        self,
-        site: Site,
-        pod: Pod,
-        workload: Controller,
-        aim: str,
-        switchboard: Switchboard | None,
-    ) -> None:
-        super().__init__(site, pod, workload, aim)
-        self._switchboard = switchboard
-        self.steered = False
+    steered = False
+    """Whether the replacement was nominated to its node."""
 
     def start(self) -> Pod:
         replicas = self.require_whole()
-        self._require_undo_permitted(
-            next(each for each in replicas if each["metadata"]["uid"] == self.pod.uid)
-        )
-        if self._switchboard is None:
-            self._hand_over(replicas)
-            self.await_creation()
-            return self.await_binding()
-        with self._switchboard.armed(self.owner["uid"]) as entry:
-            self._hand_over(replicas)
-            self.await_creation()
-        if entry.claimed and (gated := self.site.feed.wait_for(self._gated_newcomers, _GATED_POD_SECONDS)):
-            self.replacement, self.steered = gated[0], True
-            steering.release(self.site.api, kinds.POD.path(*gated[0].key), self.aim)
+        self._require_undo_permitted(self.old_pod_among(replicas))
+        self.start_replacement(replicas)
         return self.await_binding()
+
+    def start_replacement(self, replicas: list[Json]) -> None:
+        self._hand_over(replicas)
+        self.await_creation()
 
     def finish(self) -> None:
         self.await_serving(self.site.limits.min_overlap.total_seconds())
@@ -69,7 +49,7 @@ class Surge(Move):
 
         try:
             retrying(self.site.clock, may_pass, self.site.limits.ready_timeout.total_seconds())(
-                self._evict_if_spare
+                self.retire_old_pod
             )
         except _ShortOfReplicas as shortage:
             raise MoveEnded(Outcome.DEFERRED, str(shortage)) from None
@@ -91,15 +71,46 @@ class Surge(Move):
                 Outcome.NOT_SCHEDULED, f"the {self.owner['kind']} could not create a pod (ReplicaFailure)"
             )
 
-    def _gated_newcomers(self) -> list[Pod]:
-        return [pod for pod in self.newcomers() if steering.is_gated(pod)]
+    def old_pod_among(self, replicas: list[Json]) -> Json:
+        return next(each for each in replicas if each["metadata"]["uid"] == self.pod.uid)
+
+    def workload_as_controller(self) -> Json:
+        return {
+            "apiVersion": self.kind.api_version,
+            "kind": self.kind.name,
+            "name": self.workload.metadata.name,
+            "uid": self.workload.metadata.uid,
+            "controller": True,
+        }
+
+    def retire_old_pod(self) -> None:
+        """One attempt. It is repeated while too few replicas serve, or a budget refuses."""
+        if self.is_gone():
+            return
+        self.require_all_available(including=self.replacement, called="the replacement")
+        self.require_fit_node()
+        self.evict()
+
+    def require_all_available(self, *, including: Pod | None, called: str) -> list[Json]:
+        """The ReplicaSet's pods. Neither they nor its status count the pod that the workload holds."""
+        self.watch_for_trouble()
+        workload = self.read_workload()
+        self.require_unchanged(workload, Outcome.WORKLOAD_CHANGED)
+        replicas, _ = replicas_of(self.site.api, self.pod.namespace, self.owner)
+        if not any(including and each["metadata"]["uid"] == including.uid for each in replicas):
+            raise MoveEnded(Outcome.WORKLOAD_CHANGED, f"something else removed {called}")
+        # The status knows about minReadySeconds, and the pods are fresher.
+        available = min(sum(map(is_ready, replicas)), workload.status.available_replicas if workload else 0)
+        if available < self.workload.spec.replicas:
+            raise _ShortOfReplicas("too few of the other replicas were available")
+        return replicas
 
     def _require_undo_permitted(self, pod: Json) -> None:
         """Rehearses the undo. Under OwnerReferencesPermissionEnforcement it needs more than the handover.
 
         A changed UID makes the reference count as new, as the restored one will.
         """
-        rehearsal = _with_controller(pod, {**(marks.controller_of(pod) or {}), "uid": str(uuid.uuid4())})
+        rehearsal = marks.with_controller(pod, {**(marks.controller_of(pod) or {}), "uid": str(uuid.uuid4())})
         patch = {
             "metadata": {"ownerReferences": rehearsal, "labels": {names.MOVE_LABEL: Mark.HANDED_OVER.value}}
         }
@@ -118,13 +129,7 @@ class Surge(Move):
             raise
 
     def _hand_over(self, replicas: list[Json]) -> None:
-        workload = {
-            "apiVersion": self.kind.api_version,
-            "kind": self.kind.name,
-            "name": self.workload.metadata.name,
-            "uid": self.workload.metadata.uid,
-            "controller": True,
-        }
+        workload = self.workload_as_controller()
         siblings = [each["metadata"]["name"] for each in _newest_first(replicas)[:_SIBLINGS_RECORDED]]
 
         def change(pod: Json) -> Json | None:
@@ -139,26 +144,10 @@ class Surge(Move):
                 Mark.HANDED_OVER, MoveRecord(marks.FORMAT, owner=owner, siblings=siblings)
             )
             self.begun = True
-            return {"metadata": {**metadata, "ownerReferences": _with_controller(pod, workload)}}
+            return {"metadata": {**metadata, "ownerReferences": marks.with_controller(pod, workload)}}
 
         if self.site.api.amend(self.path, change) is None:
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
-
-    def _evict_if_spare(self) -> None:
-        if self.is_gone():
-            return
-        self.watch_for_trouble()
-        workload = self.read_workload()
-        self.require_unchanged(workload, Outcome.WORKLOAD_CHANGED)
-        others, _ = replicas_of(self.site.api, self.pod.namespace, self.owner)
-        if not any(self.replacement and each["metadata"]["uid"] == self.replacement.uid for each in others):
-            raise MoveEnded(Outcome.WORKLOAD_CHANGED, "something else removed the replacement")
-        # The status knows about minReadySeconds, and the pods are fresher. Neither counts the old pod.
-        available = min(sum(map(is_ready, others)), workload.status.available_replicas if workload else 0)
-        if available < self.workload.spec.replicas:
-            raise _ShortOfReplicas("too few of the other replicas were available")
-        self.require_fit_node()
-        self.evict()
 
 
 def take_back(api: Api, path: str, replacement: str | None = None) -> str:
@@ -167,20 +156,18 @@ def take_back(api: Api, path: str, replacement: str | None = None) -> str:
     if pod is None or marks.mark_of(pod) != Mark.HANDED_OVER or "deletionTimestamp" in pod["metadata"]:
         return ""
     namespace, record = pod["metadata"]["namespace"], marks.record_of(pod)
-    owner = record.owner
-    if owner is None or not {"kind", "name", "uid"} <= owner.keys():
-        raise marks.UnreadableRecord(f"{marks.title_of(kinds.POD, pod)} has a record that names no owner")
+    owner = marks.recorded_owner(pod)
     replicas, wanted = replicas_of(api, namespace, owner)
     newcomers = [each for each in _newest_first(replicas) if each["metadata"]["name"] not in record.siblings]
     surplus = min(newcomers, key=lambda each: each["metadata"]["name"] != replacement, default=None)
     if surplus and len(replicas) >= wanted:
-        steering.release(api, marks.path_of(kinds.POD, surplus))
+        gate.release(api, marks.path_of(kinds.POD, surplus))
         marks.mark_first_to_go(api, marks.path_of(kinds.POD, surplus), surplus["metadata"]["uid"])
 
     def restore(current: Json) -> Json | None:
         if marks.mark_of(current) != Mark.HANDED_OVER:
             return None
-        return {"metadata": {**marks.unmarked(), "ownerReferences": _with_controller(current, owner)}}
+        return {"metadata": {**marks.unmarked(), "ownerReferences": marks.with_controller(current, owner)}}
 
     api.amend(path, restore)
     wait_for_no_surplus(api, namespace, owner)
@@ -190,11 +177,6 @@ def take_back(api: Api, path: str, replacement: str | None = None) -> str:
     return (
         "undone, and the old pod stays" if kept and marks.is_active(kept) else "undone, but the old pod went"
     )
-
-
-def _with_controller(pod: Json, controller: Json) -> list[Json]:
-    others = [each for each in pod["metadata"].get("ownerReferences", ()) if not each.get("controller")]
-    return [controller, *others]
 
 
 def _newest_first(pods: list[Json]) -> list[Json]:

@@ -16,7 +16,9 @@ from kube_rebalancer.cluster.lease import Lease
 from kube_rebalancer.cluster.reader import is_served
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError, RebalancerError
-from kube_rebalancer.moves.steering import Switchboard
+from kube_rebalancer.moves.direct_surge import DirectSteering
+from kube_rebalancer.moves.steering import Steering, check_version
+from kube_rebalancer.moves.webhook_surge import Switchboard
 from kube_rebalancer.operator import webhook
 from kube_rebalancer.operator.controller import Controller
 from kube_rebalancer.operator.health import Health
@@ -46,17 +48,18 @@ class Endpoints:
         return cls(parse_address(health) if health else None, hook)
 
 
-def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event) -> None:
-    _check_cluster(api, steering=endpoints.webhook is not None)
-    lease, ready = Lease(api, "operator"), threading.Event()
+def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direct_steering: bool) -> None:
     switchboard = Switchboard(api.clock) if endpoints.webhook else None
+    steering = DirectSteering() if direct_steering else switchboard
+    _check_cluster(api, steering)
+    lease, ready = Lease(api, "operator"), threading.Event()
     services = Services(
         api=lease.api,
         nodes=NodeLog(api.clock),
         metrics=Metrics(api.clock),
         health=Health(lambda: lease.failure, api.clock),
         interrupt=interrupt,
-        switchboard=switchboard,
+        steering=steering,
     )
     services.metrics.leader.set_function(lambda: lease.trusted)
     if endpoints.health:
@@ -96,14 +99,16 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event) -> None:
         raise RebalancerError(failures[0])
 
 
-def _check_cluster(api: Api, *, steering: bool) -> None:
+def _check_cluster(api: Api, steering: Steering | None) -> None:
     if api.configuration.tls_server_name:
         raise InputError("the operator cannot use a kubeconfig with tls-server-name; the other commands can")
     if not is_served(api, kinds.POLICY):
         raise RebalancerError(
             "the RebalancePolicy CRD is not installed; apply config/crd/rebalancepolicies.yaml"
         )
-    permissions.require(api, permissions.to_operate(steering=steering))
+    permissions.require(api, [*permissions.to_operate(), *(steering.permissions if steering else ())])
+    if steering and (warning := check_version(api.server_version)):
+        logger.warning("%s", warning)
 
 
 def _serve_health(address: tuple[str, int], services: Services, ready: threading.Event) -> None:

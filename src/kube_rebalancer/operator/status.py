@@ -90,6 +90,17 @@ class Status:
     def write(self) -> None:
         self._write(self._api)
 
+    def record_approval(self, approval: str) -> bool:
+        """Stores it before anything is done about it. False if an outdated CRD has dropped the field."""
+        previous, self.fields.last_handled_approval = self.fields.last_handled_approval, approval
+        try:
+            self.write()
+            stored = self._api.find(kinds.POLICY.path(name=self._name)) or {}
+        except RebalancerError:
+            self.fields.last_handled_approval = previous
+            raise
+        return bool(stored.get("status", {}).get("lastHandledApproval") == approval)
+
     def write_soon(self) -> None:
         """Never waits long and never fails. If this attempt is in vain, `write_if_owed` makes up for it."""
         self._owed = True

@@ -14,7 +14,10 @@ from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.policy import NodeEvent, Policy, parse_policy
-from kube_rebalancer.moves.steering import Switchboard
+from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.moves.steering import Steering
+from kube_rebalancer.moves.webhook_surge import Switchboard
+from kube_rebalancer.operator.approval import CRD_OUTDATED, NOT_IN_DRY_RUN, approved_moves, not_current
 from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.operator.metrics import Metrics
@@ -22,19 +25,21 @@ from kube_rebalancer.operator.node_log import Calm, NodeLog
 from kube_rebalancer.operator.schedule import EVERY_POOL, RETRY, Progress, Schedule, Start, Waiting
 from kube_rebalancer.operator.status import Status
 from kube_rebalancer.operator.supervision import Supervision
-from kube_rebalancer.planning.plan import Plan, State
-from kube_rebalancer.planning.planner import make_plan
+from kube_rebalancer.planning.agenda import Agenda
+from kube_rebalancer.planning.plan import Move, Plan, State
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.pools import exclusion, owner_among, pool_key
 from kube_rebalancer.planning.verdict import counted, verdict
 from kube_rebalancer.run.policies import older_live_policies
 from kube_rebalancer.run.result import Ending, RunResult
 from kube_rebalancer.run.run import Run
+from kube_rebalancer.run.vetting import vetted_plan
 
 logger = logging.getLogger(__name__)
 
 # A preview lists every pod, so previews may take at most a tenth of the time.
 _REST_PER_PREVIEW_SECOND = 10
+_APPROVED = "Approved"
 _REST_AFTER = (Ending.MOVE_LIMIT, Ending.TOO_MANY_FAILURES, Ending.SCHEDULER_DISAGREES)
 
 
@@ -45,7 +50,11 @@ class Services:
     metrics: Metrics
     health: Health
     interrupt: threading.Event
-    switchboard: Switchboard | None
+    steering: Steering | None
+
+    @property
+    def switchboard(self) -> Switchboard | None:
+        return self.steering if isinstance(self.steering, Switchboard) else None
 
 
 class Steward:
@@ -58,6 +67,7 @@ class Steward:
         self._older: tuple[Policy, ...] = ()
         self._error = ""
         self._plan_is_stale = True
+        self._shown_moves: list[Move] = []
         self._has_read_cluster = False
         self._next_preview = 0.0
         self._known_calm: tuple[int, dict[str, Calm]] | None = None
@@ -143,11 +153,18 @@ class Steward:
 
     def _act(self, policy: Policy) -> bool:
         schedule, now = self._schedule, self._clock.now()
+        if policy.approval is None:
+            self._status.fields.last_handled_approval = None
         if policy.suspended:
             return False
+        retry_is_pending = bool(self._error and schedule.retry_at and now < schedule.retry_at)
+        approval = self._pending_approval(policy)
+        may_start = not policy.dry_run or policy.spec.trigger.is_open(now)
+        if approval is not None and may_start and not retry_is_pending and self._heed(policy, approval):
+            return True
         request = policy.metadata.annotations.get(names.RUN)
         requested = request is not None and request != self._status.fields.last_handled_run
-        if requested and not (self._error and schedule.retry_at and now < schedule.retry_at):
+        if requested and not retry_is_pending:
             self._make_due("Requested", at_once=True)
         else:
             requested = False
@@ -164,6 +181,28 @@ class Steward:
             self._status.fields.last_handled_run = request
         return isinstance(decision, Start)
 
+    def _pending_approval(self, policy: Policy) -> str | None:
+        return None if policy.approval == self._status.fields.last_handled_approval else policy.approval
+
+    def _heed(self, policy: Policy, approval: str) -> bool:
+        """Carries out the approved plan, or says why not. True if there was a run."""
+        moves, refusal = None, NOT_IN_DRY_RUN
+        if policy.dry_run:
+            shown = [] if self._plan_is_stale else self._shown_moves
+            snapshot, fresh, situation = self._plan(policy)
+            moves = approved_moves(approval, fresh, shown, snapshot, policy.spec, situation)
+            refusal = not_current(approval, fresh)
+            if moves is None:
+                self._show(fresh)
+        if not self._status.record_approval(approval):
+            moves, refusal = None, CRD_OUTDATED
+        if moves is None:
+            self._status.announce("ApprovalRefused", refusal, warning=True)
+            return False
+        self._status.announce("Approved", f"carrying out plan {approval}: {counted(len(moves), 'move')}")
+        self._run(policy, Start(_APPROVED), requested=False, agenda=Agenda(moves))
+        return True
+
     def _preview_is_wanted(self, policy: Policy, now: datetime) -> bool:
         retry_at = self._schedule.retry_at
         retry = policy.dry_run and retry_at is not None and now >= retry_at
@@ -172,8 +211,15 @@ class Steward:
     def _decide(self, policy: Policy) -> Start | Waiting:
         if policy.suspended:
             return Waiting(Progress.SUSPENDED, "the policy is suspended")
+        is_open = policy.spec.trigger.is_open(self._clock.now())
+        if policy.dry_run and self._pending_approval(policy) is not None and not is_open:
+            return Waiting(Progress.OUTSIDE_WINDOW, "the approval waits for one of trigger.windows to open")
         if policy.dry_run:
-            return Waiting(Progress.DRY_RUN, f"remove the annotation {names.DRY_RUN} to let the run go ahead")
+            return Waiting(
+                Progress.DRY_RUN,
+                f"remove the annotation {names.DRY_RUN} to let the run go ahead, "
+                f"or set {names.APPROVE} to status.plan.id",
+            )
         if self._schedule.due and self._services.health.trouble:
             return Waiting(Progress.RETRYING, "waiting for access to the cluster")
         calm = self._calm(policy) if self._schedule.due else {}
@@ -188,31 +234,33 @@ class Steward:
 
     def _preview(self, policy: Policy) -> None:
         started = self._clock.monotonic()
-        plan = self._plan(policy)
+        _, plan, _ = self._plan(policy)
         ended = self._clock.monotonic()
         self._next_preview = ended + _REST_PER_PREVIEW_SECOND * (ended - started)
         self._show(plan)
         if policy.dry_run:
-            self._status.announce("Preview", verdict(plan))
+            self._status.announce(
+                "Preview", verdict(plan) + (f" The plan's id is {plan.id}." if plan.moves else "")
+            )
             self._schedule.last_attempt, self._schedule.retry_at = self._clock.now(), None
             if plan.more_later:
                 self._schedule.back_off(self._clock.now())
 
-    def _plan(self, policy: Policy) -> Plan:
+    def _plan(self, policy: Policy) -> tuple[Snapshot, Plan, Situation]:
         services = self._services
         view = read_view(services.api)
         situation = Situation(
             now=view.taken_at,
             cooldowns=load_cooldowns(services.api),
-            steering=services.switchboard is not None,
+            steering=services.steering is not None,
             older_policies=self._older,
         )
         started = self._clock.monotonic()
-        plan = make_plan(view.snapshot, policy.spec, situation)
+        plan, situation = vetted_plan(services.api, services.steering, view.snapshot, policy.spec, situation)
         services.metrics.planning.observe(self._clock.monotonic() - started)
-        return plan
+        return view.snapshot, plan, situation
 
-    def _run(self, policy: Policy, start: Start, *, requested: bool) -> bool:
+    def _run(self, policy: Policy, start: Start, *, requested: bool, agenda: Agenda | None = None) -> bool:
         """False if it was interrupted, and so is left to our successor."""
         services, schedule = self._services, self._schedule
         held = f"; not yet in pool {', '.join(sorted(start.held_pools))}" if start.held_pools else ""
@@ -224,12 +272,19 @@ class Steward:
             trigger=start.cause,
             interrupt=services.interrupt,
             observer=Supervision(
-                services.api, policy, self._status, services.metrics, services.health, requested=requested
+                services.api,
+                policy,
+                self._status,
+                services.metrics,
+                services.health,
+                requested=requested,
+                approval=agenda.id if agenda else None,
             ),
             older_policies=self._older,
             ignore_cooldowns=requested,
-            switchboard=services.switchboard,
+            steering=services.steering,
             held_pools=start.held_pools,
+            agenda=agenda,
         )
         try:
             result, remaining = run.execute()
@@ -260,6 +315,7 @@ class Steward:
 
     def _show(self, plan: Plan) -> None:
         self._plan_is_stale, self._error, self._has_read_cluster = False, "", True
+        self._shown_moves = plan.moves
         self._status.set_plan(plan)
         self._services.metrics.set_plan(self.name, plan)
 

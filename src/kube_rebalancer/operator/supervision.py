@@ -21,7 +21,15 @@ _WAITS_SHOWN = 5
 
 class Supervision(Observer):
     def __init__(
-        self, api: Api, policy: Policy, status: Status, metrics: Metrics, health: Health, *, requested: bool
+        self,
+        api: Api,
+        policy: Policy,
+        status: Status,
+        metrics: Metrics,
+        health: Health,
+        *,
+        requested: bool,
+        approval: str | None,
     ) -> None:
         self._api = api
         self._clock = api.clock
@@ -30,12 +38,13 @@ class Supervision(Observer):
         self._metrics = metrics
         self._health = health
         self._requested = requested
+        self._approval = approval
         self._ended = 0
         self._waits: list[str] = []
         self._reported = self._clock.monotonic()
 
     def should_stop(self) -> Stop | None:
-        if stop := stop_if_withdrawn(self._api, self._policy):
+        if stop := stop_if_withdrawn(self._api, self._policy, approval=self._approval):
             return stop
         if not (self._requested or self._policy.spec.trigger.is_open(self._clock.now())):
             return Stop(Ending.WINDOW_CLOSED, "the window closed")

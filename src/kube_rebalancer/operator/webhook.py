@@ -12,7 +12,7 @@ from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.moves.marks import Mark, controller_of
-from kube_rebalancer.moves.steering import Switchboard
+from kube_rebalancer.moves.webhook_surge import Switchboard
 from kube_rebalancer.operator.serving import Answer
 
 logger = logging.getLogger(__name__)

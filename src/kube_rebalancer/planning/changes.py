@@ -75,7 +75,7 @@ class Change(NamedTuple):
 
     def _parts(self, spec: PolicySpec) -> Iterable[tuple[str, str]]:
         if self.steering:
-            yield "turn on steering", "The operator's webhook is called for every new pod of a Deployment."
+            yield "turn on steering", "It needs permission to create pods, or a webhook on every new pod."
         if allowed := self._values(Lever.ALLOW):
             yield f"allow {' and '.join(allowed)}", " ".join(_RISKS[Allow(each)] for each in allowed)
         if self._values(Lever.SCRATCH):

@@ -75,6 +75,7 @@ class Course:
             self.movable.settled_workloads = restrictions.workloads
             self.state.destinations.impose(restrictions.nodes)
             self.state.steering &= not restrictions.steering
+            self.state.unsteerable |= restrictions.unsteerable
             self.state.changed()
 
 

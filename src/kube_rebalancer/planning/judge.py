@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.planning.goals.goal import Objection
+from kube_rebalancer.planning.goals.goal import Cost, Objection
 from kube_rebalancer.planning.goals.verdicts import LEAVES_PLATFORM, Verdicts
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.state.cluster_state import ClusterState
+from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.planning.work import Meter
 from kube_rebalancer.scheduler import filters
@@ -51,12 +52,31 @@ class Judge:
         self.meter.charge(1)
         strategy = candidate.mobility.strategies[0]
         seen = _aimed(self.foresee(candidate, strategy), node)
-        if len(seen.nodes) and seen.nodes[0] == node:
-            for tolerance in (0, None):
-                result = self._decide(candidate, strategy, seen, tolerance)
-                if isinstance(result, Proposal) and (result.is_certain or tolerance is not None):
-                    return result if result.to == self._ledger.table.names[node] else None
-        return None
+        if not (len(seen.nodes) and seen.nodes[0] == node):
+            return None
+        result = self._as_part_of_a_plan(candidate, strategy, seen)
+        return (
+            result if isinstance(result, Proposal) and result.to == self._ledger.table.names[node] else None
+        )
+
+    def review(self, candidate: Candidate, strategy: Strategy, node: int) -> Proposal | Refusal:
+        """A move that was planned earlier. Unless it is steered, it may now land elsewhere."""
+        seen = self.foresee(candidate, strategy)
+        if seen.certainty == Certainty.STEERED and not seen.feasible[node]:
+            return Refusal(
+                Reason.NO_FIT, f"its replacement no longer fits on {self._ledger.table.names[node]}"
+            )
+        return self._as_part_of_a_plan(candidate, strategy, _aimed(seen, node))
+
+    def lowers_a_goal(self, last: Proposal, pool: Pool, costs_before: list[Cost]) -> bool:
+        """Whether the moves that were booked since `costs`, ending with this one, make a step."""
+        return self.repairs(last) or self.costs(pool) < costs_before
+
+    def repairs(self, move: Proposal) -> bool:
+        return any(goal.purpose == move.purpose and goal.objection for goal in self.verdicts.goals)
+
+    def costs(self, pool: Pool) -> list[Cost]:
+        return [goal.cost(pool) for goal in self.verdicts.goals]
 
     def confirm(self, move: Proposal, candidate: Candidate, seen: Forecast) -> Proposal | None:
         """The move under a newer forecast, if it still stands."""
@@ -78,8 +98,17 @@ class Judge:
         # The tolerance says when to start a move. One that has started need only do some good.
         return bool(self.verdicts.on(move.candidate, np.array([node]), 0)[0] < self.verdicts.neutral)
 
-    def is_steered(self, strategy: Strategy) -> bool:
-        return self.state.steering and strategy == Strategy.SURGE
+    def is_steered(self, candidate: Candidate, strategy: Strategy) -> bool:
+        state, workload = self.state, candidate.mobility.workload
+        return state.steering and strategy == Strategy.SURGE and workload.key not in state.unsteerable
+
+    def why_unsteered(self, candidate: Candidate, strategy: Strategy) -> str:
+        """Nothing if it is steered, or if steering is off."""
+        if not self.state.steering:
+            return ""
+        if strategy == Strategy.SURGE:
+            return self.state.unsteerable.get(candidate.mobility.workload.key, "")
+        return f"only a Surge is steered, and {candidate.mobility.against_surge}"
 
     def foresee(self, candidate: Candidate, strategy: Strategy) -> Forecast:
         """The scheduler's choice, with the old pod as the scheduler will find it."""
@@ -88,10 +117,19 @@ class Judge:
             with ledger.supposing(**old_pod_at_scheduling(candidate, strategy)):
                 return forecast(ledger, shape)
         # A Surge leaves the old pod in place, so one forecast serves all of its siblings.
-        if not self.state.steering:
+        if not self.is_steered(candidate, strategy):
             return ledger.memo(("forecast", shape), lambda: forecast(ledger, shape))
         fitting = ledger.memo(("fitting", shape), lambda: filters.feasible(ledger, shape))
         return Forecast(fitting, np.flatnonzero(fitting), Certainty.STEERED)
+
+    def _as_part_of_a_plan(
+        self, candidate: Candidate, strategy: Strategy, seen: Forecast
+    ) -> Proposal | Refusal:
+        alone = self._decide(candidate, strategy, seen, 0)
+        if isinstance(alone, Proposal):
+            return alone
+        harmless = self._decide(candidate, strategy, seen, None)
+        return harmless if isinstance(harmless, Refusal) or harmless.is_certain else alone
 
     def _decide(
         self, candidate: Candidate, strategy: Strategy, seen: Forecast, tolerance: float | None
@@ -126,7 +164,10 @@ class Judge:
             return doubt
         purpose = scale.goals[verdict].purpose if verdict < scale.neutral else Purpose.EXCHANGE
         possible = tuple(names[node] for node in nodes.tolist())
-        return Proposal(candidate, strategy, purpose, names[destination], possible, seen.certainty, tolerance)
+        unsteered = self.why_unsteered(candidate, strategy)
+        return Proposal(
+            candidate, strategy, purpose, names[destination], possible, seen.certainty, tolerance, unsteered
+        )
 
     def _steer(self, candidate: Candidate, nodes: Ints, verdicts: Ints, good: Mask) -> int:
         eligible = good if good.any() else np.ones_like(good)

@@ -1,17 +1,21 @@
 """The plan, as the command line and the policy's status show it."""
 
+import hashlib
+from collections.abc import Iterable
 from enum import StrEnum
 from functools import lru_cache
 from typing import Any
 
-from msgspec import field
+from msgspec import field, json
 
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.planning.reasons import REMEDIES, Purpose, Reason, Refusal
-from kube_rebalancer.planning.steps import Proposal
+from kube_rebalancer.planning.steps import Proposal, Step
 from kube_rebalancer.scheduler.forecast import Certainty
+
+PLAN_FORMAT = 1
 
 
 class State(StrEnum):
@@ -34,6 +38,7 @@ class WorkloadName(Record):
 class Move(Record, kw_only=True):
     namespace: str
     pod: str
+    uid: str
     workload: WorkloadName
     source: str = field(name="from")
     to: str
@@ -41,6 +46,10 @@ class Move(Record, kw_only=True):
     reason: Purpose
     certainty: Certainty
     candidates: list[str] = []
+    unsteered: str = ""
+    """Why it is not steered, in a plan that is."""
+    same_step: bool = False
+    """Whether it and the move before it make sense only together."""
 
 
 class Blocker(Record):
@@ -87,10 +96,14 @@ class Advice(Record):
     imbalance: float
     move_count: int
     steering: bool = False
-    """Whether that plan is steered as well, which is a setting of the operator and not of the policy."""
+    """Whether that plan is steered as well, which is not a setting of the policy."""
 
 
-class Plan(Document):
+class Plan(Document, kw_only=True):
+    id: str
+    format_version: int
+    cluster: str
+    steering: bool
     state: State
     tolerance_points: int
     imbalance: Imbalance
@@ -109,11 +122,34 @@ def to_points(fraction: float) -> float:
     return round(100 * fraction, 1)
 
 
-def describe_move(proposal: Proposal) -> Move:
+def plan_id(moves: Iterable[Move]) -> str:
+    """The same for the same moves, in any order. It ends in a letter, so YAML never takes it for a number."""
+    essentials = sorted(
+        (
+            each.namespace,
+            each.pod,
+            each.uid,
+            each.source,
+            each.to,
+            each.strategy,
+            each.certainty == Certainty.STEERED,
+        )
+        for each in moves
+    )
+    digest = hashlib.sha256(json.encode(essentials)).digest()
+    return digest.hex()[:7] + "abcdef"[digest[-1] % 6]
+
+
+def describe_steps(steps: Iterable[Step]) -> list[Move]:
+    return [describe_move(move, same_step=place > 0) for step in steps for place, move in enumerate(step)]
+
+
+def describe_move(proposal: Proposal, *, same_step: bool = False) -> Move:
     pod, workload = proposal.candidate.pod, proposal.candidate.mobility.workload
     return Move(
         namespace=pod.namespace,
         pod=pod.name,
+        uid=pod.uid,
         workload=WorkloadName(workload.kind, workload.name),
         source=pod.node,
         to=proposal.to,
@@ -121,6 +157,15 @@ def describe_move(proposal: Proposal) -> Move:
         reason=proposal.purpose,
         certainty=proposal.certainty,
         candidates=list(proposal.possible) if proposal.certainty == Certainty.TIED else [],
+        unsteered=proposal.unsteered,
+        same_step=same_step,
+    )
+
+
+def describe_dropped(move: Move, why: Refusal) -> Skipped:
+    """A move of a reviewed plan that is not made."""
+    return Skipped(
+        move.namespace, move.pod, move.source, why.reason, why.message, why.temporary, _blockers(why)
     )
 
 

@@ -7,16 +7,19 @@ from kube_rebalancer.planning.advice import find_advice
 from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.notes import cluster_notes, pools_not_selected
 from kube_rebalancer.planning.plan import (
+    PLAN_FORMAT,
     Imbalance,
     NodeChange,
     Plan,
     PoolChange,
     State,
-    describe_move,
     describe_skipped,
+    describe_steps,
+    plan_id,
     to_points,
 )
-from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.planning.protections.candidates import Candidate
+from kube_rebalancer.planning.reasons import CURED_BY_STEERING, Reason, Refusal
 from kube_rebalancer.planning.rehearsal import pools_with_moves, rehearse
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
@@ -27,6 +30,12 @@ from kube_rebalancer.scheduler.ledger import Ledger
 
 IN_TOLERANCE = Refusal(Reason.WITHIN_TOLERANCE, "its node is within the tolerance of the emptiest")
 _AT_LIMIT = Refusal(Reason.MOVE_LIMIT, "the plan reached limits.maxMoves first")
+_REMEDIES_WHEN_STEERED = {
+    Reason.NO_GAIN: "Smaller pods would help.",
+    Reason.WOULD_RETURN: "Make room elsewhere; see `explain`.",
+    Reason.WOULD_LEAVE_POOL: "Make room in its pool; see `explain`.",
+    Reason.WOULD_CROWD_REPLICAS: "Turn off balance.spreadReplicas.",
+}
 _ADVICE_CUT_SHORT = "Not every change of policy was tried for advice, to keep planning quick."
 
 
@@ -59,7 +68,12 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
     ]
     more_later = at_limit or bool(later)
     state = _state(fixable=bool(moves) or more_later, uneven=imbalance > loads.tolerance)
+    described = describe_steps(rehearsal.steps)
     plan = Plan(
+        id=plan_id(described),
+        format_version=PLAN_FORMAT,
+        cluster=snapshot.cluster_id(),
+        steering=situation.steering,
         state=state if pools else State.NO_POOLS,
         tolerance_points=spec.balance.tolerance_points,
         imbalance=Imbalance(to_points(imbalance), to_points(loads.imbalance())),
@@ -72,7 +86,7 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
             for pool in pools
             for node in pool.nodes
         ],
-        moves=[describe_move(each) for each in moves],
+        moves=described,
         skipped=[describe_skipped(pod, why) for pod, why in staying],
         notes=notes,
     )
@@ -102,6 +116,18 @@ def _staying(course: Course, *, at_limit: bool) -> list[tuple[Pod, Refusal]]:
             if pod.uid not in movable.settled_pods:
                 refusal = movable.candidates.assess(pod)
                 if not isinstance(refusal, Refusal):
-                    refusal = refusal.waiting or search.why_it_stays(refusal) or untried
+                    tried = None if refusal.waiting else search.why_it_stays(refusal)
+                    refusal = refusal.waiting or (tried and _unsteered(course, refusal, tried)) or untried
                 staying.append((pod, refusal))
     return sorted(staying, key=lambda each: each[0].key)
+
+
+def _unsteered(course: Course, candidate: Candidate, refusal: Refusal) -> Refusal:
+    """With steering on, it is no remedy to turn it on."""
+    if not course.state.steering or refusal.reason not in CURED_BY_STEERING:
+        return refusal
+    if why := course.judge.why_unsteered(candidate, candidate.mobility.strategies[0]):
+        message = f"{refusal.message}; it cannot be steered: {why}"
+        return refusal._replace(message=message, remedy="It cannot be steered; see `plan --detail`.")
+    remedy = _REMEDIES_WHEN_STEERED.get(refusal.reason)
+    return refusal._replace(remedy=remedy) if remedy else refusal

@@ -10,7 +10,7 @@ import numpy as np
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow
 from kube_rebalancer.planning.changes import Change
-from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal
+from kube_rebalancer.planning.reasons import CURED_BY_STEERING, Lever, Lift, Reason, Refusal
 from kube_rebalancer.planning.rehearsal import Rehearsal
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.state.pools import is_consolidated
@@ -25,13 +25,8 @@ _PRICE_OF_A_DECISION = 0.02
 _NEAR_MISS = 0.03
 _VOLUMES = (Lever.DOUBTFUL_VOLUME, Lever.DATA_VOLUME)
 _STEERING = Lift(Lever.STEERING)
-_LIFTS_BY_REASON = {
-    Reason.WOULD_RETURN: (_STEERING,),
-    Reason.WOULD_LEAVE_POOL: (_STEERING,),
-    Reason.UNCERTAIN_LANDING: (_STEERING,),
-    Reason.NO_GAIN: (_STEERING,),
-    Reason.WOULD_BREAK_PREFERENCE: (_STEERING,),
-    Reason.WOULD_BREAK_RULE: (_STEERING,),
+_LIFTS_BY_REASON: dict[Reason, tuple[Lift, ...]] = {
+    **dict.fromkeys(CURED_BY_STEERING, (_STEERING,)),
     Reason.WOULD_CROWD_REPLICAS: (_STEERING, Lift(Lever.SPREAD)),
     Reason.MOVE_LIMIT: (Lift(Lever.MOVE_LIMIT),),
 }

@@ -53,6 +53,10 @@ class Reason(StrEnum):
     WOULD_CROWD_REPLICAS = "WouldCrowdReplicas"
     UNCERTAIN_LANDING = "UncertainLanding"
     MOVE_LIMIT = "MoveLimit"
+    # Why a move of a reviewed plan is skipped, beside all of the above.
+    GONE = "Gone"
+    OUTDATED = "Outdated"
+    NOT_REACHED = "NotReached"
 
 
 class Refusal(NamedTuple):
@@ -100,6 +104,16 @@ def first_of(*refusals: Refusal | None) -> Refusal | None:
     return first
 
 
+CURED_BY_STEERING = (
+    Reason.WOULD_RETURN,
+    Reason.WOULD_LEAVE_POOL,
+    Reason.UNCERTAIN_LANDING,
+    Reason.NO_GAIN,
+    Reason.WOULD_BREAK_PREFERENCE,
+    Reason.WOULD_BREAK_RULE,
+    Reason.WOULD_CROWD_REPLICAS,
+)
+
 REMEDIES = {
     Reason.DAEMON_SET: "These belong to their nodes.",
     Reason.MIRROR_POD: "The kubelet runs these from files.",
@@ -135,4 +149,7 @@ REMEDIES = {
     Reason.WOULD_CROWD_REPLICAS: "Turn on steering, or turn off balance.spreadReplicas.",
     Reason.UNCERTAIN_LANDING: "Turn on steering.",
     Reason.MOVE_LIMIT: "Raise limits.maxMoves, or run again.",
+    Reason.GONE: "Make a new plan.",
+    Reason.OUTDATED: "Make a new plan.",
+    Reason.NOT_REACHED: "Apply the plan again, or make a new one.",
 }

@@ -1,5 +1,6 @@
 """What planning depends on, beside the snapshot and the policy."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -12,6 +13,8 @@ class Situation:
     now: datetime
     cooldowns: Cooldowns = field(default_factory=dict)
     steering: bool = False
+    unsteerable: Mapping[str, str] = field(default_factory=dict)
+    """By the key of a workload, why its Surges must do without steering."""
     older_policies: tuple[Policy, ...] = ()
     """Live policies with a prior claim on the nodes that they select."""
     namespaces: frozenset[str] = frozenset()

@@ -28,6 +28,8 @@ class Proposal(NamedTuple):
     certainty: Certainty
     tolerance: float | None
     """The one under which it helps by itself. None if it is worth making only with the rest of its step."""
+    unsteered: str = ""
+    """Why it is not steered, although steering is on."""
 
     @property
     def is_certain(self) -> bool:
@@ -54,6 +56,8 @@ class Hold(Enum):
     """Until the old pods of earlier moves are gone, since they change where this one would land."""
     FOR_STATUS = auto()
     """Until a status catches up, if that is all it is."""
+    FOR_NEW_STEP = auto()
+    """The pod may still move, but not in this way."""
     FOR_GOOD = auto()
 
 
@@ -74,6 +78,7 @@ class Restrictions(NamedTuple):
     workloads: frozenset[str] = frozenset()
     nodes: Mapping[str, Bar] = {}
     steering: bool = False
+    unsteerable: Mapping[str, str] = {}
 
 
 class StepSource(Protocol):

@@ -52,6 +52,12 @@ def strategies_of(moves: Iterable[Move]) -> str:
     return ", ".join(f"{count} by {strategy}" for strategy, count in counts.most_common())
 
 
+def not_steered(moves: Iterable[Move]) -> list[str]:
+    """A sentence for each workload."""
+    reasons = {(move.namespace, move.workload.name, move.unsteered): None for move in moves if move.unsteered}
+    return [f"{namespace}/{name} is not steered: {why}." for namespace, name, why in reasons]
+
+
 def loads_by_pool(plan: Plan) -> list[PoolLoads]:
     """The least even first."""
     nodes: dict[str, list[NodeChange]] = defaultdict(list)

@@ -6,7 +6,7 @@ import math
 from kube_rebalancer.planning.plan import Advice
 
 PATCH_COMMAND = "kubectl patch rbp NAME --type=merge -p"
-STEERING_HINT = "Preview it with `plan --steering`; the chart's value is steering.enabled."
+STEERING_HINT = "Add --steering to `plan` and `apply`, or set the chart's steering.enabled."
 
 
 def changes_policy(advice: Advice) -> bool:

@@ -1,10 +1,10 @@
 """Every node, move and staying pod of a plan, for `--detail`."""
 
-from kube_rebalancer.planning.plan import NodeChange, Plan
+from kube_rebalancer.planning.plan import Move, NodeChange, Plan
 from kube_rebalancer.planning.verdict import counted, staying_groups
 from kube_rebalancer.report.blockers import show_blockers
-from kube_rebalancer.report.grouping import alike, loads_by_pool, strategies_of
-from kube_rebalancer.report.text import BAR_WIDTH, Cell, Printer, either
+from kube_rebalancer.report.grouping import alike, loads_by_pool, not_steered, strategies_of
+from kube_rebalancer.report.text import BAR_WIDTH, Cell, Printer, either, styled
 
 _LOAD_HEADER = ("NODE", "RESOURCE", "BEFORE", "AFTER")
 _MOVE_HEADER = ("POD", "FROM", "TO", "STRATEGY", "REASON", "CERTAINTY")
@@ -20,9 +20,11 @@ def show_every_node(out: Printer, plan: Plan) -> None:
         out.table(_LOAD_HEADER, _load_rows(out, nodes, width), indent=2)
 
 
-def show_every_move(out: Printer, plan: Plan) -> None:
-    if plan.moves:
-        out.heading("Moves", f", in order: {counted(plan.move_count, 'pod')}, {strategies_of(plan.moves)}")
+def show_every_move(out: Printer, moves: list[Move], plan_id: str) -> None:
+    if moves:
+        out.heading(
+            "Moves", f" of plan {plan_id}, in order: {counted(len(moves), 'pod')}, {strategies_of(moves)}"
+        )
         rows = (
             (
                 f"{move.namespace}/{move.pod}",
@@ -32,9 +34,18 @@ def show_every_move(out: Printer, plan: Plan) -> None:
                 move.reason,
                 move.certainty,
             )
-            for move in plan.moves
+            for move in moves
         )
         out.table(_MOVE_HEADER, rows, indent=2)
+        show_unsteered(out, moves, most=len(moves))
+
+
+def show_unsteered(out: Printer, moves: list[Move], *, most: int) -> None:
+    sentences = not_steered(moves)
+    for sentence in sentences[:most]:
+        out.paragraph(styled(sentence, "yellow"), indent=2, hanging=2)
+    if rest := sentences[most:]:
+        out.paragraph(f"and {len(rest)} more not steered; `plan --detail` says why", indent=2)
 
 
 def show_every_staying_pod(out: Printer, plan: Plan) -> None:

@@ -18,6 +18,7 @@ from kube_rebalancer.report.text import Cell, Printer, styled
 _POOLS_SHOWN = 3
 _WORKLOADS_SHOWN = 20
 _WORKLOADS_SHOWN_BESIDE_ADVICE = 8
+_UNSTEERED_SHOWN = 3
 _WIDEST_LIST_OF_NODES = 20
 _STATE_STYLES = {
     State.WITHIN_TOLERANCE: "green",
@@ -31,7 +32,7 @@ def show_plan(out: Printer, plan: Plan, *, detail: bool = False) -> None:
     out.paragraph(styled(verdict(plan), f"bold {_STATE_STYLES[plan.state]}"))
     if detail:
         plan_detail.show_every_node(out, plan)
-        plan_detail.show_every_move(out, plan)
+        plan_detail.show_every_move(out, plan.moves, plan.id)
         plan_detail.show_every_staying_pod(out, plan)
     else:
         _show_pools(out, plan)
@@ -84,7 +85,9 @@ def _show_moves(out: Printer, plan: Plan) -> None:
     groups = moves_by_workload(plan)
     most = _WORKLOADS_SHOWN_BESIDE_ADVICE if plan.advice else _WORKLOADS_SHOWN
     shown = groups if len(groups) <= most + 1 else groups[:most]
-    out.heading("Moves", f": {counted(plan.move_count, 'pod')}, {strategies_of(plan.moves)}")
+    out.heading(
+        "Moves", f" of plan {plan.id}: {counted(plan.move_count, 'pod')}, {strategies_of(plan.moves)}"
+    )
     header, rows = ("WORKLOAD", "PODS", "STRATEGY", "FROM", "TO"), list(map(_workload_row, shown))
     # Two long names of nodes would fold every row, and say less than the name of the workload.
     columns = len(header) if out.spare(header, rows, indent=2) >= 0 else header.index("FROM")
@@ -92,6 +95,7 @@ def _show_moves(out: Printer, plan: Plan) -> None:
     if rest := [move for group in groups[len(shown) :] for _, move in group.steps]:
         more = f"{counted(len(rest), 'pod')} of {counted(len(groups) - len(shown), 'more workload')}"
         out.paragraph(f"and {more}, {strategies_of(rest)}; `plan --detail` lists all", indent=2)
+    plan_detail.show_unsteered(out, plan.moves, most=_UNSTEERED_SHOWN)
 
 
 def _workload_row(group: WorkloadMoves) -> tuple[str, ...]:

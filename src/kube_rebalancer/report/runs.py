@@ -2,7 +2,11 @@
 
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.moves.recovery import Recovery
-from kube_rebalancer.planning.plan import State
+from kube_rebalancer.planning.plan import Skipped, State
+from kube_rebalancer.planning.reviewed import Outlook
+from kube_rebalancer.planning.saved_plan import SavedPlan
+from kube_rebalancer.planning.verdict import counted
+from kube_rebalancer.report.plan_detail import show_every_move
 from kube_rebalancer.report.text import Printer, styled
 from kube_rebalancer.run.result import Ending, MoveResult, RunResult
 
@@ -12,7 +16,24 @@ def show_move_result(out: Printer, result: MoveResult) -> None:
     out.paragraph(styled(result.summary(), style), hanging=2)
 
 
+def show_skipped(out: Printer, skipped: list[Skipped]) -> None:
+    for each in skipped:
+        line = f"{each.namespace}/{each.pod} on {each.node} is skipped: {each.reason}: {each.message}"
+        out.paragraph(styled(line, "yellow"), hanging=2)
+
+
+def show_outlook(out: Printer, plan: SavedPlan, outlook: Outlook) -> None:
+    before, after = outlook.imbalance.before, outlook.imbalance.after
+    holding = f"{len(outlook.holding)} of its {counted(plan.move_count, 'move')} can be made now"
+    effect = (
+        f", which would take the imbalance from {before:g} to {after:g} points" if outlook.holding else ""
+    )
+    out.paragraph(styled(f"Plan {plan.id}: {holding}{effect}.", "bold cyan"))
+    show_every_move(out, outlook.holding, plan.id)
+
+
 def show_run(out: Printer, result: RunResult) -> None:
+    show_skipped(out, result.skipped)
     settled = result.result == Ending.COMPLETED and result.state != State.BLOCKED
     colour = "red" if not result.succeeded else "green" if settled else "yellow"
     out.paragraph(styled(result.summary(), f"bold {colour}"))

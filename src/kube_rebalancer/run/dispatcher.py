@@ -6,7 +6,7 @@ from typing import Any
 
 from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, Site
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.moves.steering import Switchboard
+from kube_rebalancer.moves.steering import Steering
 from kube_rebalancer.planning.state.destinations import Bar
 from kube_rebalancer.planning.steps import Hold, Proposal, Restrictions, Step, StepSource
 from kube_rebalancer.run.clearance import Clearance
@@ -35,7 +35,7 @@ class Dispatcher:
         tracker: Tracker,
         clearance: Clearance,
         observer: Observer,
-        switchboard: Switchboard | None,
+        steering: Steering | None,
         consent: Consent | None,
         pools: frozenset[str],
         held_pools: frozenset[str],
@@ -44,7 +44,7 @@ class Dispatcher:
         self._steps = steps
         self._score = score
         self._observer = observer
-        self._switchboard = switchboard
+        self._steering = steering
         self._consent = consent
         self._pools = pools
         self._held_pools = held_pools
@@ -129,6 +129,7 @@ class Dispatcher:
                 workloads=frozenset(score.finished_workloads | self._paused_workloads),
                 nodes=self._bars,
                 steering=score.steering_failed,
+                unsteerable=dict(score.unsteerable),
             )
         )
         return self._reason_to_stop()
@@ -146,6 +147,7 @@ class Dispatcher:
         patience = {
             Hold.FOR_OLD_PODS: self._site.limits.ready_timeout.total_seconds(),
             Hold.FOR_STATUS: BUDGET_LAG_SECONDS,
+            Hold.FOR_NEW_STEP: 0,
             Hold.FOR_GOOD: 0,
         }
         held: tuple[Hold | None, float] = (None, 0.0)
@@ -176,11 +178,11 @@ class Dispatcher:
             self._paused_workloads.add(workload)
         elif hold == Hold.FOR_STATUS:
             self._score.finished_workloads.add(workload)
-        else:
+        elif hold == Hold.FOR_GOOD:
             self._given_up.add(proposal.candidate.pod.uid)
 
     def _launch(self, proposal: Proposal) -> Flight:
-        flight = Flight(self._site, proposal, self._switchboard)
+        flight = Flight(self._site, proposal, self._steering)
         self._score.started.append(flight)
         self._observer.move_started(flight.planned)
         starting = self._workers.submit(flight.start)

@@ -13,7 +13,7 @@ from kube_rebalancer.moves.evict import Evict
 from kube_rebalancer.moves.move import Move, Site
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.scale_cycle import ScaleCycle
-from kube_rebalancer.moves.steering import Switchboard
+from kube_rebalancer.moves.steering import Steering
 from kube_rebalancer.moves.surge import Surge
 from kube_rebalancer.planning.plan import describe_move
 from kube_rebalancer.planning.steps import Proposal
@@ -22,11 +22,16 @@ from kube_rebalancer.scheduler.forecast import Certainty
 
 logger = logging.getLogger(__name__)
 
+_MOVES: dict[Strategy, type[Move]] = {
+    Strategy.SURGE: Surge,
+    Strategy.EVICT: Evict,
+    Strategy.SCALE_CYCLE: ScaleCycle,
+}
 _SIGNS_OF_A_LOST_NODE = (Outcome.NOT_SCHEDULED, Outcome.NOT_READY, Outcome.WORKLOAD_CHANGED)
 
 
 class Flight:
-    def __init__(self, site: Site, proposal: Proposal, switchboard: Switchboard | None) -> None:
+    def __init__(self, site: Site, proposal: Proposal, steering: Steering | None) -> None:
         self.proposal = proposal
         self.planned = describe_move(proposal)
         self.launched = site.clock.monotonic()
@@ -37,12 +42,10 @@ class Flight:
         """Set once it is known that the move will not count as a success."""
         pod, workload = proposal.candidate.pod, proposal.candidate.mobility.workload.object
         self.move: Move
-        if proposal.strategy == Strategy.SURGE:
-            steered = proposal.certainty == Certainty.STEERED
-            self.move = Surge(site, pod, workload, self.planned.to, switchboard if steered else None)
+        if steering and proposal.certainty == Certainty.STEERED:
+            self.move = steering.surge(site, pod, workload, self.planned.to)
         else:
-            kind = Evict if proposal.strategy == Strategy.EVICT else ScaleCycle
-            self.move = kind(site, pod, workload, self.planned.to)
+            self.move = _MOVES[proposal.strategy](site, pod, workload, self.planned.to)
 
     @property
     def workload_key(self) -> str:

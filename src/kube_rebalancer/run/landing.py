@@ -29,7 +29,7 @@ def judge_landing(
     lost = astray and destination.unfit(move.aim, move.site.feed.get(kinds.NODE, ("", move.aim)))
     if not (by_chance or lost):
         flight.mispredicted = astray
-        score.note_prediction(held=not astray)
+        score.note_prediction(held=not astray, steered=proposal.certainty == Certainty.STEERED)
     if not steps.accepts(proposal, replacement.node):
         outcome = Outcome.DESTINATION_LOST if lost else Outcome.MISSED if by_chance else Outcome.BAD_LANDING
         landing = f"the replacement landed on {replacement.node}"

@@ -7,7 +7,7 @@ from kube_rebalancer.model import kinds
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.moves import destination
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.planning.plan import Plan, State
+from kube_rebalancer.planning.plan import Plan, Skipped, State
 from kube_rebalancer.planning.reasons import Reason
 from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.run.flight import Flight
@@ -48,6 +48,17 @@ def ending_of(plan: Plan) -> Stop:
     if plan.state == State.BLOCKED:
         return Stop(Ending.COMPLETED, f"{left}; no further move would help{_reasons(plan, temporary=False)}")
     return Stop(Ending.COMPLETED, "no further move would help")
+
+
+def ending_of_reviewed(plan_id: str, moves: list[MoveResult], skipped: list[Skipped]) -> Stop:
+    made = sum(each.outcome == Outcome.MOVED for each in moves)
+    total = len({each.uid for each in moves}) + len(skipped)
+    if made == total:
+        return Stop(Ending.COMPLETED, f"plan {plan_id} is carried out")
+    reasons = Counter(each.reason for each in skipped).most_common(_REASONS_NAMED)
+    most = ", ".join(f"{count} {reason}" for reason, count in reasons)
+    rest = f", and {len(skipped)} skipped ({most})" if skipped else ""
+    return Stop(Ending.INCOMPLETE, f"{made} of the {counted(total, 'move')} of plan {plan_id} made{rest}")
 
 
 def with_leftovers(stop: Stop, moves: list[MoveResult], unready: list[str], in_flight: list[str]) -> Stop:

@@ -30,7 +30,7 @@ def _claim(stored: Json) -> Policy | None:
         return None
 
 
-def stop_if_withdrawn(api: Api, policy: Policy) -> Stop | None:
+def stop_if_withdrawn(api: Api, policy: Policy, *, approval: str | None = None) -> Stop | None:
     """Reads a stored policy afresh: a switch that stops moves must work even while a watch is down."""
     # A list, since that is the one permission on policies that `apply` has needed anyway.
     stored = api.items(kinds.POLICY.path(), fieldSelector=f"metadata.name={policy.name}")
@@ -40,7 +40,9 @@ def stop_if_withdrawn(api: Api, policy: Policy) -> Stop | None:
         latest = None
     if latest and latest.suspended:
         return Stop(Ending.SUSPENDED, "the policy was suspended")
-    if latest and latest.dry_run:
+    if latest and approval is not None and latest.approval != approval:
+        return Stop(Ending.DRY_RUN, "the approval was withdrawn")
+    if latest and latest.dry_run and approval is None:
         return Stop(Ending.DRY_RUN, "the policy was put in dry-run")
     ours = policy.metadata
     if not latest or (latest.metadata.uid, latest.metadata.generation) != (ours.uid, ours.generation):

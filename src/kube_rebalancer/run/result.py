@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.planning.plan import Imbalance, Move, State
+from kube_rebalancer.planning.plan import Imbalance, Move, Skipped, State
 
 
 class Ending(StrEnum):
@@ -70,6 +70,10 @@ class RunResult(Document):
     """The pods that should have taken an old one's place, and do not serve."""
     in_flight: list[str] = []
     """The moves that are neither finished nor undone."""
+    plan: str = ""
+    """The id of the reviewed plan that was carried out."""
+    skipped: list[Skipped] = []
+    """Its moves that were not started."""
 
     @property
     def succeeded(self) -> bool:
@@ -96,6 +100,12 @@ class RunResult(Document):
             counts=count_outcomes(moves),
             moves=moves,
         )
+
+
+def idle_result(now: datetime, trigger: str, stop: Stop, imbalance: float, state: State | None) -> RunResult:
+    """Of a run that never began."""
+    now, unchanged = now.replace(microsecond=0), Imbalance(imbalance, imbalance)
+    return RunResult(now, now, trigger, *stop, unchanged, count_outcomes([]), [], True, state)
 
 
 def count_outcomes(moves: list[MoveResult]) -> Counts:

@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -14,22 +15,24 @@ from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import Policy, PolicySpec
 from kube_rebalancer.moves.move import Site
 from kube_rebalancer.moves.recovery import recover
-from kube_rebalancer.moves.steering import Switchboard
+from kube_rebalancer.moves.steering import Steering
+from kube_rebalancer.planning.agenda import Agenda
 from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.plan import Imbalance, Plan, State, to_points
-from kube_rebalancer.planning.planner import make_plan
+from kube_rebalancer.planning.reviewed import ReviewedCourse
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.run.clearance import Clearance
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.dispatcher import COMPLETED, Dispatcher
-from kube_rebalancer.run.leftovers import ending_of, unready_replacements, with_leftovers
+from kube_rebalancer.run.leftovers import ending_of, ending_of_reviewed, unready_replacements, with_leftovers
 from kube_rebalancer.run.node_changes import NodeChanges
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, RunResult, Stop, count_outcomes
 from kube_rebalancer.run.scorecard import Scorecard
 from kube_rebalancer.run.tracker import Tracker
+from kube_rebalancer.run.vetting import vetted_plan
 from kube_rebalancer.scheduler.ledger import Ledger
 
 logger = logging.getLogger(__name__)
@@ -59,12 +62,16 @@ class Run:
     observer: Observer = field(default_factory=Observer)
     older_policies: tuple[Policy, ...] = ()
     ignore_cooldowns: bool = False
-    switchboard: Switchboard | None = None
+    steering: Steering | None = None
+    unsteerable: Mapping[str, str] = field(default_factory=dict)
+    """As far as is known before it starts."""
     namespaces: frozenset[str] = frozenset()
     held_pools: frozenset[str] = frozenset()
     forgiven: frozenset[str] = frozenset()
     """The keys of workloads whose cooldown does not count."""
     consent: Consent | None = None
+    agenda: Agenda | None = None
+    """If there is one, no other move is made."""
     advise: bool = True
     _before: float | None = field(default=None, init=False)
     _maintenance: dict[str, str] = field(default_factory=dict, init=False)
@@ -73,11 +80,13 @@ class Run:
         started = self.api.clock.now()
         clean_up(self.api)
         score = Scorecard(self.api, self.spec.limits)
+        score.unsteerable |= self.unsteerable
         binding = {key: each for key, each in score.cooldowns.items() if key not in self.forgiven}
         situation = Situation(
             now=started,
             cooldowns={} if self.ignore_cooldowns else binding,
-            steering=self.switchboard is not None,
+            steering=self.steering is not None,
+            unsteerable=score.unsteerable,
             older_policies=self.older_policies,
             namespaces=self.namespaces,
         )
@@ -92,9 +101,12 @@ class Run:
             if stop.ending not in _CUT_SHORT:
                 stop = Stop(Ending.ERROR, f"{stop.message}, and then {error}")
         after, unready, remaining = measured or (self._before, [], None)
-        if stop == COMPLETED and remaining:
-            stop = score.failing or self._ending_of(remaining)
         moves = list(score.results.values())
+        skipped = self.agenda.skipped({each.uid for each in moves}) if self.agenda else []
+        if stop == COMPLETED and self.agenda:
+            stop = score.failing or ending_of_reviewed(self.agenda.id, moves, skipped)
+        elif stop == COMPLETED and remaining:
+            stop = score.failing or self._ending_of(remaining)
         stop = with_leftovers(stop, moves, unready, in_flight)
         result = RunResult(
             start_time=started.replace(microsecond=0),
@@ -109,6 +121,8 @@ class Run:
             state=remaining.state if remaining else None,
             unready=unready,
             in_flight=in_flight,
+            plan=self.agenda.id if self.agenda else "",
+            skipped=skipped,
         )
         return Aftermath(result, remaining)
 
@@ -141,7 +155,8 @@ class Run:
         view = read_view(self.api)
         held = self.held_pools.union(self._maintenance)
         now = self.consent.as_of if self.consent else view.taken_at
-        course = Course(Ledger(view.snapshot), self.spec, replace(situation, now=now, held_pools=held))
+        givens = Ledger(view.snapshot), self.spec, replace(situation, now=now, held_pools=held)
+        course = ReviewedCourse(*givens, self.agenda) if self.agenda else Course(*givens)
         if self._before is None:
             self._before = to_points(course.state.loads.imbalance())
         nodes = NodeChanges(view.snapshot.all(kinds.NODE), self.spec, self.older_policies)
@@ -153,10 +168,12 @@ class Run:
                 course,
                 score,
                 tracker=tracker,
-                clearance=Clearance(self.api, course, tracker, score.proving, with_quota=with_quota),
+                clearance=Clearance(
+                    self.api, course, tracker, score, steering=self.steering, with_quota=with_quota
+                ),
                 pools=frozenset(pool.key for pool in course.state.pools.pools),
                 observer=self.observer,
-                switchboard=self.switchboard,
+                steering=self.steering,
                 consent=self.consent,
                 held_pools=held,
             )
@@ -174,7 +191,9 @@ class Run:
             return _Measurement(to_points(loads.imbalance()), unready, None)
         situation = replace(situation, now=view.taken_at, cooldowns=score.cooldowns)
         planning_since = self.api.clock.monotonic()
-        remaining = make_plan(view.snapshot, self.spec, situation, advise=self.advise)
+        remaining, _ = vetted_plan(
+            self.api, self.steering, view.snapshot, self.spec, situation, advise=self.advise
+        )
         self.observer.planned(self.api.clock.monotonic() - planning_since)
         return _Measurement(remaining.imbalance.before, unready, remaining)
 

@@ -28,6 +28,7 @@ class Scorecard:
         """Not to be tried again in this run."""
         self.replacements: set[str] = set()
         self.steering_failed = False
+        self.unsteerable: dict[str, str] = {}
         self.stop: Stop | None = None
         self._api = api
         self._clock = api.clock
@@ -47,13 +48,18 @@ class Scorecard:
         streak = f"{len(self._failures)} moves in a row failed, the last with {last.outcome}: {last.message}"
         return Stop(Ending.TOO_MANY_FAILURES, streak)
 
-    def note_prediction(self, *, held: bool) -> None:
+    def note_prediction(self, *, held: bool, steered: bool) -> None:
         self._contradicted.append(not held)
         if sum(self._contradicted) >= _CONTRADICTIONS:
+            cause = (
+                "it does not seem to honour nominated nodes"
+                if steered
+                else "it may use a bin-packing or other custom profile, which steering overcomes"
+            )
             self.stop = Stop(
                 Ending.SCHEDULER_DISAGREES,
                 f"the scheduler contradicted {_CONTRADICTIONS} of the last {len(self._contradicted)} "
-                "predictions; it may use a bin-packing or other custom profile, which steering overcomes",
+                f"predictions; {cause}",
             )
 
     def note_result(self, flight: Flight, result: MoveResult) -> None:

@@ -15,12 +15,15 @@ class Tracker:
         self._steps = steps
         self._feed = feed
         self._leaving: dict[str, Pod] = {}
+        self._succeeding: dict[str, Pod] = {}
+        """By the UID of each replacement, its old pod."""
 
     def sync(self) -> None:
         self._feed.check_alive()
         for kind, before, after in self._feed.take_changes():
             if kind is kinds.POD:
-                self._steps.note_pod(before, None if after and after.uid in self._leaving else after)
+                stays = after and after.uid not in self._leaving
+                self._steps.note_pod(before, self._as_replica(after) if after and stays else None)
             elif kind is kinds.NODE:
                 self.nodes.note(before, after)
             else:
@@ -28,7 +31,8 @@ class Tracker:
 
     def book(self, move: Proposal, replacement: Pod) -> None:
         self._leaving[move.candidate.pod.uid] = move.candidate.pod
-        self._steps.note_move(move, replacement)
+        self._succeeding[replacement.uid] = move.candidate.pod
+        self._steps.note_move(move, self._as_replica(replacement))
 
     def lingering(self) -> list[Pod]:
         """Old pods that the ledger has written off, but the scheduler still sees."""
@@ -41,3 +45,10 @@ class Tracker:
             # Just after an undo, the feed may still show the pod as handed over.
             restored = replace(latest, owner=pod.owner, labels=pod.labels) if latest.active else latest
             self._steps.note_pod(None, restored)
+
+    def _as_replica(self, pod: Pod) -> Pod:
+        """A replacement that we have created counts as handed over already."""
+        old = self._succeeding.get(pod.uid)
+        if old is None or pod.owner == old.owner:
+            return pod
+        return replace(pod, owner=old.owner, labels=old.labels)

@@ -17,6 +17,8 @@ from kube_rebalancer.scheduler.shape import Shape
 Effect = NDArray[np.signedinteger[Any]] | None
 """By destination: negative where the cost falls, positive where it rises. None if it cannot change."""
 
+Cost = tuple[float, ...]
+
 
 class Objection(NamedTuple):
     reason: Reason
@@ -46,6 +48,6 @@ class Goal(ABC):
     def effect(self, candidate: Candidate, at: Ints, tolerance: float) -> Effect:
         """Of moving the pod to each of these nodes. Loads within `tolerance` count as even."""
 
-    def cost(self, pool: Pool) -> tuple[float, ...]:
+    def cost(self, pool: Pool) -> Cost:
         """For a goal with no objection: what a step of several moves must lower."""
         return ()

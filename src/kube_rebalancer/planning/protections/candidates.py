@@ -36,6 +36,8 @@ class Mobility(NamedTuple):
     replaced_late: bool
     """The replacement is created only once the old pod has gone."""
     waiting: Refusal | None
+    against_surge: str
+    """Why a move of it that is no Surge could not be one."""
 
 
 class Candidate(NamedTuple):
@@ -115,7 +117,14 @@ class Candidates:
             or pod.spec.termination_grace_period_seconds == 0
             or self.strategies.quota_refusal(replacement) is not None,
             waiting=first_of(*_refusals(NOT_NOW_FOR_THE_WORKLOAD, subject), refusals[possible[0]]),
+            against_surge=self._against_surge(refusals),
         )
+
+    def _against_surge(self, refusals: dict[Strategy, Refusal | None]) -> str:
+        if Strategy.SURGE not in refusals:
+            return f"the policy's strategy is {self._spec.strategy}"
+        refusal = refusals[Strategy.SURGE]
+        return refusal.message if refusal else "no replacement can start beside the old pod"
 
     def _no_way(self, subject: Subject, replacement: Pod, refusals: list[Refusal]) -> Refusal:
         """Why no strategy serves, with every change that it would take to make one serve."""

@@ -102,7 +102,9 @@ class Shedding:
             judge.meter.charge(0.5)
             nodes = judge.foresee(candidate, Strategy.SURGE).nodes
             if len(nodes) and self._pool.mask[nodes[0]]:
-                low = self._loads.low.take(nodes if judge.state.steering else nodes[:1], 1)
+                low = self._loads.low.take(
+                    nodes if judge.is_steered(candidate, Strategy.SURGE) else nodes[:1], 1
+                )
                 self._landings[shape] = int(nodes[low.sum(0).argmin()]), low.min(1).tolist()
         return self._known_refusal(candidate, load) or judge.propose(candidate, self._tolerance)
 
@@ -114,7 +116,9 @@ class Shedding:
         if any(ours - theirs > self._tolerance for ours, theirs in zip(load, least, strict=True)):
             return None
         state = self._judge.state
-        certainty = Certainty.STEERED if state.steering else Certainty.EXACT
+        certainty = (
+            Certainty.STEERED if self._judge.is_steered(candidate, Strategy.SURGE) else Certainty.EXACT
+        )
         objection = RETURNS if node == candidate.source else NO_GAIN
         return self._judge.refusal(objection, state.ledger.table.names[node], certainty)
 
@@ -143,6 +147,7 @@ class Shedding:
                 tuple((each.required, each.key) for each in rules),
                 own,
                 candidate.mobility.strategies,
+                self._judge.is_steered(candidate, Strategy.SURGE),
             )
             kind = self._kinds[shape] = self._kind_numbers.setdefault(traits, len(self._kind_numbers))
         return kind

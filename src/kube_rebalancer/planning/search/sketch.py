@@ -168,7 +168,7 @@ class Sketch:
     def _scores(self, candidate: Candidate) -> Ints:
         ledger, shape = self.judge.state.ledger, candidate.mobility.replacement
         strategy = candidate.mobility.strategies[0]
-        if self.judge.is_steered(strategy):
+        if self.judge.is_steered(candidate, strategy):
             return np.where(filters.feasible(ledger, shape)[self.nodes], 0, _UNFIT)
         used = np.array((*ledger.scored, ledger.requested[CPU], ledger.requested[MEMORY]), float)[
             :, self.nodes

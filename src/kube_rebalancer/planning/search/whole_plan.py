@@ -46,7 +46,7 @@ class WholePlans:
             self.covers(pool)
             and pool.mask[state.ledger.table.index[repair.to]]
             and repair.strategy == candidate.mobility.strategies[0]
-            and self._judge.is_steered(repair.strategy) == state.steering
+            and self._judge.is_steered(candidate, repair.strategy) == state.steering
             and not state.penalties.ties_to_others(candidate.shape)
         )
 
@@ -85,7 +85,9 @@ class WholePlans:
 
     def _script(self, pool: Pool, earlier: Script, *, steered: bool) -> Script:
         movable = (each for node in pool.nodes.tolist() for each in self._movable.on(node))
-        pods = [each for each in movable if self._judge.is_steered(each.mobility.strategies[0]) == steered]
+        pods = [
+            each for each in movable if self._judge.is_steered(each, each.mobility.strategies[0]) == steered
+        ]
         if not pods:
             return deque()
         sketch, tolerance = (
@@ -99,8 +101,7 @@ class WholePlans:
 
     def _next_step(self, script: Script, pool: Pool) -> Step:
         """Takes off the script the fewest moves that together lower a goal, if they all still hold."""
-        state, goals = self._state, self._judge.verdicts.goals
-        before, moves = [goal.cost(pool) for goal in goals], []
+        state, before, moves = self._state, self._judge.costs(pool), []
         with state.trial():
             for planned, node in script:
                 candidate = self._still_movable(planned)
@@ -108,10 +109,7 @@ class WholePlans:
                     return ()
                 moves.append(move)
                 state.replace(move.candidate.pod, move.replacement())
-                served = next(
-                    (goal for goal in goals if goal.purpose == move.purpose and goal.objection), None
-                )
-                if served or [goal.cost(pool) for goal in goals] < before:
+                if self._judge.lowers_a_goal(move, pool, before):
                     break
             else:
                 return ()
@@ -121,5 +119,6 @@ class WholePlans:
             alone = moves[0].purpose == Purpose.EXCHANGE
             return (moves[0]._replace(purpose=Purpose.IMBALANCE),) if alone else (moves[0],)
         *first, last = moves
+        served = self._judge.repairs(last)
         exchanged = [each._replace(purpose=Purpose.EXCHANGE) for each in (first if served else moves)]
         return (*exchanged, last) if served else tuple(exchanged)

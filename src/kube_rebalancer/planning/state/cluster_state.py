@@ -20,6 +20,7 @@ class ClusterState:
         self.spec = spec
         self.situation = situation
         self.steering = situation.steering
+        self.unsteerable = dict(situation.unsteerable)
         self.pools = Pools(ledger, spec, situation.older_policies)
         self.loads = Loads(ledger, self.pools, spec.balance)
         self.destinations = Destinations(ledger, self.pools, situation)
