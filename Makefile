@@ -34,9 +34,9 @@ manifests: install
 	$(BIN)/python deploy/crd.py
 	$(BIN)/python deploy/render.py
 
-# A worker for the kills, and one for each way of moving.
+# Two workers for the kills, and one for each way of moving.
 chaos: install
-	$(BIN)/pytest --numprocesses=5 -rfEP tests/cluster/test_crashes.py tests/cluster/test_faults.py -k random \
+	$(BIN)/pytest --numprocesses=7 -rfEP tests/cluster/test_crashes.py tests/cluster/test_faults.py -k random \
 		--kills=100 --faults=50 --timeout=3600 $(ARGS)
 
 oracle: install

@@ -38,6 +38,10 @@ defaultPolicy:
 
 steering:
   enabled: false
+  # webhook: a mutating webhook gates the replacement. direct: the operator creates it, and so may create pods.
+  method: webhook
+  # For direct: where the admission policy lets no pod be created. Those pods move without steering.
+  excludedNamespaces: [kube-system]
   # Has cert-manager issue and renew the webhook's certificate. Otherwise Helm makes one for ten years.
   certManager: false
 

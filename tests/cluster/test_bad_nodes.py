@@ -4,6 +4,7 @@ import pytest
 
 from kube_rebalancer.model import kinds
 from tests.support.builders import deployment, node, piled, policy, singles
+from tests.support.charts import enable_direct_steering
 from tests.support.commands import outcomes, reasons
 from tests.support.webhooks import enable_steering
 from tests.support.witness import Witness
@@ -50,10 +51,13 @@ def test_an_operator_killed_before_it_could_note_the_failure_sends_no_more_eithe
     assert len(witness.dipped) == 1
 
 
-def test_a_good_node_is_filled_beside_a_bad_one(cluster, tmp_path):
+@pytest.mark.parametrize("method", ["webhook", "direct"])
+def test_a_good_node_is_filled_beside_a_bad_one(cluster, tmp_path, method):
     cluster.arrange(*map(node, "abc"), *singles(9))
     cluster.kubelet.hold_on("b")
-    cluster.operate(*enable_steering(cluster, tmp_path))
+    cluster.operate(
+        *(enable_steering(cluster, tmp_path) if method == "webhook" else [enable_direct_steering(cluster)])
+    )
     with Witness(cluster.sandbox) as witness:
         cluster.add(policy(limits={"readyTimeout": "4s"}))
         cluster.await_run()

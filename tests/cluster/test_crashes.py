@@ -10,18 +10,19 @@ import pytest
 
 from kube_rebalancer.model import kinds
 from tests.support.builders import OURS, deployment, node, piled, policy
-from tests.support.commands import error_line
+from tests.support.charts import enable_direct_steering
+from tests.support.commands import cli, error_line
 from tests.support.proxy import LOSE_ANSWER, STALL, Proxy
 from tests.support.witness import Witness
 
 SURGE_STEPS = ["hand over", "evict"]
 UNDO_STEPS = ["hand over", "mark the replacement", "take back"]
 CYCLE_STEPS = ["mark the pod", "scale down", "scale up"]
-KILLED_STRATEGIES = ("Surge", "ScaleCycle")
+DIRECT_STEPS = ["create", "nominate", "remove the gate", "mark the old pod", "hand over"]
 SPARE_KILLS = 20
 
 
-def kill_after_step(cluster, step, **spec):
+def kill_after_step(cluster, step, *flags, **spec):
     """Kills the operator once its nth write to a workload is stored, before it hears the answer."""
     steps = itertools.count(1)
 
@@ -30,7 +31,7 @@ def kill_after_step(cluster, step, **spec):
             operator.kill()
 
     with Proxy(cluster.sandbox, after=strike) as proxy:
-        operator = cluster.operate(server=proxy.url)
+        operator = cluster.operate(*flags, server=proxy.url)
         cluster.add(policy(**spec))
         assert operator.wait(60) == -9
     cluster.expire_lease()
@@ -57,6 +58,20 @@ def test_a_successor_puts_right_a_kill_after_any_step(cluster, strategy, step):
     assert witness.fewest["app0"] == (2 if strategy == "Surge" else 1)
 
 
+@pytest.mark.parametrize("step", DIRECT_STEPS)
+def test_a_kill_after_any_step_of_direct_steering_is_put_right_without_permission_to_create(cluster, step):
+    cluster.arrange(*piled(apps=1, cpu="1"))
+    originals, flag = cluster.pod_names(), enable_direct_steering(cluster)
+    with Witness(cluster.sandbox) as witness:
+        kill_after_step(cluster, DIRECT_STEPS.index(step) + 1, flag)
+        assert bool(cluster.marked("created")) == (step != DIRECT_STEPS[-1])
+        cluster.revoke_grants()
+        cli("recover", f"--kubeconfig={cluster.operator_kubeconfig()}")
+        cluster.assert_whole({"app0": 2})
+    assert (cluster.pod_names() == originals) == (step != DIRECT_STEPS[-1])
+    assert witness.dipped == witness.written == []
+
+
 @pytest.mark.parametrize("step", UNDO_STEPS[1:])
 def test_a_kill_in_the_middle_of_an_undo_is_put_right_too(cluster, step):
     cluster.arrange(*piled(apps=1, cpu="1"))
@@ -69,7 +84,11 @@ def test_a_kill_in_the_middle_of_an_undo_is_put_right_too(cluster, step):
     assert cluster.pod_names() == originals
 
 
-def test_kills_at_random_moments_are_put_right_and_do_no_harm(cluster, pytestconfig):
+@pytest.mark.parametrize("direct", [False, True], ids=["unsteered", "direct steering"])
+def test_kills_at_random_moments_are_put_right_and_do_no_harm(cluster, pytestconfig, direct):
+    strategies, flags = (
+        (["Surge"], [enable_direct_steering(cluster)]) if direct else (["Surge", "ScaleCycle"], [])
+    )
     apps = {f"app{number}": 2 + number % 2 for number in range(8)}
     cluster.arrange(
         node("a", "8"),
@@ -81,12 +100,12 @@ def test_kills_at_random_moments_are_put_right_and_do_no_harm(cluster, pytestcon
     interrupted = Counter()
 
     def enough_left_something():
-        return all(interrupted[each] >= max(1, kills // 4) for each in KILLED_STRATEGIES)
+        return all(interrupted[each] >= max(1, kills // 2 // len(strategies)) for each in strategies)
 
     with Proxy(cluster.sandbox) as proxy:
-        operator = cluster.operate(server=proxy.url)
+        operator = cluster.operate(*flags, server=proxy.url)
         # A kill may fall between two moves, and then proves nothing. The spare ones make up for those.
-        for seed, strategy in zip(range(kills + SPARE_KILLS), itertools.cycle(KILLED_STRATEGIES)):
+        for seed, strategy in zip(range(kills + SPARE_KILLS), itertools.cycle(strategies)):
             if seed >= kills and enough_left_something():
                 break
             if cluster.layout()["b"] > 4:
@@ -101,7 +120,7 @@ def test_kills_at_random_moments_are_put_right_and_do_no_harm(cluster, pytestcon
                 # Suspended, the successor only recovers, so nothing can hide behind a later move.
                 cluster.patch(path, {"spec": {"suspend": True}})
                 cluster.expire_lease()
-                operator = cluster.operate(server=proxy.url)
+                operator = cluster.operate(*flags, server=proxy.url)
                 cluster.await_condition("Progressing", "Suspended")
                 cluster.assert_whole(apps)
             assert witness.emptied == [], seed

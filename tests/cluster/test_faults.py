@@ -10,29 +10,34 @@ import pytest
 from kube_rebalancer.model import kinds
 from tests.support import faults
 from tests.support.builders import deployment, node, piled, pod, policy
+from tests.support.charts import enable_direct_steering
 from tests.support.commands import outcomes
 from tests.support.faults import OF_CREDENTIALS, OF_THE_NODE, Saboteur, is_last_check
 from tests.support.proxy import Proxy
 from tests.support.webhooks import enable_steering
 from tests.support.witness import Witness
 
-METHODS = ["Surge", "steered Surge", "Evict", "ScaleCycle"]
+METHODS = ["Surge", "steered Surge", "Evict", "ScaleCycle", "direct Surge"]
 FAULTS = (*OF_THE_NODE, *OF_CREDENTIALS)
 
 
 class Applier:
-    def __init__(self, cluster, proxy, strategy):
-        self._cluster, self._proxy, self._strategy = cluster, proxy, strategy
+    def __init__(self, cluster, proxy, method):
+        self._cluster, self._proxy, self._strategy = cluster, proxy, method.split()[-1]
+        self._flags = ["--steering"] if method.startswith("direct") else []
+        if self._flags:
+            enable_direct_steering(cluster)  # For the token that replaces a rotated one.
 
     def run(self, limits, saboteur, token):
         process = self._cluster.start_apply(
-            self._proxy.url, "--ignore-cooldowns", strategy=self._strategy, limits=limits
+            self._proxy.url, "--ignore-cooldowns", *self._flags, strategy=self._strategy, limits=limits
         )
         run = self._cluster.finish_apply(process, code=None)
         troubled = run["counts"]["failed"] or run.get("unready") or run["result"] == "Error"
         assert process.returncode == bool(troubled)
         named = {f"Pod {name.partition('/')[2]}" for name in run.get("inFlight", ())}
         assert {f"Pod {each['metadata']['name']}" for each in self._cluster.handed_over()} <= named
+        assert len(self._cluster.marked("created")) <= len(named)
         if run.get("inFlight"):
             assert "kube-rebalancer recover" in run["message"]
         if run["result"] == "Error":

@@ -8,26 +8,27 @@ import pytest
 import yaml
 
 from kube_rebalancer import __version__
-from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.api import MERGE_PATCH, Api
-from kube_rebalancer.cluster.connect import load_configuration
+from kube_rebalancer.cluster.api import MERGE_PATCH
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.sandbox.binaries import helm
 from kube_rebalancer.sandbox.processes import isolated_environment
-from tests.support.builders import OURS, node, piled, resource
+from tests.support import builders
+from tests.support.builders import OURS, container, merged, node, piled, resource
+from tests.support.charts import (
+    CHART,
+    DIRECT,
+    NAMESPACE,
+    by_name,
+    enable_direct_steering,
+    operator_api,
+    refusal_of,
+    render,
+)
 from tests.support.commands import ROOT, cli, outcomes, run
 from tests.support.witness import Witness
 
-CHART = ROOT / "deploy" / "chart"
-NAMESPACE = "kube-rebalancer"
 JOB = kinds.Resource("Job", "batch/v1", "jobs").path(NAMESPACE, "kube-rebalancer-recover")
-
-
-def render(*settings, code=0):
-    return run(
-        helm(), "template", CHART, "--kube-version=1.34.3", *(f"--set={each}" for each in settings), code=code
-    )
 
 
 def test_the_manifest_and_the_charts_crd_have_not_drifted():
@@ -60,20 +61,12 @@ def test_the_optional_parts_render():
     assert objects["MutatingWebhookConfiguration"]["webhooks"][0]["failurePolicy"] == "Ignore"
 
 
-def by_name(manifest):
-    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(manifest)}
-
-
 def test_the_kustomization_installs_what_the_manifest_does(cluster):
     built = cluster.kubectl("kustomize", ROOT / "deploy").stdout
     manifest = (ROOT / "deploy" / "install.yaml").read_text()
     assert by_name(built) == by_name(manifest)
     done = cluster.kubectl("apply", "--dry-run=server", "-k", ROOT / "deploy")
     assert "PodSecurity" not in done.stderr
-
-
-def operator_api(cluster):
-    return Api(load_configuration(str(cluster.operator_kubeconfig()), None), Clock())
 
 
 def test_the_admission_policy_confines_the_service_account(cluster):
@@ -109,6 +102,64 @@ def test_the_admission_policy_confines_the_service_account(cluster):
         content_type = MERGE_PATCH if method == "PATCH" else "application/json"
         with pytest.raises(RebalancerError, match=message):
             api.write(method, path, body, content_type, dryRun="All")
+
+
+@pytest.mark.parametrize(
+    ("settings", "creates", "has_webhook"),
+    [
+        ((), False, False),
+        (("steering.method=direct",), False, False),
+        (("steering.enabled=true",), False, True),
+        (("steering.enabled=true", "steering.method=null"), False, True),
+        (DIRECT, True, False),
+    ],
+)
+def test_only_direct_steering_may_create_pods_and_it_has_no_webhook(settings, creates, has_webhook):
+    objects = by_name(render(*settings).stdout)
+    rules = objects["ClusterRole", "kube-rebalancer"]["rules"]
+    flags = objects["Deployment", "kube-rebalancer"]["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert any("pods" in rule["resources"] and "create" in rule["verbs"] for rule in rules) == creates
+    assert (("ValidatingAdmissionPolicy", "kube-rebalancer-create") in objects) == creates
+    assert ("--steering" in flags) == creates
+    assert any(kind == "MutatingWebhookConfiguration" for kind, _ in objects) == has_webhook
+
+
+def test_the_admission_policy_lets_the_operator_create_nothing_but_unprivileged_replacements(cluster):
+    enable_direct_steering(cluster)
+    api = operator_api(cluster)
+    owner = {"apiVersion": "apps/v1", "kind": "Deployment", "name": "web", "uid": "x", "controller": True}
+    replacement = builders.pod(
+        "web-abc-x",
+        schedulingGates=[{"name": OURS + "steering"}],
+        metadata={
+            "generateName": "web-abc-",
+            "labels": {OURS + "move": "created", "pod-template-hash": "abc"},
+            "annotations": {OURS + "move-record": "{}"},
+            "ownerReferences": [owner],
+        },
+    )
+    assert refusal_of(api, replacement) is None
+
+    def secured(**context):
+        return [container(name="other", securityContext=context)]
+
+    attempts = [
+        ({"metadata": {"namespace": "kube-system"}}, "excludedNamespaces"),
+        ({"metadata": {"namespace": NAMESPACE}}, "kube-rebalancer"),
+        ({"metadata": {"labels": {OURS + "move": "gated"}}}, "bear its mark"),
+        ({"metadata": {"ownerReferences": []}}, "a Deployment controls"),
+        ({"metadata": {"ownerReferences": [owner | {"kind": "DaemonSet"}]}}, "a Deployment controls"),
+        ({"metadata": {"ownerReferences": [owner | {"controller": False}]}}, "a Deployment controls"),
+        ({"metadata": {"generateName": "other-abc-"}}, "named as its ReplicaSet would"),
+        ({"spec": {"schedulingGates": []}}, "only gated pods"),
+        ({"spec": {"schedulingGates": [], "nodeName": "a"}}, "only gated pods"),
+        *(({"spec": {share: True}}, "shares its node") for share in ("hostNetwork", "hostPID", "hostIPC")),
+        ({"spec": {"volumes": [{"name": "root", "hostPath": {"path": "/"}}]}}, "shares its node"),
+        ({"spec": {"containers": secured(privileged=True)}}, "privileged"),
+        ({"spec": {"initContainers": secured(capabilities={"add": ["SYS_ADMIN"]})}}, "capabilities"),
+    ]
+    for change, message in attempts:
+        assert message in (refusal_of(api, merged(replacement, change)) or "it was allowed"), change
 
 
 def test_the_chart_installs_and_upgrades_and_an_uninstall_mid_run_leaves_nothing_behind(

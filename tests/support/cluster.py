@@ -134,6 +134,10 @@ class Cluster(Admin):
         reviews = "/apis/authorization.k8s.io/v1/subjectaccessreviews"
         self.wait(lambda: self.api.write("POST", reviews, review)["status"]["allowed"], "the permission")
 
+    def revoke_grants(self):
+        for path in [each for each in self._created if "/clusterrolebindings/extra-" in each]:
+            self.api.write("DELETE", path, {})
+
     def refusal(self, method, path, body, content_type="application/json"):
         """Why the API server would refuse a write, if it would."""
         try:
@@ -192,12 +196,11 @@ class Cluster(Admin):
             for each in self.api.items(kinds.DEPLOYMENT.path())
         }
 
+    def marked(self, mark):
+        return [each for each in self.pods() if each["metadata"].get("labels", {}).get(OURS + "move") == mark]
+
     def handed_over(self):
-        return [
-            each
-            for each in self.pods()
-            if each["metadata"].get("labels", {}).get(OURS + "move") == "handed-over"
-        ]
+        return self.marked("handed-over")
 
     def await_surge(self, app):
         """The old pod and its replacement, once that is bound."""

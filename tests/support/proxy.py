@@ -21,7 +21,7 @@ class Request(NamedTuple):
 
     @property
     def is_move_step(self):
-        on_workload = "/pods/" in self.path or "/deployments/" in self.path
+        on_workload = "/pods/" in self.path or "/pods?" in self.path or "/deployments/" in self.path
         return (
             self.method != "GET" and on_workload and "dryRun" not in self.path and b"dryRun" not in self.body
         )

@@ -1,6 +1,11 @@
 """Certificates and configurations for admission webhooks on loopback."""
 
 import base64
+import json
+import ssl
+import threading
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import trustme
 
@@ -54,3 +59,36 @@ def enable_steering(cluster, folder):
     register(cluster, "steer", f"https://127.0.0.1:{port}/steer", issue_certificate(folder))
     cluster.grant({"apiGroups": [""], "resources": ["pods/status"], "verbs": ["patch"]})
     return f"--webhook-addr=127.0.0.1:{port}", f"--webhook-cert-dir={folder}"
+
+
+@contextmanager
+def mutating(cluster, folder, patch_for):
+    """A webhook on new pods, in force for as long as the context lasts. `patch_for` gives a JSON patch."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            request = review.pop("request")
+            patch = patch_for(request) if "app" in request["object"]["metadata"].get("labels", {}) else []
+            encoded = base64.b64encode(json.dumps(patch).encode()).decode()
+            response = {"uid": request["uid"], "allowed": True, "patchType": "JSONPatch", "patch": encoded}
+            body = json.dumps({**review, "response": response}).encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    bundle, tls = issue_certificate(folder), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    tls.load_cert_chain(folder / "tls.crt", folder / "tls.key")
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+        try:
+            register(cluster, "mutate", f"https://127.0.0.1:{server.server_port}/", bundle)
+            yield
+        finally:
+            server.shutdown()

@@ -40,7 +40,7 @@ class Witness:
 
     def __enter__(self):
         pods = self._get("/api/v1/pods")
-        self._deployments = self._deployment_writes()
+        self._deployments, self._availability = self._deployment_writes(), self._available_conditions()
         for pod in pods["items"]:
             self.started_on[pod["metadata"]["uid"]] = pod["spec"].get("nodeName")
             self._count(pod, deleted=False)
@@ -73,6 +73,8 @@ class Witness:
         assert not self._thread.is_alive(), "the witness fell behind"
         now = self._deployment_writes()
         self.written = sorted(name for name in self._deployments if now.get(name) != self._deployments[name])
+        now = self._available_conditions()
+        self.availability_changed = sorted(name for name in now if now[name] != self._availability.get(name))
 
     @property
     def dipped(self):
@@ -118,6 +120,15 @@ class Witness:
             managers = [entry for entry in metadata["managedFields"] if entry.get("subresource") != "status"]
             writes[metadata["name"]] = metadata["generation"], metadata.get("labels"), managers
         return writes
+
+    def _available_conditions(self):
+        """One that has changed and changed back has a later time."""
+        return {
+            each["metadata"]["name"]: [
+                c for c in each["status"].get("conditions", ()) if c["type"] == "Available"
+            ]
+            for each in self._get("/apis/apps/v1/deployments")["items"]
+        }
 
     def _follow(self, version):
         deadline = None

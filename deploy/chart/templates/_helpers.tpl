@@ -33,6 +33,11 @@ resources:
   {{- toYaml .Values.resources | nindent 2 }}
 {{- end }}
 
+{{/* "webhook", "direct", or nothing. Values reused from an older chart have no method. */}}
+{{- define "kube-rebalancer.steering" -}}
+{{- if .Values.steering.enabled }}{{ .Values.steering.method | default "webhook" }}{{ end }}
+{{- end }}
+
 {{/* CEL: two maps are equal but for the listed keys. */}}
 {{- define "kube-rebalancer.sameExcept" -}}
 {{- $new := printf "dyn(object.%s)" .path }}{{ $old := printf "dyn(oldObject.%s)" .path }}{{ $keys := toJson .keys -}}

@@ -1,3 +1,4 @@
+{{- $steering := include "kube-rebalancer.steering" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -32,16 +33,18 @@ spec:
         - operator
         - --health-addr=:8080
         - --log-format={{ .Values.logFormat }}
-        {{- if .Values.steering.enabled }}
+        {{- if eq $steering "webhook" }}
         - --webhook-addr=:9443
         - --webhook-cert-dir=/etc/kube-rebalancer/tls
+        {{- else if eq $steering "direct" }}
+        - --steering
         {{- end }}
         env:
         - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
         - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
         ports:
         - {name: metrics, containerPort: 8080}
-        {{- if .Values.steering.enabled }}
+        {{- if eq $steering "webhook" }}
         - {name: webhook, containerPort: 9443}
         {{- end }}
         startupProbe:
@@ -56,7 +59,7 @@ spec:
         readinessProbe:
           httpGet: {path: /readyz, port: metrics}
           timeoutSeconds: 5
-      {{- if .Values.steering.enabled }}
+      {{- if eq $steering "webhook" }}
         volumeMounts:
         - {name: tls, mountPath: /etc/kube-rebalancer/tls, readOnly: true}
       volumes:

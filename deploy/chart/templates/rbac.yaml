@@ -31,6 +31,9 @@ rules:
 {{- if .Values.steering.enabled }}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 {{- end }}
+{{- if eq (include "kube-rebalancer.steering" .) "direct" }}
+- {apiGroups: [""], resources: [pods], verbs: [create]}
+{{- end }}
 {{- if .Values.rbac.ownerReferencesEnforcement }}
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}

@@ -1,4 +1,4 @@
-{{- if .Values.steering.enabled }}
+{{- if eq (include "kube-rebalancer.steering" .) "webhook" }}
 {{- $name := "kube-rebalancer-webhook" }}
 {{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
 {{- $tls := dict }}
