@@ -94,9 +94,9 @@ def test_steering_takes_an_unsteered_plan_to_its_reviewed_nodes(cluster, save):
 
 
 def test_a_move_that_would_no_longer_help_is_skipped(cluster, save):
-    cluster.arrange(*piled())
+    cluster.arrange(node("a"), node("b"), *singles(4))
     _, flag = save("--steering")
-    cluster.add(pod("ballast", "2", on="b"))
+    cluster.add(pod("ballast", "1600m", "3200Mi", on="b"))
     run = cluster.apply(flag)
     assert (run["moves"], set(skipped(run).values())) == ([], {"NoGain"})
 

@@ -67,7 +67,9 @@ class ReviewedCourse(Course):
         if isinstance(step, dict):
             culprit = next(move for move in moves if move.uid in step)
             joined = Refusal(Reason.OUTDATED, f"it was to move together with {culprit.pod}, which is skipped")
-            refusals |= {move.uid: step.get(move.uid, joined) for move in moves}
+            for move in moves:
+                own = step.get(move.uid) or self._candidate(move)
+                refusals[move.uid] = own if isinstance(own, Refusal) else joined
             return ()
         for move in moves:
             refusals.pop(move.uid, None)
