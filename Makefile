@@ -3,7 +3,7 @@ WORKERS ?= 4
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint manifests chaos oracle oracle-oldest oracle-newest bench
+.PHONY: install demo test lint manifests chaos versions oracle oracle-oldest oracle-newest bench
 
 # Tests start the program hundreds of times, and PYTHONDONTWRITEBYTECODE would have it compiled for each.
 install: $(VENV)/installed
@@ -38,6 +38,12 @@ manifests: install
 chaos: install
 	$(BIN)/pytest --numprocesses=7 -rfEP tests/cluster/test_crashes.py tests/cluster/test_faults.py -k random \
 		--kills=100 --faults=50 --timeout=3600 $(ARGS)
+
+versions: install
+	for version in 1.31.4 1.32.3 1.33.4 1.34.3; do \
+		$(BIN)/pytest --numprocesses=2 --kubernetes=$$version $(ARGS) \
+			tests/cluster/test_steering.py tests/cluster/test_direct_steering.py || exit; \
+	done
 
 oracle: install
 	$(MAKE) --jobs=2 --output-sync oracle-oldest oracle-newest

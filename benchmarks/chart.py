@@ -9,7 +9,7 @@ _PANELS = (
     ("seconds", "Seconds"),
 )
 _RIVALS = ("descheduler", "scale script")
-_LABEL_WIDTH, _PANEL_WIDTH, _BAR_WIDTH, _ROW = 110, 185, 135, 22
+_LABEL_WIDTH, _PANEL_WIDTH, _BAR_WIDTH, _ROW = 135, 185, 135, 22
 
 
 def draw(contest: Json) -> str:

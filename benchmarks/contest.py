@@ -13,6 +13,7 @@ from kube_rebalancer.cluster.api import Json
 from kube_rebalancer.model import kinds
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from tests.support.builders import policy
+from tests.support.charts import enable_direct_steering
 from tests.support.cluster import Cluster
 from tests.support.commands import run
 from tests.support.webhooks import enable_steering
@@ -26,8 +27,11 @@ Contender = Callable[[Cluster], Callable[[], None]]
 """Gets ready, and returns what is to be timed."""
 
 
-def operator(cluster: Cluster, *, steered: bool = False, **spec: Json) -> Callable[[], None]:
-    cluster.operate(*(enable_steering(cluster, cluster.sandbox.folder / "tls") if steered else ()))
+def operator(cluster: Cluster, *, steering: str = "", **spec: Json) -> Callable[[], None]:
+    if steering == "webhook":
+        cluster.operate(*enable_steering(cluster, cluster.sandbox.folder / "tls"))
+    else:
+        cluster.operate(*([enable_direct_steering(cluster)] if steering else []))
     cluster.wait(lambda: cluster.metric("leader") == 1, "the operator")
 
     def act() -> None:
@@ -62,7 +66,8 @@ def descheduler_passes(binary: Path, cluster: Cluster, *, local_storage: bool = 
 def measure(seeds: range, descheduler_binary: Path | None) -> Json:
     contenders: dict[str, Contender] = {
         "default": operator,
-        "steered": partial(operator, steered=True),
+        "webhook steering": partial(operator, steering="webhook"),
+        "direct steering": partial(operator, steering="direct"),
         "balance only": partial(operator, balance={"spreadReplicas": False, "repairRules": False}),
         **({"descheduler": partial(descheduler_passes, descheduler_binary)} if descheduler_binary else {}),
         "scale script": _scale_script,

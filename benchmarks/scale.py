@@ -33,7 +33,8 @@ def measure(descheduler_binary: Path | None) -> Json:
         cluster = Cluster(sandbox)
         cluster.install_operator()
         cloning.load(cluster, large.dealt_out(_NODES, pinned=False))
-        return {"planning": planning(cluster, descheduler_binary), **operating(cluster)}
+        figures = {"planning": planning(cluster, descheduler_binary), **operating(cluster)}
+        return {**figures, "steered directly": steering_directly(cluster)}
 
 
 def planning(cluster: Cluster, descheduler_binary: Path | None) -> Json:
@@ -92,6 +93,16 @@ def operating(cluster: Cluster) -> Json:
             "peak MiB": _resident(operator.pid, "VmHWM"),
         },
     }
+
+
+def steering_directly(cluster: Cluster) -> Json:
+    """The next moves, by the command line, with the operator and its webhook gone."""
+    cluster.sandbox.processes.stop("operator")
+    cluster.kubectl("delete", "mutatingwebhookconfigurations", "--all")
+    cluster.expire_lease()
+    with Witness(cluster.sandbox) as witness:
+        counts = cluster.apply("--steering", limits={"maxMoves": _STEERED_MOVES})["counts"]
+    return {**counts, **_landings(witness), "dipped": len(witness.dipped), "written": len(witness.written)}
 
 
 def _landings(witness: Witness) -> Json:
