@@ -38,8 +38,8 @@ _COLUMNS = [
     ("Advice", "string", ".status.plan.advice[0].summary"),
 ]
 _WIDE_COLUMNS = [
-    ("Verdict", "string", '.status.conditions[?(@.type=="Balanced")].message'),
     ("Plan", "string", ".status.plan.id"),
+    ("Verdict", "string", '.status.conditions[?(@.type=="Balanced")].message'),
 ]
 
 

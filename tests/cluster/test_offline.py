@@ -114,7 +114,7 @@ def test_a_dump_plans_as_the_cluster_does_and_keeps_what_it_cannot_judge(cluster
             "notes": []
         }
 
-    live = live_plan()
+    live = live_plan() | {"cluster": ""}  # A dump has no Namespaces.
     assert live["moveCount"] == 2
     outputs = ("json", "yaml")
     with ThreadPoolExecutor(4) as pool:  # kubectl spends most of a dump waiting on its own rate limit.

@@ -143,9 +143,13 @@ def test_the_admission_policy_lets_the_operator_create_nothing_but_unprivileged_
     def secured(**context):
         return [container(name="other", securityContext=context)]
 
+    restricted = {  # Or Pod Security would refuse it first.
+        "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+        "containers": secured(allowPrivilegeEscalation=False, capabilities={"drop": ["ALL"]}),
+    }
     attempts = [
         ({"metadata": {"namespace": "kube-system"}}, "excludedNamespaces"),
-        ({"metadata": {"namespace": NAMESPACE}}, "kube-rebalancer"),
+        ({"metadata": {"namespace": NAMESPACE}, "spec": restricted}, "its own namespace"),
         ({"metadata": {"labels": {OURS + "move": "gated"}}}, "bear its mark"),
         ({"metadata": {"ownerReferences": []}}, "a Deployment controls"),
         ({"metadata": {"ownerReferences": [owner | {"kind": "DaemonSet"}]}}, "a Deployment controls"),

@@ -37,6 +37,7 @@ def test_the_documents_have_the_published_shape():
     assert plan["moves"][0].keys() == {
         "namespace",
         "pod",
+        "uid",
         "workload",
         "from",
         "to",

@@ -13,7 +13,7 @@ import pytest
 from kube_rebalancer.model.cooldowns import Cooldown
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.planning.course import Course
-from kube_rebalancer.planning.plan import describe_move
+from kube_rebalancer.planning.plan import describe_steps
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.steps import Proposal, Traffic, replacement_for
@@ -77,7 +77,7 @@ def test_a_run_whose_pods_land_as_predicted_makes_the_moves_of_its_preview():
         run, made = PaperRun(*build(seed)), []
         for step in run.steps():
             run.make(step)
-            made += map(describe_move, step)
+            made += describe_steps([step])
         assert made == make_plan(snapshot_of(run.objects), run.spec, run.situation, advise=False).moves, seed
         moves += len(made)
     assert moves > 2 * len(CASES)

@@ -86,7 +86,7 @@ def test_a_custom_kind_is_watched_and_only_the_operator_must_be_permitted_that(m
     assert Canary.api in watched_kinds()
     verbs = [
         {each.verb for each in needed if each.resource is Canary.api}
-        for needed in (permissions.to_run(Strategy.AUTO), permissions.to_operate(steering=False))
+        for needed in (permissions.to_run(Strategy.AUTO), permissions.to_operate())
     ]
     assert verbs == [set(), {"get", "watch"}]
 

@@ -50,14 +50,14 @@ spec:
     - name: Advice
       type: string
       jsonPath: .status.plan.advice[0].summary
-    - name: Verdict
-      type: string
-      priority: 1
-      jsonPath: .status.conditions[?(@.type=="Balanced")].message
     - name: Plan
       type: string
       priority: 1
       jsonPath: .status.plan.id
+    - name: Verdict
+      type: string
+      priority: 1
+      jsonPath: .status.conditions[?(@.type=="Balanced")].message
     schema:
       openAPIV3Schema:
         description: Says which nodes to keep in balance, when, and what may be moved to do it.

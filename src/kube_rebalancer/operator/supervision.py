@@ -29,7 +29,7 @@ class Supervision(Observer):
         health: Health,
         *,
         requested: bool,
-        approval: str | None,
+        approval: str | None = None,
     ) -> None:
         self._api = api
         self._clock = api.clock
