@@ -52,8 +52,12 @@ def _check_head(data: msgspec.Raw) -> None:
     if bytes(memoryview(data)[:1]) != b"{":
         raise InputError(f"not a plan; {_HOW}")
     head = decode(data, _Head)
-    if head.kind != Plan.__name__ or head.api_version.partition("/")[0] != names.GROUP:
-        raise InputError(f"{f'a {head.kind[:63]} is ' if head.kind else ''}not a plan; {_HOW}")
+    if head.kind != Plan.__name__:
+        raise InputError(
+            f"not a plan, as its `kind` is {quoted(head.kind) if head.kind else 'missing'}; {_HOW}"
+        )
+    if head.api_version.partition("/")[0] != names.GROUP:
+        raise InputError(f"not a plan of ours, as its `apiVersion` is not {names.API_VERSION}; {_HOW}")
     if head.format_version is None:
         raise InputError(
             f"it has no formatVersion: it is cut short, or its release named no pod's UID; {_HOW}"
