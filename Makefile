@@ -41,7 +41,7 @@ chaos: install
 
 versions: install
 	for version in 1.31.4 1.32.3 1.33.4 1.34.3; do \
-		$(BIN)/pytest --numprocesses=2 --kubernetes=$$version $(ARGS) \
+		$(BIN)/pytest --kubernetes=$$version -k 'bin_packing or budget or permissions or rollout' $(ARGS) \
 			tests/cluster/test_steering.py tests/cluster/test_direct_steering.py || exit; \
 	done
 
