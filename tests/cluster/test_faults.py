@@ -74,7 +74,7 @@ def moment(rng, method, fault):
     begun = []
 
     def has_come(request):
-        if "/replicasets/" in request.path:
+        if "/deployments/" in request.path:
             begun.append(request)
         if not begun or "/leases" in request.path:
             return False
