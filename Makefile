@@ -40,7 +40,7 @@ chaos: install
 		--kills=100 --faults=50 --timeout=3600 $(ARGS)
 
 versions: install
-	for version in 1.31.4 1.32.3 1.33.4 1.34.3; do \
+	for version in 1.31.4 1.32.2 1.32.3 1.33.4 1.34.0 1.34.3; do \
 		$(BIN)/pytest --kubernetes=$$version -k 'bin_packing or budget or permissions or rollout' $(ARGS) \
 			tests/cluster/test_steering.py tests/cluster/test_direct_steering.py || exit; \
 	done
