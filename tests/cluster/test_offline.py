@@ -22,7 +22,7 @@ from tests.support.builders import (
     spread,
     volume,
 )
-from tests.support.commands import cli, cli_json, moved_apps, reasons, staying
+from tests.support.commands import cli, cli_json, moved_apps, staying
 from tests.support.dumps import awkward_log
 from tests.support.forms import FORMS
 from tests.support.manual import blocks, command_lines
@@ -133,7 +133,8 @@ def test_a_dump_plans_as_the_cluster_does_and_keeps_what_it_cannot_judge(cluster
     stream, live = dump(cluster), live_plan()
     cautious = plan_from("-", stdin=stream)
     assert "db" in moved_apps(live)
-    assert [reasons(each, "files") == {"Unpredictable"} for each in (live, cautious)] == [False, True]
+    assert 'persistentvolumeclaim "data" not found' in staying(cautious, "files")[0]["message"]
+    assert "not found" not in json.dumps(live)
     assert set(moved_apps(cautious)) == {"web", "cart"}
     assert staying(cautious, "db")[0]["message"] == "its StatefulSet db was not found"
 

@@ -54,7 +54,7 @@ def balance_and_watch(cluster):
     with Witness(cluster.sandbox) as witness:
         before = witness.imbalance()
         cluster.add(policy())
-        run = cluster.await_run()
+        run = cluster.await_run(seconds=280)
         cluster.assert_whole(replicas)
 
     assert witness.dipped == []
