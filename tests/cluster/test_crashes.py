@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from kube_rebalancer.model import kinds
-from tests.support.builders import OURS, deployment, node, piled, policy
+from tests.support.builders import OURS, deployment, node, piled, pod, policy
 from tests.support.charts import enable_direct_steering
 from tests.support.commands import cli, error_line
 from tests.support.proxy import LOSE_ANSWER, STALL, Proxy
@@ -269,6 +269,13 @@ def test_records_of_format_1_are_undone(cluster):
         ],
     }
     cluster.patch(kinds.POD.path("default", old["name"]), {"metadata": handover})
+    created = {"version": 1, "owner": old["ownerReferences"][0], "replaces": old["uid"]}
+    ours = {
+        "labels": {OURS + "move": "created"},
+        "annotations": {OURS + "move-record": json.dumps(created)},
+        "ownerReferences": handover["ownerReferences"],
+    }
+    cluster.add(pod("ours", metadata=ours, schedulingGates=[{"name": OURS + "steering"}]))
     cost = {
         OURS + "move-record": '{"version":1}',
         "controller.kubernetes.io/pod-deletion-cost": "-2147483647",

@@ -11,7 +11,13 @@ from kube_rebalancer.moves import gate, marks, own_pod
 from kube_rebalancer.moves.marks import Mark
 from kube_rebalancer.moves.move import Site
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
-from kube_rebalancer.moves.replica_set import find_controller, is_ready, replicas_of, wait_for_no_surplus
+from kube_rebalancer.moves.replica_set import (
+    find_controller,
+    is_ready,
+    owner_of,
+    replicas_of,
+    wait_for_no_surplus,
+)
 from kube_rebalancer.moves.steering import Steering
 from kube_rebalancer.moves.surge import Surge
 
@@ -28,8 +34,7 @@ class DirectSteering(Steering):
 
     def objection(self, api: Api, pod: Pod) -> str | None:
         """Creates the replacement as a dry run. What has changed since the snapshot is left to the move."""
-        assert pod.owner, "only controlled pods are moved"
-        owner = {"kind": pod.owner.kind, "name": pod.owner.name, "uid": pod.owner.uid}
+        owner = owner_of(pod)
         replica_set = find_controller(api, pod.namespace, owner)
         workload = replica_set and marks.controller_of(replica_set)
         replicas, _ = replicas_of(api, pod.namespace, owner)

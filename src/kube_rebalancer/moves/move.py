@@ -22,7 +22,7 @@ from kube_rebalancer.model.workloads import Controller
 from kube_rebalancer.moves import destination
 from kube_rebalancer.moves.marks import mark_of
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
-from kube_rebalancer.moves.replica_set import controlled_by, is_ready, selected_by
+from kube_rebalancer.moves.replica_set import controlled_by, is_ready, owner_of, selected_by
 from kube_rebalancer.moves.symptoms import why_not_ready
 from kube_rebalancer.workloads import catalog
 
@@ -55,7 +55,6 @@ class Move(ABC):
     """Whether undoing leaves the old pod running."""
 
     def __init__(self, site: Site, pod: Pod, workload: Controller, aim: str) -> None:
-        assert pod.owner, "only controlled pods are moved"
         self.site = site
         self.pod = pod
         self.workload = workload
@@ -68,7 +67,7 @@ class Move(ABC):
         self.hindrance = ""
         """What keeps the old pod from going, although its replacement serves."""
         self.path = kinds.POD.path(*pod.key)
-        self.owner: Json = {"kind": pod.owner.kind, "name": pod.owner.name, "uid": pod.owner.uid}
+        self.owner = owner_of(pod)
         self._known: set[str] = set()
 
     @abstractmethod

@@ -4,10 +4,16 @@ from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.patience import poll_until
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.moves.marks import controller_of, is_active
 from kube_rebalancer.workloads import catalog
 
 _SETTLE_SECONDS = 30
+
+
+def owner_of(pod: Pod) -> Json:
+    assert pod.owner, "only controlled pods are moved"
+    return {"kind": pod.owner.kind, "name": pod.owner.name, "uid": pod.owner.uid}
 
 
 def replicas_of(api: Api, namespace: str, owner: Json) -> tuple[list[Json], int]:
