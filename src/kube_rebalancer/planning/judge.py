@@ -69,7 +69,7 @@ class Judge:
         return self._as_part_of_a_plan(candidate, strategy, _aimed(seen, node))
 
     def lowers_a_goal(self, last: Proposal, pool: Pool, costs_before: list[Cost]) -> bool:
-        """Whether the moves that were booked since `costs`, ending with this one, make a step."""
+        """Whether the moves that were booked since `costs_before`, ending with this one, make a step."""
         return self.repairs(last) or self.costs(pool) < costs_before
 
     def repairs(self, move: Proposal) -> bool:

@@ -1,7 +1,7 @@
 """What is left after a run, from the cluster as it then is, and how the result says so."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.snapshot import Snapshot
@@ -55,9 +55,7 @@ def ending_of_reviewed(plan_id: str, moves: list[MoveResult], skipped: list[Skip
     total = len({each.uid for each in moves}) + len(skipped)
     if made == total:
         return Stop(Ending.COMPLETED, f"plan {plan_id} is carried out")
-    reasons = Counter(each.reason for each in skipped).most_common(_REASONS_NAMED)
-    most = ", ".join(f"{count} {reason}" for reason, count in reasons)
-    rest = f", and {len(skipped)} skipped ({most})" if skipped else ""
+    rest = f", and {len(skipped)} skipped{_tally(skipped)}" if skipped else ""
     return Stop(Ending.INCOMPLETE, f"{made} of the {counted(total, 'move')} of plan {plan_id} made{rest}")
 
 
@@ -77,11 +75,15 @@ def with_leftovers(stop: Stop, moves: list[MoveResult], unready: list[str], in_f
 
 
 def _reasons(plan: Plan, *, temporary: bool) -> str:
-    reasons = Counter(
-        each.reason
+    return _tally(
+        each
         for each in plan.skipped
         if each.blockers and each.temporary == temporary and each.reason not in _NEVER_MOVED
     )
+
+
+def _tally(skipped: Iterable[Skipped]) -> str:
+    reasons = Counter(each.reason for each in skipped)
     most = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(_REASONS_NAMED))
     return f" ({most})" if most else ""
 
