@@ -197,7 +197,7 @@ spec:
                 type: object
                 properties:
                   resources:
-                    description: The resources whose requests are balanced.
+                    description: The resources that are balanced.
                     type: array
                     minItems: 1
                     maxItems: 16
@@ -208,6 +208,27 @@ spec:
                     default:
                     - cpu
                     - memory
+                  mode:
+                    description: Spread evens out the nodes. Pack empties whole nodes, so that an autoscaler can remove them.
+                    type: string
+                    enum:
+                    - Spread
+                    - Pack
+                    default: Spread
+                  packPoints:
+                    description: In Pack, no node is filled above this percentage of allocatable.
+                    type: integer
+                    minimum: 1
+                    maximum: 100
+                    default: 85
+                  load:
+                    description: What a node's load is measured by. Whether a pod fits always goes by requests.
+                    type: string
+                    enum:
+                    - Requests
+                    - Usage
+                    - Both
+                    default: Requests
                   tolerancePoints:
                     description: The gap between two nodes, in percent of allocatable, that is left alone.
                     type: integer
@@ -231,6 +252,103 @@ spec:
                     type: boolean
                     default: true
                 default: {}
+              usage:
+                description: Where usage is read, if balance.load needs it.
+                type: object
+                properties:
+                  prometheus:
+                    description: Without it, usage comes from the metrics API.
+                    type: object
+                    required:
+                    - url
+                    properties:
+                      url:
+                        description: Its address, without credentials.
+                        type: string
+                        maxLength: 2048
+                        pattern: ^https?://[^/?#@ ]+(/[^?# ]*)?$
+                      window:
+                        description: How far back to look.
+                        type: string
+                        maxLength: 72
+                        pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                        x-kubernetes-validations:
+                        - rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
+                          message: must be from 1s to 8760h
+                        default: 1h
+                      quantile:
+                        description: Which of a pod's samples in the window counts as its usage.
+                        type: number
+                        minimum: 0
+                        maximum: 1
+                        default: 0.9
+                      labels:
+                        description: Labels that the series must have, where one store holds several clusters.
+                        type: object
+                        additionalProperties:
+                          type: string
+                        maxProperties: 16
+                        x-kubernetes-validations:
+                        - rule: self.all(name, name.matches('^[a-zA-Z_][a-zA-Z0-9_]*$'))
+                          message: must be Prometheus label names
+                      queries:
+                        description: In place of the queries for cAdvisor's metrics.
+                        type: object
+                        properties:
+                          cpu:
+                            description: PromQL for each pod's cores at one instant, with the labels namespace and pod.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+                          memory:
+                            description: The same, in bytes.
+                            type: string
+                            minLength: 1
+                            maxLength: 4096
+              makeRoom:
+                description: Also move pods so that a Pending pod fits.
+                type: boolean
+                default: false
+              evacuate:
+                description: When pods are taken off a node.
+                type: object
+                properties:
+                  when:
+                    description: Eviction guards others' drains, Cordon empties cordoned nodes, Taint moves pods off new taints.
+                    type: array
+                    items:
+                      type: string
+                      enum:
+                      - Eviction
+                      - Cordon
+                      - Taint
+                  maxDelay:
+                    description: The longest that the guard holds back the evictions from one node.
+                    type: string
+                    maxLength: 72
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    x-kubernetes-validations:
+                    - rule: duration(self) <= duration('8760h')
+                      message: must be at most 8760h
+                    default: 5m
+                default: {}
+              recycle:
+                description: When a pod is replaced for its age or its restarts.
+                type: object
+                properties:
+                  maxPodAge:
+                    description: Older pods are replaced.
+                    type: string
+                    maxLength: 72
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    x-kubernetes-validations:
+                    - rule: duration(self) >= duration('1s') && duration(self) <= duration('8760h')
+                      message: must be from 1s to 8760h
+                  maxRestarts:
+                    description: A pod whose containers have restarted this often is replaced, if a sibling is well.
+                    type: integer
+                    minimum: 1
+                    maximum: 1000000
               trigger:
                 description: When a run starts.
                 type: object
@@ -397,6 +515,8 @@ spec:
                   - Devices
                   - SystemCritical
                   - ConsolidatedNodes
+                  - Rollouts
+                  - ReplicaSets
             default: {}
           status:
             type: object

@@ -10,9 +10,10 @@ from kube_rebalancer.model.base import ApiObject, Condition, Part
 from kube_rebalancer.model.podspec import Toleration
 from kube_rebalancer.model.quantity import ResourceList, check_resources
 
+_AUTOSCALER_TAINT = "ToBeDeletedByClusterAutoscaler"
 _MAINTENANCE_TAINTS = {
     "node.kubernetes.io/unschedulable": "cordoned",
-    "ToBeDeletedByClusterAutoscaler": "being removed by cluster-autoscaler",
+    _AUTOSCALER_TAINT: "being removed by cluster-autoscaler",
     "karpenter.sh/disrupted": "being removed by Karpenter",
     "karpenter.sh/disruption": "being removed by Karpenter",
     "weave.works/kured-node-reboot": "marked for a reboot by kured",
@@ -64,6 +65,9 @@ class Taint(Part):
             and (each.operator == "Exists" or (each.operator in ("", "Equal") and each.value == self.value))
             for each in tolerations
         )
+
+
+CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class NodeSpec(Part):
@@ -137,6 +141,25 @@ class Node(ApiObject):
             *map(_MAINTENANCE_CONDITIONS.get, self._true_conditions),
         )
         return next(filter(None, marks), None)
+
+    @property
+    def draining(self) -> bool:
+        """Whether its pods are leaving now. Softer marks of maintenance only say that its turn will come."""
+        return bool(
+            self.spec.unschedulable
+            or self.metadata.deletion_timestamp
+            or any(taint.hard and taint.key in _MAINTENANCE_TAINTS for taint in self.spec.taints)
+            or "DrainInProgress" in self._true_conditions
+        )
+
+    @property
+    def drained_by_autoscaler(self) -> bool:
+        return any(taint.key == _AUTOSCALER_TAINT for taint in self.spec.taints)
+
+    def cordoned(self) -> "Node":
+        """With the taint that Kubernetes then adds."""
+        others = (taint for taint in self.spec.taints if taint.key != CORDON.key)
+        return msgspec.structs.replace(self, spec=NodeSpec(True, (*others, CORDON)))
 
     @property
     def unwanted(self) -> str | None:

@@ -30,6 +30,7 @@ class ContainerStatus(Part):
     name: str
     resources: Resources | None = None
     allocated_resources: ResourceList = {}
+    restart_count: int = 0
 
 
 class PodStatus(Part):
@@ -71,6 +72,8 @@ class Pod(msgspec.Struct, kw_only=True, eq=False, gc=False):
     unschedulable: bool = False
     nominated: str = ""
     resize: Resize | None = None
+    restarts: int = 0
+    """Of all its containers together."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -108,6 +111,8 @@ class Pod(msgspec.Struct, kw_only=True, eq=False, gc=False):
             deletion_timestamp=self.deleted,
         )
         statuses = self.resize.statuses if self.resize else ()
+        if self.restarts and not statuses:
+            statuses = (ContainerStatus("", restart_count=self.restarts),)
         status = PodStatus(self.phase, tuple(conditions), self.nominated, self.started, statuses)
         return ApiPod(metadata, msgspec.structs.replace(self.spec, node_name=self.node), status)
 
@@ -168,6 +173,9 @@ class Interner:
             unschedulable=unschedulable,
             nominated=status.nominated_node_name,
             resize=_resize(raw, infeasible),
+            restarts=sum(
+                each.restart_count for each in status.container_statuses + status.init_container_statuses
+            ),
         )
 
 

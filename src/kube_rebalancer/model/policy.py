@@ -37,6 +37,25 @@ class Allow(StrEnum):
     DEVICES = "Devices"
     SYSTEM_CRITICAL = "SystemCritical"
     CONSOLIDATED_NODES = "ConsolidatedNodes"
+    ROLLOUTS = "Rollouts"
+    REPLICA_SETS = "ReplicaSets"
+
+
+class Mode(StrEnum):
+    SPREAD = "Spread"
+    PACK = "Pack"
+
+
+class Load(StrEnum):
+    REQUESTS = "Requests"
+    USAGE = "Usage"
+    BOTH = "Both"
+
+
+class Occasion(StrEnum):
+    EVICTION = "Eviction"
+    CORDON = "Cordon"
+    TAINT = "Taint"
 
 
 class EmptyDirs(StrEnum):
@@ -71,7 +90,13 @@ class Section(Part, forbid_unknown_fields=True):
 
 class Balance(Section):
     resources: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=16)] = ("cpu", "memory")
-    """The resources whose requests are balanced."""
+    """The resources that are balanced."""
+    mode: Mode = Mode.SPREAD
+    """Spread evens out the nodes. Pack empties whole nodes, so that an autoscaler can remove them."""
+    pack_points: Annotated[int, Meta(ge=1, le=100)] = 85
+    """In Pack, no node is filled above this percentage of allocatable."""
+    load: Load = Load.REQUESTS
+    """What a node's load is measured by. Whether a pod fits always goes by requests."""
     tolerance_points: Annotated[int, Meta(ge=1, le=100)] = 10
     """The gap between two nodes, in percent of allocatable, that is left alone."""
     pool_by: Annotated[tuple[Name, ...], Meta(max_length=16)] = ()
@@ -80,6 +105,61 @@ class Balance(Section):
     """Also separate replicas that share a node or zone needlessly."""
     repair_rules: bool = True
     """Also move pods that break their affinity or spread rules."""
+
+
+Query = Annotated[str, Meta(min_length=1, max_length=4096)]
+LabelName = Annotated[str, Meta(pattern=r"^[a-zA-Z_][a-zA-Z0-9_]*\Z")]
+
+
+class Queries(Section):
+    cpu: Query | None = None
+    """PromQL for each pod's cores at one instant, with the labels namespace and pod."""
+    memory: Query | None = None
+    """The same, in bytes."""
+
+
+class Prometheus(Section):
+    url: Annotated[str, Meta(max_length=2048, pattern=r"^https?://[^/?#@ ]+(/[^?# ]*)?\Z")]
+    """Its address, without credentials."""
+    window: PositiveSpan = Duration(hours=1)
+    """How far back to look."""
+    quantile: Annotated[float, Meta(ge=0, le=1)] = 0.9
+    """Which of a pod's samples in the window counts as its usage."""
+    labels: Annotated[
+        dict[LabelName, str],
+        in_crd(maxProperties=16),
+        cel("self.all(name, name.matches('^[a-zA-Z_][a-zA-Z0-9_]*$'))", "must be Prometheus label names"),
+    ] = {}
+    """Labels that the series must have, where one store holds several clusters."""
+    queries: Queries = field(default_factory=Queries)
+    """In place of the queries for cAdvisor's metrics."""
+
+    def __post_init__(self) -> None:
+        if self.window < timedelta(seconds=1):
+            raise InputError("window must be at least 1s")
+
+
+class Usage(Section):
+    prometheus: Prometheus | None = None
+    """Without it, usage comes from the metrics API."""
+
+
+class Evacuate(Section):
+    when: tuple[Occasion, ...] = ()
+    """Eviction guards others' drains, Cordon empties cordoned nodes, Taint moves pods off new taints."""
+    max_delay: Span = Duration(minutes=5)
+    """The longest that the guard holds back the evictions from one node."""
+
+
+class Recycle(Section):
+    max_pod_age: PositiveSpan | None = None
+    """Older pods are replaced."""
+    max_restarts: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
+    """A pod whose containers have restarted this often is replaced, if a sibling is well."""
+
+    def __post_init__(self) -> None:
+        if self.max_pod_age is not None and self.max_pod_age < timedelta(seconds=1):
+            raise InputError("maxPodAge must be at least 1s")
 
 
 class Trigger(Section):
@@ -143,6 +223,14 @@ class PolicySpec(Section):
     """How a pod is replaced. Auto is Surge where that is safe, and otherwise Evict."""
     balance: Balance = field(default_factory=Balance)
     """What counts as balanced."""
+    usage: Usage = field(default_factory=Usage)
+    """Where usage is read, if balance.load needs it."""
+    make_room: bool = False
+    """Also move pods so that a Pending pod fits."""
+    evacuate: Evacuate = field(default_factory=Evacuate)
+    """When pods are taken off a node."""
+    recycle: Recycle = field(default_factory=Recycle)
+    """When a pod is replaced for its age or its restarts."""
     trigger: Trigger = field(default_factory=Trigger)
     """When a run starts."""
     limits: Limits = field(default_factory=Limits)

@@ -137,6 +137,7 @@ class BudgetSpec(Part):
     selector: LabelSelector | None = None
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: str = "IfHealthyBudget"
 
 
 class BudgetStatus(Part):

@@ -18,6 +18,8 @@ _RISKS = {
     Allow.DEVICES: "Work on the device is interrupted.",
     Allow.SYSTEM_CRITICAL: "Add-ons on which the cluster depends are restarted.",
     Allow.CONSOLIDATED_NODES: "Karpenter may pack the nodes again.",
+    Allow.ROLLOUTS: "It is untested against the real Argo Rollouts controller.",
+    Allow.REPLICA_SETS: "Their pods are evicted, so each is one replica short while it restarts.",
 }
 
 

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kube_rebalancer.model import kinds
+from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.scheduler.arrays import Ints
@@ -95,6 +96,12 @@ class Ledger:
             self._count(pod, -1)
         elif self.nominees:
             self.nominees.pop(uid, None)
+
+    def remark(self, node: Node) -> None:
+        """Takes a known node's new cordon, taints and conditions. Any other change needs new books."""
+        self.table.remark(node)
+        self.compiler.forget_taints()
+        self._memos.clear()
 
     @contextmanager
     def supposing(self, *, present: Iterable[Pod] = (), absent: Iterable[Pod] = ()) -> Iterator[None]:

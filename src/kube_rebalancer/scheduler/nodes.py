@@ -7,13 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_rebalancer.model.base import fingerprint
-from kube_rebalancer.model.node import Node, Taint
+from kube_rebalancer.model.node import CORDON, Node, Taint
 from kube_rebalancer.model.podspec import PodSpec
 from kube_rebalancer.model.quantity import CPU, MEMORY, amounts
 from kube_rebalancer.model.selectors import NodeSelector, NodeSelectorTerm, Selector, equalities
 from kube_rebalancer.scheduler.arrays import LARGEST_ALLOCATABLE, Ints, Mask
-
-_CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 class Topology(NamedTuple):
@@ -58,6 +56,13 @@ class NodeTable:
         for position, node in enumerate(nodes):
             for resource, size in amounts(node.status.allocatable).items():
                 self.allocatable(resource)[position] = min(size, LARGEST_ALLOCATABLE)
+
+    def remark(self, node: Node) -> None:
+        """Takes a known node's new cordon, taints and conditions."""
+        self.nodes[self.index[node.name]] = node
+        _forget(self, "cordoned", "taint_groups")
+        for placement in self._placements.values():
+            _forget(placement, "cordoned", "untolerated", "tolerated", "soft_taints", "allowed")
 
     def zeros(self) -> Ints:
         return np.zeros(self.size, np.int64)
@@ -147,7 +152,7 @@ class Placement:
 
     @cached_property
     def cordoned(self) -> Mask:
-        return self._table.cordoned & (not _CORDON.tolerated_by(self._spec.tolerations))
+        return self._table.cordoned & (not CORDON.tolerated_by(self._spec.tolerations))
 
     @cached_property
     def untolerated(self) -> list[tuple[Taint, Mask]]:
@@ -214,3 +219,8 @@ class Placement:
                 return None
             named |= set.intersection(*pins)
         return named
+
+
+def _forget(holder: object, *cached_properties: str) -> None:
+    for name in cached_properties:
+        vars(holder).pop(name, None)

@@ -131,6 +131,9 @@ class RuleCompiler:
             self._eligible[key] = mask
         return self._eligible[key]
 
+    def forget_taints(self) -> None:
+        self._eligible.clear()
+
     def _matcher(self, pod: Pod, term: PodTerm, blind_to_namespace_labels: bool) -> Matcher:
         if term.label_selector is None:
             return NOBODY
