@@ -585,3 +585,17 @@ spec:
                 items:
                   type: object
                   x-kubernetes-preserve-unknown-fields: true
+              heldSince:
+                description: For each node whose drain the guard is delaying, since when.
+                type: object
+                additionalProperties:
+                  type: string
+                  format: date-time
+              drainPlan:
+                description: In dry-run, what emptying the cordoned nodes would do, as `drain --dry-run -o json` prints it.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              lastDrain:
+                description: The operator's last part in a drain, as `drain -o json` prints it.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true

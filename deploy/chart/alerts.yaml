@@ -51,6 +51,17 @@ groups:
     labels: {severity: info}
     annotations:
       summary: The scheduler keeps placing pods elsewhere than policy {{ $labels.policy }} predicts.
+  - alert: KubeRebalancerGuardGaveUp
+    expr: |-
+      sum_over_time(sum(
+        last_over_time(kube_rebalancer_guard_answers_total{decision=~"Expired|SurgeFailed"}[15s])
+          - last_over_time(kube_rebalancer_guard_answers_total[1h] offset 15s) >= 0
+        or last_over_time(kube_rebalancer_guard_answers_total{decision=~"Expired|SurgeFailed"}[15s])
+          and on () max_over_time(kube_rebalancer_leader[1h] offset 15s) == 1
+      )[1h:15s]) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A pod was let go before its replacement served; see the Events with the reason EvictionReleased.
   - alert: KubeRebalancerMoveStuck
     expr: max(kube_rebalancer_oldest_move_in_flight_seconds) >= 1800
     labels: {severity: warning}

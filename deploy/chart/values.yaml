@@ -45,6 +45,12 @@ steering:
   # Has cert-manager issue and renew the webhook's certificate. Otherwise Helm makes one for ten years.
   certManager: false
 
+guard:
+  # Installs the webhook on evictions. It acts for each policy that has Eviction in evacuate.when.
+  enabled: false
+  # As steering.certManager. The two webhooks share one certificate.
+  certManager: false
+
 monitoring:
   serviceMonitor: false
   prometheusRule: false

@@ -160,7 +160,27 @@ def blocked(name, *history, **expected):
     return Case("ImbalanceBlocked", name, history, labels=POOL, scrape=1, evaluation=1, **expected)
 
 
+def answers(decision, changes):
+    return series("guard_answers_total", changes, decision=decision)
+
+
 CASES = [
+    *(
+        Case(
+            "GuardGaveUp",
+            f"one answer of {decision}, for an hour",
+            [
+                *leads(),
+                answers("Held", {0: 0, 2: 40}),
+                answers("NoFit", {0: 0, 2: 3}),
+                answers(decision, {0: 0, 5: 1}),
+            ],
+            quiet=(4.5, 65.5),
+            firing=(5, 64.5),
+            labels={},
+        )
+        for decision in ("Expired", "SurgeFailed")
+    ),
     no_leader("ten minutes of standbys", series("leader", {0: 1, 5: 0}), quiet=(14.5,), firing=(15,)),
     no_leader("ten minutes of no replica", *leads(end=5), quiet=(14.5,), firing=(15,)),
     no_leader("a successor just in time", *leads(end=5), *leads(14.5, pod="b"), quiet=(15, 30)),

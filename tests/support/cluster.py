@@ -77,7 +77,7 @@ class Cluster(Admin):
             lambda: all(each["status"].get("used") for each in self.api.items(kinds.QUOTA.path())), "quotas"
         )
 
-    def _await_scheduler(self):
+    def await_scheduler(self):
         """Before anything with a timeout. Tests that only plan need not wait for it."""
         if self._scheduler_is_starting:
             self.sandbox.await_scheduler()
@@ -261,15 +261,18 @@ class Cluster(Admin):
         return self.ask("plan", *flags, **spec)
 
     def apply(self, *flags, code=0, **spec):
-        self._await_scheduler()
+        self.await_scheduler()
         return self.ask("apply", "--yes", *flags, code=code, **spec)
 
     def start_apply(self, server=None, *flags, **spec):
-        self._await_scheduler()
+        return self.start_run("apply", server, *flags, **spec)
+
+    def start_run(self, command, server, *flags, **spec):
+        self.await_scheduler()
         path = self.sandbox.folder / "apply-policy.json"
         path.write_text(json.dumps(builders.policy(**spec)))
         kubeconfig = self.sandbox.write_kubeconfig("applier", self.sandbox.admin_token, server)
-        arguments = ["apply", "--yes", "-o", "json", f"--policy={path}", f"--kubeconfig={kubeconfig}"]
+        arguments = [command, "--yes", "-o", "json", f"--policy={path}", f"--kubeconfig={kubeconfig}"]
         self.operators["apply"] = None
         return self.start_command("apply", *arguments, *flags)
 
@@ -287,7 +290,7 @@ class Cluster(Admin):
     @contextlib.contextmanager
     def conversing(self, *flags):
         """`apply` with the stored policy, and its prompts left to the test."""
-        self._await_scheduler()
+        self.await_scheduler()
         self.operators["apply"] = None
         command = [
             *commands.COMMAND,
@@ -310,7 +313,7 @@ class Cluster(Admin):
     # The operator.
 
     def operate(self, *flags, name="operator", server=None):
-        self._await_scheduler()
+        self.await_scheduler()
         (port,) = free_ports(1)
         process = self.start_operator(f"--health-addr=127.0.0.1:{port}", *flags, name=name, server=server)
         self.operators[name] = port

@@ -38,6 +38,15 @@ resources:
 {{- if .Values.steering.enabled }}{{ .Values.steering.method | default "webhook" }}{{ end }}
 {{- end }}
 
+{{/* "true" or nothing. Values reused from an older chart have no guard. */}}
+{{- define "kube-rebalancer.guard" -}}
+{{- if (.Values.guard).enabled }}true{{ end }}
+{{- end }}
+
+{{- define "kube-rebalancer.webhooks" -}}
+{{- if or (include "kube-rebalancer.guard" .) (eq (include "kube-rebalancer.steering" .) "webhook") }}true{{ end }}
+{{- end }}
+
 {{/* CEL: two maps are equal but for the listed keys. */}}
 {{- define "kube-rebalancer.sameExcept" -}}
 {{- $new := printf "dyn(object.%s)" .path }}{{ $old := printf "dyn(oldObject.%s)" .path }}{{ $keys := toJson .keys -}}

@@ -1,4 +1,4 @@
-{{- $steering := include "kube-rebalancer.steering" . -}}
+{{- $webhooks := include "kube-rebalancer.webhooks" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -33,10 +33,11 @@ spec:
         - operator
         - --health-addr=:8080
         - --log-format={{ .Values.logFormat }}
-        {{- if eq $steering "webhook" }}
+        {{- if $webhooks }}
         - --webhook-addr=:9443
         - --webhook-cert-dir=/etc/kube-rebalancer/tls
-        {{- else if eq $steering "direct" }}
+        {{- end }}
+        {{- if eq (include "kube-rebalancer.steering" .) "direct" }}
         - --steering
         {{- end }}
         env:
@@ -44,7 +45,7 @@ spec:
         - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
         ports:
         - {name: metrics, containerPort: 8080}
-        {{- if eq $steering "webhook" }}
+        {{- if $webhooks }}
         - {name: webhook, containerPort: 9443}
         {{- end }}
         startupProbe:
@@ -59,7 +60,7 @@ spec:
         readinessProbe:
           httpGet: {path: /readyz, port: metrics}
           timeoutSeconds: 5
-      {{- if eq $steering "webhook" }}
+      {{- if $webhooks }}
         volumeMounts:
         - {name: tls, mountPath: /etc/kube-rebalancer/tls, readOnly: true}
       volumes:

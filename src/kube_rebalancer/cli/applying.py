@@ -9,7 +9,7 @@ from datetime import datetime, timedelta
 import msgspec
 
 from kube_rebalancer.cli.inputs import Inputs, read_live
-from kube_rebalancer.cli.output import emit, tell
+from kube_rebalancer.cli.output import emit, is_confirmed, tell
 from kube_rebalancer.cli.process import catching_signals
 from kube_rebalancer.cli.progress import Progress, showing_connection_trouble
 from kube_rebalancer.cluster import permissions
@@ -19,7 +19,7 @@ from kube_rebalancer.cluster.patience import poll_until
 from kube_rebalancer.model import names
 from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.duration import format_duration
-from kube_rebalancer.model.errors import InputError, RebalancerError
+from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.moves.steering import Steering
@@ -33,7 +33,7 @@ from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.report import runs
 from kube_rebalancer.report.plan_screen import show_plan
-from kube_rebalancer.report.text import Printer, plain
+from kube_rebalancer.report.text import Printer
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.leftovers import ending_of, ending_of_reviewed
 from kube_rebalancer.run.policies import stop_if_withdrawn
@@ -223,13 +223,7 @@ class Apply:
 
     def _ask(self, moves: int) -> Stop | None:
         pods = counted(moves, "more pod" if self._result else "pod")
-        print(plain(f"Move {pods} in {self.api.host}? [y/N] "), end="", file=sys.stderr, flush=True)
-        answer = sys.stdin.readline()
-        if not answer:
-            tell("")
-            if not self._result:
-                raise InputError("there is nobody to ask; use --yes to go ahead without asking")
-        if answer.strip().lower() in ("y", "yes"):
+        if is_confirmed(f"Move {pods} in {self.api.host}?", at_end_of_input=False if self._result else None):
             return None
         if self._result:
             return Stop(Ending.INCOMPLETE, f"{counted(moves, 'more move')} would help, unconfirmed")

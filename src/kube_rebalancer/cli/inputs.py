@@ -59,15 +59,19 @@ class Source:
     def connect(self) -> Api:
         return connect(self.clock, self.kubeconfig, self.context)
 
-    def gather(self, choice: str | None, wanted: Wanted = kinds.PLANNING_KINDS) -> Inputs:
+    def gather(
+        self, choice: str | None, wanted: Wanted = kinds.PLANNING_KINDS, *, any_will_do: bool = False
+    ) -> Inputs:
+        """With `any_will_do`, the defaults stand in where the cluster has several policies."""
         if [*self.files, choice].count("-") > 1:
             raise InputError("standard input can be read only once")
         # A wrong policy file is reported before the cluster is even contacted.
         from_file = read_policy_file(choice) if choice and _is_file(choice) else None
         view, api = self.read(wanted)
+        ambiguous = choice is None and len(view.policies) > 1
         if from_file:
             inputs = Inputs(view=view, policy=from_file, policy_title=f"the policy in {choice}", api=api)
-        elif stored := _pick(view.policies, choice):
+        elif stored := None if ambiguous and any_will_do else _pick(view.policies, choice):
             policy = _parse_stored(stored)
             older = older_live_policies(policy, view.policies)
             inputs = Inputs(

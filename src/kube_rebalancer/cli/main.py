@@ -7,19 +7,24 @@ import os
 import sys
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from kube_rebalancer import __version__
 from kube_rebalancer.cli import options
-from kube_rebalancer.cli.options import OUTPUT, DataOutput, LogFormat, Output, PlanOutput
+from kube_rebalancer.cli.drain_command import KubectlSwitches, drain
+from kube_rebalancer.cli.options import (
+    EXIT_FOUND,
+    OUTPUT,
+    DataOutput,
+    LogFormat,
+    Output,
+    PlanOutput,
+    source_of,
+)
 from kube_rebalancer.model.errors import InputError, RebalancerError
 
-if TYPE_CHECKING:
-    from kube_rebalancer.cli.inputs import Source
-
-_EXIT_MOVES_FOUND = 3
 _BRIEF_COMMANDS = ("nodes", "plan", "explain")
 
 app = typer.Typer(
@@ -37,7 +42,7 @@ def root(
     context: options.Context = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
-    """Rebalances a Kubernetes cluster after a drain, starting each replacement first."""
+    """Drains Kubernetes nodes and rebalances the cluster, starting each replacement first."""
     if version or not call.invoked_subcommand:
         print(f"kube-rebalancer {__version__}" if version else call.get_help())
         raise typer.Exit
@@ -69,7 +74,7 @@ def nodes(
     from kube_rebalancer.planning.usage import report_nodes
     from kube_rebalancer.report.nodes_screen import show_nodes
 
-    inputs = _source(call).gather(policy, (kinds.NODE, kinds.POD))
+    inputs = source_of(call).gather(policy, (kinds.NODE, kinds.POD))
     emit(report_nodes(inputs.view.snapshot, inputs.policy.spec, inputs.situation()), output, show_nodes)
 
 
@@ -94,7 +99,7 @@ def plan(
     from kube_rebalancer.planning.planner import make_plan
     from kube_rebalancer.report.plan_screen import show_plan
 
-    inputs = _source(call).gather(policy)
+    inputs = source_of(call).gather(policy)
     situation = inputs.situation(
         steering=steering, ignore_cooldowns=ignore_cooldowns, namespaces=namespaces or ()
     )
@@ -111,7 +116,7 @@ def plan(
     else:
         emit(result, output, partial(show_plan, detail=detail))
     if check and result.moves:
-        raise typer.Exit(_EXIT_MOVES_FOUND)
+        raise typer.Exit(EXIT_FOUND)
 
 
 @app.command()
@@ -134,7 +139,7 @@ def explain(
     from kube_rebalancer.report.explain_screen import show_explanation, show_workload
 
     prefix, name = split_name(subject)
-    inputs = _source(call).gather(policy)
+    inputs = source_of(call).gather(policy)
     named = find_named(inputs.view.snapshot, prefix, name, namespace)
     explainer = Explainer(inputs.view.snapshot, inputs.policy.spec, inputs.situation(steering=steering))
     if named.workload:
@@ -148,7 +153,7 @@ def apply(
     call: typer.Context,
     output: Annotated[Output, OUTPUT] = Output.TABLE,
     policy: options.PolicyChoice = None,
-    yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")] = False,
+    yes: options.Yes = False,
     plan_file: Annotated[
         str | None,
         typer.Option("--plan", metavar="FILE", help="Make the moves of a saved plan, and no others."),
@@ -167,19 +172,15 @@ def apply(
     from kube_rebalancer.cli.applying import Apply
     from kube_rebalancer.cli.steering import direct_steering
     from kube_rebalancer.files.saved import read_plan_file
-    from kube_rebalancer.model.duration import parse_duration
     from kube_rebalancer.planning.saved_plan import check_cluster, parse_saved_plan
 
-    try:
-        longest_wait = parse_duration("0s" if wait == "0" else wait)
-    except InputError as error:
-        raise InputError(f"--wait: {error}") from None
+    longest_wait = options.duration("--wait", wait)
     if plan_file == "-" and (policy == "-" or not yes):
         other = "the policy" if policy == "-" else "your answer; add --yes, or name a file"
         raise InputError(f"standard input cannot hold both the plan and {other}")
     file = None if plan_file is None else read_plan_file(plan_file)
     saved = file and parse_saved_plan(file.json, file.place)
-    inputs = _source(call).gather(policy)
+    inputs = source_of(call).gather(policy)
     assert inputs.api, "apply has no offline flags"
     if file and saved:
         check_cluster(saved, inputs.view.snapshot, file.place)
@@ -199,6 +200,9 @@ def apply(
         applying.carry_out(output)
 
 
+app.command(cls=KubectlSwitches)(drain)
+
+
 @app.command()
 def snapshot(
     call: typer.Context,
@@ -212,7 +216,7 @@ def snapshot(
     """Save what planning needs, without env values, commands or unrelated annotations."""
     from kube_rebalancer.cli.saving import save_snapshot
 
-    save_snapshot(_source(call), destination, output)
+    save_snapshot(source_of(call), destination, output)
 
 
 @app.command()
@@ -232,7 +236,7 @@ def recover(
     """Undo whatever an interrupted run left behind."""
     from kube_rebalancer.cli.recovering import recover_cluster
 
-    recover_cluster(_source(call), output=output, dry_run=dry_run, stop_operator=stop_operator)
+    recover_cluster(source_of(call), output=output, dry_run=dry_run, stop_operator=stop_operator)
 
 
 @app.command()
@@ -242,7 +246,7 @@ def operator(
         str | None, typer.Option(metavar="HOST:PORT", help="Serve /healthz, /readyz and /metrics.")
     ] = None,
     webhook_addr: Annotated[
-        str | None, typer.Option(metavar="HOST:PORT", help="Serve /steer, and steer.")
+        str | None, typer.Option(metavar="HOST:PORT", help="Serve /evict and /steer.")
     ] = None,
     webhook_cert_dir: Annotated[
         Path | None, typer.Option(metavar="DIR", help="Holds tls.crt and tls.key.")
@@ -263,25 +267,10 @@ def operator(
     from kube_rebalancer.operator.main import Endpoints, operate
 
     start_logging(as_json=log_format == LogFormat.JSON)
-    if steering and webhook_addr:
-        raise InputError("--steering and --webhook-addr are two ways to steer; choose one")
     endpoints = Endpoints.parse(health_addr, webhook_addr, webhook_cert_dir)
-    api = _source(call).connect()
+    api = source_of(call).connect()
     with catching_signals() as interrupt:
         operate(api, endpoints, interrupt, direct_steering=steering)
-
-
-def _source(call: typer.Context) -> "Source":
-    """Reads the flags that say where the cluster is. Like kubectl's, they may precede the command."""
-    from kube_rebalancer.cli.inputs import Source
-
-    own, outer = call.params, call.find_root().params
-    return Source(
-        kubeconfig=own["kubeconfig"] or outer["kubeconfig"],
-        context=own["context"] or outer["context"],
-        files=list(own.get("files") or ()),
-        example=own.get("example", False),
-    )
 
 
 def main() -> None:

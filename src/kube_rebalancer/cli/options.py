@@ -1,9 +1,19 @@
 """The flags that several commands share."""
 
+from datetime import timedelta
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
+
+from kube_rebalancer.model.duration import parse_duration
+from kube_rebalancer.model.errors import InputError
+
+if TYPE_CHECKING:
+    from kube_rebalancer.cli.inputs import Source
+
+EXIT_FOUND = 3
+"""From --check."""
 
 
 class Output(StrEnum):
@@ -65,3 +75,24 @@ Namespaces = Annotated[
     typer.Option("--namespace", "-n", metavar="NAME", help="Only its pods may move. Repeatable."),
 ]
 Detail = Annotated[bool, typer.Option("--detail", help="Show every node, move and staying pod.")]
+Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
+
+
+def duration(flag: str, text: str) -> timedelta:
+    try:
+        return parse_duration("0s" if text == "0" else text)
+    except InputError as error:
+        raise InputError(f"{flag}: {error}") from None
+
+
+def source_of(call: typer.Context) -> "Source":
+    """Reads the flags that say where the cluster is. Like kubectl's, they may precede the command."""
+    from kube_rebalancer.cli.inputs import Source
+
+    own, outer = call.params, call.find_root().params
+    return Source(
+        kubeconfig=own["kubeconfig"] or outer["kubeconfig"],
+        context=own["context"] or outer["context"],
+        files=list(own.get("files") or ()),
+        example=own.get("example", False),
+    )

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import TypeVar
 
 from kube_rebalancer.model.document import Document
+from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.report.serial import to_json, to_yaml
 from kube_rebalancer.report.text import Printer, plain
 
@@ -13,6 +14,16 @@ D = TypeVar("D", bound=Document)
 
 def tell(message: str) -> None:
     print(plain(message), file=sys.stderr, flush=True)
+
+
+def is_confirmed(question: str, *, at_end_of_input: bool | None = None) -> bool:
+    print(plain(f"{question} [y/N] "), end="", file=sys.stderr, flush=True)
+    if answer := sys.stdin.readline():
+        return answer.strip().lower() in ("y", "yes")
+    tell("")
+    if at_end_of_input is None:
+        raise InputError("there is nobody to ask; use --yes to go ahead without asking")
+    return at_end_of_input
 
 
 def write(data: bytes) -> None:

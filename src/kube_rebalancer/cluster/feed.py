@@ -83,9 +83,12 @@ class Feed:
     def get(self, kind: Kind[Obj], key: Key) -> Obj | None:
         return self._current[kind.name].get(key)
 
+    def pod(self, key: Key) -> Pod | None:
+        return self._current[kinds.POD.name].get(key)
+
     def latest(self, pod: Pod) -> Pod | None:
         """The pod's present state; None once it is gone, even if another has taken its name."""
-        found: Pod | None = self._current[kinds.POD.name].get(pod.key)
+        found = self.pod(pod.key)
         return found if found and found.uid == pod.uid else None
 
     def owned_by(self, controller_uid: str) -> list[Pod]:

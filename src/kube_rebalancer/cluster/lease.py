@@ -4,7 +4,7 @@ import logging
 import secrets
 import socket
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from kube_rebalancer.cluster.api import Api, ApiError, Unreachable, is_transient
@@ -21,6 +21,8 @@ _TRUSTED_FOR = 9
 _RENEW_EVERY = 2
 # Early enough that the trouble can still be written down.
 _OVERDUE_AFTER = 6
+_REQUEST_STANDS_FOR = 6
+_GIVING_WAY_TAKES = 120
 _PATH = kinds.LEASE.path(names.STATE_NAMESPACE, names.LEASE_NAME)
 _TITLE = f"the Lease {names.STATE_NAMESPACE}/{names.LEASE_NAME}"
 
@@ -45,6 +47,7 @@ class Lease:
         self._renewed = 0.0
         self._last_error = ""
         self._seen: tuple[Json | None, float] = (None, 0.0)
+        self._request: tuple[str, float] = ("", 0.0)
         self._writing = threading.Lock()
         self._released = threading.Event()
 
@@ -64,6 +67,13 @@ class Lease:
             return f"{_TITLE} could not be renewed: {self._last_error or 'no answer'}"
         return None
 
+    @property
+    def requested(self) -> bool:
+        """Whether another process keeps asking for it. It is then left to that one."""
+        request, seen = self._request
+        fresh = self._clock.monotonic() - seen < _REQUEST_STANDS_FOR
+        return bool(request) and fresh and not request.startswith(self.identity)
+
     def check(self) -> None:
         if not self._holding:
             raise LeaseLost(f"{_TITLE} was lost to {self.holder or 'another process'}")
@@ -80,17 +90,24 @@ class Lease:
         return True
 
     @contextmanager
-    def briefly(self) -> Iterator[Api]:
-        """For one command. It outwaits a holder that has died, and gives way to one that still renews."""
+    def briefly(self, on_asking: Callable[[], None] | None = None) -> Iterator[Api]:
+        """For one command. It outwaits a holder that has died, and gives way to one that still renews.
+
+        With `on_asking`, an operator that holds it is asked to stand aside.
+        """
         sightings: list[Json | None] = []
 
         def settled() -> bool:
             if retrying(self._clock, is_transient, DURATION)(self.try_acquire):
                 return True
+            if on_asking and self.holder.startswith("operator"):
+                on_asking()
+                self._ask()
+                return False
             sightings.append(self._seen[0])
             return sightings[0] != sightings[-1]
 
-        poll_until(self._clock, settled, 4 * DURATION)
+        poll_until(self._clock, settled, _GIVING_WAY_TAKES if on_asking else 4 * DURATION)
         if not self._holding:
             advice = f"; to start a run, annotate the policy with {names.RUN}" * self.holder.startswith(
                 "operator"
@@ -106,6 +123,14 @@ class Lease:
         with self._writing, suppress(RebalancerError):  # Failing that, it expires.
             self._holding = False
             retrying(self._clock, is_transient, _RENEW_EVERY)(self._vacate)
+
+    def _ask(self) -> None:
+        """Each request differs from the last, so that the others can tell that we are still here."""
+        with suppress(RebalancerError):
+            current = self._api.get(_PATH)
+            annotations = current["metadata"].setdefault("annotations", {})
+            annotations[names.LEASE_REQUEST] = f"{self.identity} {int(self._clock.monotonic())}"
+            self._api.write("PUT", _PATH, current)
 
     def _vacate(self) -> None:
         current = self._api.find(_PATH)
@@ -129,7 +154,8 @@ class Lease:
             current = self._api.find(_PATH)
             spec = current.get("spec", {}) if current else {}
             self.holder = spec.get("holderIdentity", "")
-            if self.holder != self.identity and (renewing or not self._is_free(spec)):
+            self._note_request(current)
+            if self.holder != self.identity and (renewing or not self._is_free(spec) or self.requested):
                 self._holding = False
                 return False
             try:
@@ -141,6 +167,12 @@ class Lease:
             self._renewed, self._last_error = started, ""
             self.holder, self._holding = self.identity, True
             return True
+
+    def _note_request(self, current: Json | None) -> None:
+        """And takes it off the record that is about to be stored: whoever still wants it asks again."""
+        request = current["metadata"].get("annotations", {}).pop(names.LEASE_REQUEST, "") if current else ""
+        if request and request != self._request[0]:
+            self._request = request, self._clock.monotonic()
 
     def _is_free(self, spec: Json) -> bool:
         """Expiry goes by our own clock, from when we saw the record change: clocks may disagree."""

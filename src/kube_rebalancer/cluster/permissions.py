@@ -28,6 +28,7 @@ class Permission(NamedTuple):
 
 
 TO_NOMINATE = Permission("patch", kinds.POD, "status")
+TO_CORDON = Permission("patch", kinds.NODE)
 TO_CREATE_PODS = Permission("create", kinds.POD)
 
 

@@ -17,6 +17,8 @@ MOVE_LABEL = f"{GROUP}/move"
 MOVE_RECORD = f"{GROUP}/move-record"
 RESTORE_LABEL = f"{GROUP}/restore"
 STEERING_GATE = f"{GROUP}/steering"
+OWN_EVICTION = f"{GROUP}/own-eviction"
+LEASE_REQUEST = f"{GROUP}/requested-by"
 LEADER_LABEL = f"{GROUP}/leader"
 
 STATE_NAMESPACE = "kube-system"

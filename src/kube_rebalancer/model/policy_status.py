@@ -37,3 +37,9 @@ class PolicyStatus(Part):
     """The last run, as `apply -o json` prints it."""
     history: list[Json] = []
     """The last ten runs in brief, newest first."""
+    held_since: dict[str, Instant] = {}
+    """For each node whose drain the guard is delaying, since when."""
+    drain_plan: Json | None = None
+    """In dry-run, what emptying the cordoned nodes would do, as `drain --dry-run -o json` prints it."""
+    last_drain: Json | None = None
+    """The operator's last part in a drain, as `drain -o json` prints it."""

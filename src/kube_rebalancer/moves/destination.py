@@ -19,6 +19,11 @@ def unfit(name: str, node: Node | None) -> str | None:
     return lost(name, node) or (f"{name} is {node.unfit}" if node and node.unfit else None)
 
 
+def closed(name: str, node: Node | None) -> str | None:
+    """The same during a drain, when a node whose turn has yet to come will do."""
+    return lost(name, node) or (f"{name} is {node.maintenance}" if node and node.draining else None)
+
+
 def lost(name: str, node: Node | None) -> str | None:
     """Why a pod there does not serve, whatever its status still says."""
     if node is None:

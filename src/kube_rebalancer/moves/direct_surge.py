@@ -54,6 +54,7 @@ class DirectSteering(Steering):
 
 class DirectSurge(Surge):
     steered = True
+    needs_every_sibling = True
     _own_name = ""
 
     def start_replacement(self, replicas: list[Json]) -> None:

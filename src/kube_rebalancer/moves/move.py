@@ -42,6 +42,10 @@ class Site:
     feed: Feed
     limits: Limits
     interrupt: threading.Event
+    draining: bool = False
+    """The old pod goes in any case. So a move is worth making even beside a replica that is not Ready."""
+    grace_period: int | None = None
+    """In seconds, in place of each pod's own."""
 
     @property
     def clock(self) -> Clock:
@@ -53,6 +57,8 @@ class Move(ABC):
 
     reversible = False
     """Whether undoing leaves the old pod running."""
+    needs_every_sibling = False
+    """To be Ready, even in a drain."""
 
     def __init__(self, site: Site, pod: Pod, workload: Controller, aim: str) -> None:
         self.site = site
@@ -68,7 +74,11 @@ class Move(ABC):
         """What keeps the old pod from going, although its replacement serves."""
         self.path = kinds.POD.path(*pod.key)
         self.owner = owner_of(pod)
+        self.needed = workload.spec.replicas
+        """How many replicas must be available throughout."""
         self._known: set[str] = set()
+        self._cancelled: MoveEnded | None = None
+        self._unfit = destination.closed if site.draining else destination.unfit
 
     @abstractmethod
     def start(self) -> Pod: ...
@@ -79,6 +89,10 @@ class Move(ABC):
     @abstractmethod
     def undo(self) -> str:
         """Leaves nothing of ours behind, and says what that took."""
+
+    def cancel(self, outcome: Outcome, message: str) -> None:
+        """From any thread. The move ends at its next wait."""
+        self._cancelled = MoveEnded(outcome, message)
 
     @property
     def node(self) -> str:
@@ -99,12 +113,12 @@ class Move(ABC):
 
     def node_trouble(self) -> str | None:
         """As the watch has it. Once the old pod is gone, a node that merely gets no more pods will do."""
-        check = destination.unfit if self.reversible or not self.begun else destination.lost
+        check = self._unfit if self.reversible or not self.begun else destination.lost
         return check(self.node, self.site.feed.get(kinds.NODE, ("", self.node)))
 
     def require_fit_node(self) -> None:
         """The last thing to be done before an old pod goes, so not left to a watch."""
-        if trouble := destination.unfit(self.node, destination.read_node(self.site.api, self.node)):
+        if trouble := self._unfit(self.node, destination.read_node(self.site.api, self.node)):
             raise MoveEnded(Outcome.DESTINATION_LOST, trouble)
 
     def require_whole(self) -> list[Json]:
@@ -121,7 +135,10 @@ class Move(ABC):
         uids = {each["metadata"]["uid"] for each in replicas}
         if self.pod.uid not in uids:
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
-        if not sum(map(is_ready, replicas)) == len(replicas) == self.workload.spec.replicas:
+        ready = sum(map(is_ready, replicas))
+        if self.site.draining and not self.needs_every_sibling:
+            self.needed = ready
+        if ready < self.needed or len(replicas) != self.workload.spec.replicas:
             raise MoveEnded(Outcome.DEFERRED, "not every replica is Ready")
         self._known = uids | {each.uid for each in self.site.feed.owned_by(self.owner["uid"])}
         return replicas
@@ -147,6 +164,8 @@ class Move(ABC):
     def watch_for_trouble(self) -> None:
         if self.site.interrupt.is_set():
             raise MoveEnded(Outcome.INTERRUPTED, "the process was asked to stop")
+        if self._cancelled:
+            raise self._cancelled
         self.require_unchanged(self.site.feed.get(self.kind, self.workload.key), Outcome.WORKLOAD_CHANGED)
         if self.replacement and self.replacement.node and (trouble := self.node_trouble()):
             raise MoveEnded(Outcome.DESTINATION_LOST, trouble)
@@ -219,8 +238,7 @@ class Move(ABC):
 
     def evict(self, *, dry_run: bool = False) -> None:
         """One attempt, so that the caller can look at the replicas again before it repeats it."""
-        eviction = eviction_of(*self.pod.key, {"uid": self.pod.uid}, dry_run=dry_run)
-        self.site.api.impatient().write("POST", f"{self.path}/eviction", eviction)
+        evict(self.site, self.pod, dry_run=dry_run)
 
     def is_gone(self) -> bool:
         pod = self.site.api.find(self.path)
@@ -235,11 +253,18 @@ class Move(ABC):
         return pod
 
 
+def evict(site: Site, pod: Pod, *, dry_run: bool = False) -> None:
+    eviction = eviction_of(*pod.key, {"uid": pod.uid}, dry_run=dry_run)
+    if site.grace_period is not None:
+        eviction["deleteOptions"]["gracePeriodSeconds"] = site.grace_period
+    site.api.impatient().write("POST", f"{kinds.POD.path(*pod.key)}/eviction", eviction)
+
+
 def eviction_of(namespace: str, name: str, preconditions: Json, *, dry_run: bool = False) -> Json:
     return {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
-        "metadata": {"name": name, "namespace": namespace},
+        "metadata": {"name": name, "namespace": namespace, "annotations": {names.OWN_EVICTION: "true"}},
         "deleteOptions": {"preconditions": preconditions, **({"dryRun": ["All"]} if dry_run else {})},
     }
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 class Outcome(StrEnum):
     MOVED = "Moved"
+    EVICTED = "Evicted"
     DEFERRED = "Deferred"
     WORKLOAD_CHANGED = "WorkloadChanged"
     INTERRUPTED = "Interrupted"
@@ -19,7 +20,7 @@ class Outcome(StrEnum):
 
     @property
     def failed(self) -> bool:
-        return self not in (self.MOVED, self.INTERRUPTED, self.MISSED) and not self.overtaken
+        return self not in (self.MOVED, self.EVICTED, self.INTERRUPTED, self.MISSED) and not self.overtaken
 
     @property
     def overtaken(self) -> bool:

@@ -101,7 +101,7 @@ class Surge(Move):
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, f"something else removed {called}")
         # The status knows about minReadySeconds, and the pods are fresher.
         available = min(sum(map(is_ready, replicas)), workload.status.available_replicas if workload else 0)
-        if available < self.workload.spec.replicas:
+        if available < self.needed:
             raise _ShortOfReplicas("too few of the other replicas were available")
         return replicas
 

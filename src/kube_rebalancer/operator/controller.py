@@ -9,8 +9,10 @@ from kube_rebalancer.cluster.api import has_status, is_transient
 from kube_rebalancer.cluster.lease import Lease, LeaseLost
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.operator.drains import Drains
 from kube_rebalancer.operator.leader_label import label_leader
-from kube_rebalancer.operator.steward import Services, Steward
+from kube_rebalancer.operator.services import Services
+from kube_rebalancer.operator.steward import Steward
 from kube_rebalancer.run.run import clean_up
 
 logger = logging.getLogger(__name__)
@@ -31,6 +33,8 @@ class Controller:
         self._services = services
         self._clock = services.api.clock
         self._stewards: dict[str, Steward] = {}
+        self._drains = Drains(services, lambda: {each.name: each.status for each in self._stewards.values()})
+        services.urgent, services.guard.on_demand = self._urgent, self.wake
         self._wake = threading.Event()
         self._policies_changed = True
         self._needs_recovery = True
@@ -40,7 +44,9 @@ class Controller:
         self._resynced = self._swept = self._clock.monotonic()
 
     def wake(self, *, policies_changed: bool = False) -> None:
-        self._policies_changed |= policies_changed
+        if policies_changed:
+            self._policies_changed = True
+            self._services.guard.policies_changed()
         self._wake.set()
 
     def health_changed(self) -> None:
@@ -88,9 +94,12 @@ class Controller:
             self._catch_up()
         if self._clock.monotonic() - self._resynced > _RESYNC_SECONDS:
             self._resynced, self._policies_changed = self._clock.monotonic(), True
+        if self._lease.held and self._lease.requested:
+            logger.info("Standing aside for a drain from the command line.")
+            self._step_down()
         if not self._lease.held and not self._take_over():
             return
-        if self._services.switchboard and not self._labelled:
+        if self._services.guard.serving and not self._labelled:
             label_leader(self._lease.api, leading=True)
             self._labelled = True
         self._sweep()
@@ -101,6 +110,9 @@ class Controller:
         for event, node in self._services.nodes.take_events():
             for steward in self._stewards.values():
                 steward.note(event, node)
+        if may_act and self._tend_drains():
+            self.wake(policies_changed=True)
+            return
         for uid, steward in list(self._stewards.items()):
             if not self._services.interrupt.is_set() and steward.tend(may_act=may_act):
                 # To the back of the queue, so that a busy policy cannot starve the others.
@@ -109,6 +121,16 @@ class Controller:
                 self._needs_recovery |= steward.in_error
                 self.wake(policies_changed=True)
                 break
+
+    def _tend_drains(self) -> bool:
+        try:
+            return self._drains.tend()
+        except RebalancerError:
+            self._needs_recovery = True
+            raise
+
+    def _urgent(self) -> str | None:
+        return "a drain has begun" if self._lease.requested or self._drains.are_pressing else None
 
     def _catch_up(self) -> None:
         """With access back, nothing waits out a delay that the want of it has caused."""
@@ -156,7 +178,7 @@ class Controller:
             self._stewards.pop(uid).retire()
 
     def _step_down(self) -> None:
-        if self._lease.held and self._services.switchboard:
+        if self._lease.held and self._services.guard.serving:
             with suppress(RebalancerError):  # Our successor does the same.
                 clean_up(self._lease.api.impatient())
                 label_leader(self._lease.api.impatient(), leading=False)

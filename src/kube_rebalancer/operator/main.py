@@ -1,6 +1,7 @@
 """Starts the operator: checks, endpoints, watchers, and then the controller."""
 
 import logging
+import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -21,16 +22,19 @@ from kube_rebalancer.moves.steering import Steering, check_version
 from kube_rebalancer.moves.webhook_surge import Switchboard
 from kube_rebalancer.operator import webhook
 from kube_rebalancer.operator.controller import Controller
+from kube_rebalancer.operator.guard import Guard
 from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.metrics import Metrics
 from kube_rebalancer.operator.node_log import NodeLog
 from kube_rebalancer.operator.node_watch import watch_nodes
 from kube_rebalancer.operator.policy_watch import watch_policies
 from kube_rebalancer.operator.sentinel import keep_watch
-from kube_rebalancer.operator.serving import Answer, parse_address, serve
-from kube_rebalancer.operator.steward import Services
+from kube_rebalancer.operator.services import Services
+from kube_rebalancer.operator.serving import Answer, Routes, parse_address, serve
 
 logger = logging.getLogger(__name__)
+
+_TURN_SECONDS = 0.0005
 
 
 @dataclass(frozen=True)
@@ -49,24 +53,24 @@ class Endpoints:
 
 
 def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direct_steering: bool) -> None:
-    switchboard = Switchboard(api.clock) if endpoints.webhook else None
-    steering = DirectSteering() if direct_steering else switchboard
-    _check_cluster(api, steering)
-    lease, ready = Lease(api, "operator"), threading.Event()
+    _check_cluster(api)
+    steering = _choose_steering(api, direct=direct_steering, serving=bool(endpoints.webhook))
+    lease, ready, metrics = Lease(api, "operator"), threading.Event(), Metrics(api.clock)
+    health = Health(lambda: lease.failure, api.clock)
     services = Services(
         api=lease.api,
         nodes=NodeLog(api.clock),
-        metrics=Metrics(api.clock),
-        health=Health(lambda: lease.failure, api.clock),
+        metrics=metrics,
+        health=health,
+        guard=Guard(lease, metrics, health, serving=bool(endpoints.webhook)),
         interrupt=interrupt,
         steering=steering,
     )
     services.metrics.leader.set_function(lambda: lease.trusted)
     if endpoints.health:
         _serve_health(endpoints.health, services, ready)
-    if endpoints.webhook and switchboard:
-        address, certificate = endpoints.webhook
-        serve(address, {("POST", "/steer"): partial(webhook.review, switchboard)}, certificate.wrap)
+    if endpoints.webhook:
+        _serve_webhooks(*endpoints.webhook, services)
     controller = Controller(lease, services)
     node_watch = watch_nodes(api, services.nodes, services.health, controller.wake)
     failures: list[str] = []
@@ -86,6 +90,7 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direc
         "the watch on policies": partial(
             watch_policies, api, controller, services.health, identity=lease.identity
         ),
+        "the guard": partial(services.guard.keep, interrupt),
         "the health check": partial(keep_watch, api, services.health, controller, interrupt),
     }
     for what, task in tasks.items():
@@ -99,16 +104,37 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direc
         raise RebalancerError(failures[0])
 
 
-def _check_cluster(api: Api, steering: Steering | None) -> None:
+def _check_cluster(api: Api) -> None:
     if api.configuration.tls_server_name:
         raise InputError("the operator cannot use a kubeconfig with tls-server-name; the other commands can")
     if not is_served(api, kinds.POLICY):
         raise RebalancerError(
             "the RebalancePolicy CRD is not installed; apply config/crd/rebalancepolicies.yaml"
         )
+
+
+def _choose_steering(api: Api, *, direct: bool, serving: bool) -> Steering | None:
+    """Also checks the permissions. Whoever serves webhooks only for the guard grants none for steering."""
+    steering: Steering | None = DirectSteering() if direct else None
+    if serving and not direct:
+        if permissions.is_granted(api, permissions.TO_NOMINATE):
+            steering = Switchboard(api.clock)
+        else:
+            logger.info("Not steering, for want of permission to %s.", permissions.TO_NOMINATE)
     permissions.require(api, [*permissions.to_operate(), *(steering.permissions if steering else ())])
     if steering and (warning := check_version(api.server_version)):
         logger.warning("%s", warning)
+    return steering
+
+
+def _serve_webhooks(address: tuple[str, int], certificate: webhook.Certificate, services: Services) -> None:
+    # An answer takes many turns at the interpreter, and by default each waits 5 ms for a thread that plans.
+    sys.setswitchinterval(_TURN_SECONDS)
+    routes: Routes = {
+        ("POST", "/steer"): partial(webhook.steer, services.switchboard),
+        ("POST", "/evict"): partial(webhook.evict, services.guard),
+    }
+    serve(address, routes, certificate.wrap)
 
 
 def _serve_health(address: tuple[str, int], services: Services, ready: threading.Event) -> None:

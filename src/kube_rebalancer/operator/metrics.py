@@ -5,8 +5,9 @@ from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, Proc
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.planning.plan import Plan
-from kube_rebalancer.run.result import Ending
+from kube_rebalancer.operator.holds import Decision
+from kube_rebalancer.planning.plan import Move, Plan
+from kube_rebalancer.run.result import Ending, MoveResult
 
 _PREFIX = "kube_rebalancer_"
 
@@ -48,6 +49,21 @@ class Metrics:
             buckets=(0.01, 0.1, 0.5, 1, 2.5, 5, 10, 30, 120),
             registry=self.registry,
         )
+        self.held_pods = self._gauge("guard_held_pods", "Pods whose eviction waits for a Surge.")
+        self.guard_answers = Counter(
+            f"{_PREFIX}guard_answers",
+            "Evictions that the guard has judged.",
+            ["decision"],
+            registry=self.registry,
+        )
+        for decision in Decision:
+            self.guard_answers.labels(decision)
+        self.guard_seconds = Histogram(
+            f"{_PREFIX}guard_seconds",
+            "Time to judge an eviction.",
+            buckets=(0.001, 0.005, 0.01, 0.025, 0.05, 0.1, 0.5, 2),
+            registry=self.registry,
+        )
         self._gauge("moves_in_flight", "Moves that have started and not ended.").set_function(
             lambda: len(self.in_flight)
         )
@@ -68,6 +84,14 @@ class Metrics:
     def remove_policy(self, policy: str) -> None:
         for metric in self._by_policy:
             metric.remove_by_labels({"policy": policy})
+
+    def move_started(self, move: Move) -> None:
+        self.in_flight[move.namespace, move.pod] = self._clock.monotonic()
+
+    def move_ended(self, policy: str, result: MoveResult) -> None:
+        self.in_flight.pop((result.namespace, result.pod), None)
+        self.moves.labels(policy, result.strategy, result.outcome).inc()
+        self.mispredictions.labels(policy).inc(result.mispredicted)
 
     def set_plan(self, policy: str, plan: Plan) -> None:
         self.tolerance.labels(policy).set(plan.tolerance_points)

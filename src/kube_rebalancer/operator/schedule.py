@@ -18,6 +18,7 @@ EVERY_POOL = ""
 
 class Progress(StrEnum):
     RUNNING = "Running"
+    DRAINING = "Draining"
     MAINTENANCE = "Maintenance"
     SETTLING = "Settling"
     OUTSIDE_WINDOW = "OutsideWindow"

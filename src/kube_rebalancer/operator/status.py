@@ -15,9 +15,11 @@ from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy_status import PolicyCondition, PolicyStatus, Truth
 from kube_rebalancer.operator.schedule import Progress
+from kube_rebalancer.planning.drain.forecast import DrainPlan
 from kube_rebalancer.planning.plan import Plan, State
 from kube_rebalancer.planning.reasons import Reason
 from kube_rebalancer.planning.verdict import promise, verdict
+from kube_rebalancer.run.drain.result import DrainResult
 from kube_rebalancer.run.result import RunResult
 
 logger = logging.getLogger(__name__)
@@ -35,7 +37,7 @@ class Status:
     def __init__(self, api: Api, stored: Json) -> None:
         self._api = api
         self._name, self._uid = stored["metadata"]["name"], stored["metadata"]["uid"]
-        self.fields = _decoded(stored.get("status") or {})
+        self.fields = stored_status(stored)
         self._written = _encoded(self.fields)
         self._last_event: tuple[str, str] | None = None
         self._owed = False
@@ -52,6 +54,16 @@ class Status:
                 kind, state, str(reason), message[:2000], since, self.fields.observed_generation
             )
             self.fields.conditions = list(conditions.values())
+
+    def drop_condition(self, kind: str) -> None:
+        with self._editing:
+            self.fields.conditions = [each for each in self.fields.conditions if each.type != kind]
+
+    def set_drain_plan(self, plan: DrainPlan | None) -> None:
+        self.fields.drain_plan = _shortened(plan.to_builtins()) if plan else None
+
+    def set_last_drain(self, result: DrainResult) -> None:
+        self.fields.last_drain = _shortened(result.to_builtins())
 
     def set_progress(self, progress: Progress, message: str) -> None:
         self.set_condition("Progressing", progress not in _AT_REST, progress, message)
@@ -153,9 +165,9 @@ def _to_the_second(instant: datetime) -> datetime:
     return instant.astimezone(UTC).replace(microsecond=0)
 
 
-def _decoded(stored: Json) -> PolicyStatus:
+def stored_status(policy: Json) -> PolicyStatus:
     try:
-        return msgspec.convert(stored, PolicyStatus)
+        return msgspec.convert(policy.get("status") or {}, PolicyStatus)
     except msgspec.ValidationError as error:  # Someone else has written it.
         logger.warning("A policy's status cannot be read, and is started afresh: %s", error)
         return PolicyStatus()

@@ -2,10 +2,8 @@
 
 import logging
 import threading
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.lease import LeaseLost
 from kube_rebalancer.cluster.reader import read_view
@@ -15,14 +13,11 @@ from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.policy import NodeEvent, Policy, parse_policy
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.moves.steering import Steering
-from kube_rebalancer.moves.webhook_surge import Switchboard
 from kube_rebalancer.operator.approval import CRD_OUTDATED, NOT_IN_DRY_RUN, approved_moves, not_current
-from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.memory import return_free_memory
-from kube_rebalancer.operator.metrics import Metrics
-from kube_rebalancer.operator.node_log import Calm, NodeLog
+from kube_rebalancer.operator.node_log import Calm
 from kube_rebalancer.operator.schedule import EVERY_POOL, RETRY, Progress, Schedule, Start, Waiting
+from kube_rebalancer.operator.services import Services
 from kube_rebalancer.operator.status import Status
 from kube_rebalancer.operator.supervision import Supervision
 from kube_rebalancer.planning.agenda import Agenda
@@ -43,26 +38,12 @@ _APPROVED = "Approved"
 _REST_AFTER = (Ending.MOVE_LIMIT, Ending.TOO_MANY_FAILURES, Ending.SCHEDULER_DISAGREES)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Services:
-    api: Api
-    nodes: NodeLog
-    metrics: Metrics
-    health: Health
-    interrupt: threading.Event
-    steering: Steering | None
-
-    @property
-    def switchboard(self) -> Switchboard | None:
-        return self.steering if isinstance(self.steering, Switchboard) else None
-
-
 class Steward:
     def __init__(self, services: Services, stored: Json) -> None:
         self.name: str = stored["metadata"]["name"]
         self._services = services
         self._clock = services.api.clock
-        self._status = Status(services.api, stored)
+        self.status = Status(services.api, stored)
         self._policy: Policy | None = None
         self._older: tuple[Policy, ...] = ()
         self._error = ""
@@ -73,12 +54,12 @@ class Steward:
         self._known_calm: tuple[int, dict[str, Calm]] | None = None
         self._judging_readiness = threading.Lock()
         self._retired = False
-        is_new = self._status.fields.observed_generation != stored["metadata"]["generation"]
+        is_new = self.status.fields.observed_generation != stored["metadata"]["generation"]
         self._schedule = Schedule(self._clock.now())
         self._schedule.make_due(
-            "PolicyChanged" if is_new else "LeaseAcquired", self._status.fields.due_since or self._clock.now()
+            "PolicyChanged" if is_new else "LeaseAcquired", self.status.fields.due_since or self._clock.now()
         )
-        self._schedule.rest_until = None if is_new else self._status.fields.rest_until
+        self._schedule.rest_until = None if is_new else self.status.fields.rest_until
         services.metrics.add_policy(self.name)
 
     @property
@@ -86,7 +67,7 @@ class Steward:
         return bool(self._error)
 
     def update(self, stored: Json, everyone: list[Json]) -> None:
-        previous, fields, self._known_calm = self._policy, self._status.fields, None
+        previous, fields, self._known_calm = self._policy, self.status.fields, None
         observed, fields.observed_generation = fields.observed_generation, stored["metadata"]["generation"]
         if observed not in (None, fields.observed_generation):
             self._make_due("PolicyChanged", at_once=True)
@@ -110,11 +91,11 @@ class Steward:
     def health_changed(self) -> None:
         """From any thread."""
         self._set_ready()
-        self._status.write_soon()
+        self.status.write_soon()
 
     def write_owed_status(self) -> None:
         """From any thread."""
-        self._status.write_if_owed()
+        self.status.write_if_owed()
 
     def retry_soon(self) -> None:
         if self._error:
@@ -138,7 +119,7 @@ class Steward:
                 self._error, self._plan_is_stale = str(error), False
                 self._services.health.in_doubt.set()
                 self._schedule.stay_due(self._clock.now())
-                self._status.announce("Error", self._error, warning=True)
+                self.status.announce("Error", self._error, warning=True)
         self._report()
         if self._has_read_cluster:
             self._has_read_cluster = False
@@ -154,7 +135,7 @@ class Steward:
     def _act(self, policy: Policy) -> bool:
         schedule, now = self._schedule, self._clock.now()
         if policy.approval is None:
-            self._status.fields.last_handled_approval = None
+            self.status.fields.last_handled_approval = None
         if policy.suspended:
             return False
         retry_is_pending = bool(self._error and schedule.retry_at and now < schedule.retry_at)
@@ -163,7 +144,7 @@ class Steward:
         if approval is not None and may_start and not retry_is_pending and self._heed(policy, approval):
             return True
         request = policy.metadata.annotations.get(names.RUN)
-        requested = request is not None and request != self._status.fields.last_handled_run
+        requested = request is not None and request != self.status.fields.last_handled_run
         if requested and not retry_is_pending:
             self._make_due("Requested", at_once=True)
         else:
@@ -178,11 +159,11 @@ class Steward:
         elif self._preview_is_wanted(policy, now):
             self._preview(policy)
         if requested:
-            self._status.fields.last_handled_run = request
+            self.status.fields.last_handled_run = request
         return isinstance(decision, Start)
 
     def _pending_approval(self, policy: Policy) -> str | None:
-        return None if policy.approval == self._status.fields.last_handled_approval else policy.approval
+        return None if policy.approval == self.status.fields.last_handled_approval else policy.approval
 
     def _heed(self, policy: Policy, approval: str) -> bool:
         """Carries out the approved plan, or says why not. True if there was a run."""
@@ -194,12 +175,12 @@ class Steward:
             refusal = not_current(approval, fresh)
             if moves is None:
                 self._show(fresh)
-        if not self._status.record_approval(approval):
+        if not self.status.record_approval(approval):
             moves, refusal = None, CRD_OUTDATED
         if moves is None:
-            self._status.announce("ApprovalRefused", refusal, warning=True)
+            self.status.announce("ApprovalRefused", refusal, warning=True)
             return False
-        self._status.announce("Approved", f"carrying out plan {approval}: {counted(len(moves), 'move')}")
+        self.status.announce("Approved", f"carrying out plan {approval}: {counted(len(moves), 'move')}")
         self._run(policy, Start(_APPROVED), requested=False, agenda=Agenda(moves))
         return True
 
@@ -239,7 +220,7 @@ class Steward:
         self._next_preview = ended + _REST_PER_PREVIEW_SECOND * (ended - started)
         self._show(plan)
         if policy.dry_run:
-            self._status.announce(
+            self.status.announce(
                 "Preview", verdict(plan) + (f" The plan's id is {plan.id}." if plan.moves else "")
             )
             self._schedule.last_attempt, self._schedule.retry_at = self._clock.now(), None
@@ -264,7 +245,7 @@ class Steward:
         """False if it was interrupted, and so is left to our successor."""
         services, schedule = self._services, self._schedule
         held = f"; not yet in pool {', '.join(sorted(start.held_pools))}" if start.held_pools else ""
-        self._status.set_progress(Progress.RUNNING, f"started by {start.cause}{held}")
+        self.status.set_progress(Progress.RUNNING, f"started by {start.cause}{held}")
         self._publish()
         run = Run(
             api=services.api,
@@ -272,11 +253,9 @@ class Steward:
             trigger=start.cause,
             interrupt=services.interrupt,
             observer=Supervision(
-                services.api,
+                services,
                 policy,
-                self._status,
-                services.metrics,
-                services.health,
+                self.status,
                 requested=requested,
                 approval=agenda.id if agenda else None,
             ),
@@ -316,30 +295,30 @@ class Steward:
     def _show(self, plan: Plan) -> None:
         self._plan_is_stale, self._error, self._has_read_cluster = False, "", True
         self._shown_moves = plan.moves
-        self._status.set_plan(plan)
+        self.status.set_plan(plan)
         self._services.metrics.set_plan(self.name, plan)
 
     def _record(self, result: RunResult) -> None:
         metrics = self._services.metrics
-        self._status.add_run(result)
+        self.status.add_run(result)
         metrics.runs.labels(self.name, result.result).inc()
         if result.succeeded:
             metrics.last_success.labels(self.name).set(self._clock.now().timestamp())
         logger.info("Policy %s: %s", self.name, result.summary())
-        self._status.announce(f"Run{result.result}", result.summary(), warning=not result.succeeded)
+        self.status.announce(f"Run{result.result}", result.summary(), warning=not result.succeeded)
 
     def _report(self) -> None:
         if self._policy is None:
-            self._status.set_progress(Progress.IDLE, "the policy is not valid")
-            self._status.announce("InvalidPolicy", self._error, warning=True)
+            self.status.set_progress(Progress.IDLE, "the policy is not valid")
+            self.status.announce("InvalidPolicy", self._error, warning=True)
         elif isinstance(decision := self._decide(self._policy), Waiting):
-            self._status.set_progress(*decision)
+            self.status.set_progress(*decision)
         else:
-            self._status.set_progress(Progress.RUNNING, "about to start")
+            self.status.set_progress(Progress.RUNNING, "about to start")
         self._publish()
 
     def _publish(self) -> None:
-        policy, status, schedule = self._policy, self._status, self._schedule
+        policy, status, schedule = self._policy, self.status, self._schedule
         self._set_ready()
         due_since = schedule.due_since
         resting = schedule.is_resting(self._clock.now())
@@ -352,7 +331,7 @@ class Steward:
 
     def _set_ready(self) -> None:
         with self._judging_readiness:
-            policy, status, trouble = self._policy, self._status, self._services.health.trouble
+            policy, status, trouble = self._policy, self.status, self._services.health.trouble
             if trouble:
                 status.set_condition("Ready", False, "NoAccess", trouble)
             elif self._error:

@@ -2,11 +2,9 @@
 
 import logging
 
-from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model.policy import Policy
-from kube_rebalancer.operator.health import Health
-from kube_rebalancer.operator.metrics import Metrics
 from kube_rebalancer.operator.schedule import Progress
+from kube_rebalancer.operator.services import Services
 from kube_rebalancer.operator.status import Status
 from kube_rebalancer.planning.plan import Move
 from kube_rebalancer.run.observer import Observer
@@ -22,21 +20,20 @@ _WAITS_SHOWN = 5
 class Supervision(Observer):
     def __init__(
         self,
-        api: Api,
+        services: Services,
         policy: Policy,
         status: Status,
-        metrics: Metrics,
-        health: Health,
         *,
         requested: bool,
         approval: str | None = None,
     ) -> None:
-        self._api = api
-        self._clock = api.clock
+        self._api = services.api
+        self._clock = services.api.clock
         self._policy = policy
         self._status = status
-        self._metrics = metrics
-        self._health = health
+        self._metrics = services.metrics
+        self._health = services.health
+        self._urgent = services.urgent
         self._requested = requested
         self._approval = approval
         self._ended = 0
@@ -50,14 +47,14 @@ class Supervision(Observer):
             return Stop(Ending.WINDOW_CLOSED, "the window closed")
         return None
 
+    def gives_way_to(self) -> str | None:
+        return self._urgent()
+
     def move_started(self, move: Move) -> None:
-        self._metrics.in_flight[move.namespace, move.pod] = self._clock.monotonic()
+        self._metrics.move_started(move)
 
     def move_ended(self, result: MoveResult) -> None:
-        name, metrics = self._policy.name, self._metrics
-        metrics.in_flight.pop((result.namespace, result.pod), None)
-        metrics.moves.labels(name, result.strategy, result.outcome).inc()
-        metrics.mispredictions.labels(name).inc(result.mispredicted)
+        self._metrics.move_ended(self._policy.name, result)
         self._ended += 1
         if self._clock.monotonic() - self._reported > _REPORT_EVERY_SECONDS:
             self._report()

@@ -1,9 +1,10 @@
-"""The steering webhook. It allows every pod, and gates only the one that the leader is waiting for."""
+"""The admission webhooks. /steer gates the one pod that the leader waits for; /evict asks the guard."""
 
 import base64
 import logging
 import socket
 import ssl
+from collections.abc import Callable
 from pathlib import Path
 
 import msgspec
@@ -13,21 +14,51 @@ from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.moves.marks import Mark, controller_of
 from kube_rebalancer.moves.webhook_surge import Switchboard
+from kube_rebalancer.operator.guard import Guard
+from kube_rebalancer.operator.holds import Decision
 from kube_rebalancer.operator.serving import Answer
 
 logger = logging.getLogger(__name__)
 
+# Every drainer retries a 429, as it does when a budget refuses.
+_NOT_YET = {
+    "code": 429,
+    "reason": "TooManyRequests",
+    "message": "its replacement is starting; try again soon",
+}
 
-def review(switchboard: Switchboard, body: bytes) -> Answer:
+
+def steer(switchboard: Switchboard | None, body: bytes) -> Answer:
+    def decide(request: Json) -> Json:
+        if not (patch := switchboard and _gate(switchboard, request)):
+            return {}
+        return {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(patch)).decode()}
+
+    return _review(body, decide)
+
+
+def evict(guard: Guard, body: bytes) -> Answer:
+    def decide(request: Json) -> Json:
+        if (request["operation"], request.get("subResource")) != ("CREATE", "eviction"):
+            return {}
+        eviction = request["object"]
+        decision = guard.answer(
+            (str(request["namespace"]), str(request["name"])),
+            # The first has only the query string, and kubectl asks for a dry run in the body.
+            dry_run=bool(request.get("dryRun") or (eviction.get("deleteOptions") or {}).get("dryRun")),
+            own=names.OWN_EVICTION in (eviction["metadata"].get("annotations") or ()),
+        )
+        return {"allowed": False, "status": _NOT_YET} if decision == Decision.HELD else {}
+
+    return _review(body, decide)
+
+
+def _review(body: bytes, decide: Callable[[Json], Json]) -> Answer:
     response: Json = {"uid": "", "allowed": True}
     try:
         request = msgspec.json.decode(body)["request"]
         response["uid"] = request["uid"]
-        if patch := _gate(switchboard, request):
-            response |= {
-                "patchType": "JSONPatch",
-                "patch": base64.b64encode(msgspec.json.encode(patch)).decode(),
-            }
+        response |= decide(request)
     except (msgspec.DecodeError, RecursionError, LookupError, TypeError, AttributeError) as error:
         logger.warning("Allowed a request that could not be read: %r", error)
     answer = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.quantity import CPU, MEMORY, PODS
+from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.idle_settings import idle_annotations, idle_policy_values
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.state.pools import Pools
@@ -24,10 +25,13 @@ def cluster_notes(ledger: Ledger, pools: Pools, spec: PolicySpec) -> list[str]:
     ]
 
 
-def accounting_notes(ledger: Ledger) -> list[str]:
-    snapshot = ledger.snapshot
+def snapshot_notes(snapshot: Snapshot) -> list[str]:
     unreadable = sorted(f"{each.title} cannot be read: {each.error}." for each in snapshot.unreadable)
-    notes = [*snapshot.notes, *_some(unreadable)]
+    return [*snapshot.notes, *_some(unreadable)]
+
+
+def accounting_notes(ledger: Ledger) -> list[str]:
+    notes = snapshot_notes(ledger.snapshot)
     requests = (ledger.shape(pod).requests for pod in ledger.pods.values())
     if unsized := sum(CPU not in each and MEMORY not in each for each in requests):
         counted = f"{unsized} of {len(ledger.pods)} pods request no CPU or memory, and so count as no load"

@@ -7,6 +7,7 @@ from kube_rebalancer.workloads import catalog
 
 
 class Purpose(StrEnum):
+    EVACUATION = "Evacuation"
     REQUIRED_RULE = "RequiredRule"
     PREFERENCE = "Preference"
     REPLICA_SPREAD = "ReplicaSpread"
@@ -36,6 +37,7 @@ class Reason(StrEnum):
     DISRUPTION_BUDGET = "DisruptionBudget"
     MULTIPLE_BUDGETS = "MultipleBudgets"
     QUOTA = "Quota"
+    DOWNTIME = "Downtime"
     # Not now.
     TOO_YOUNG = "TooYoung"
     NOT_READY = "NotReady"
@@ -134,6 +136,7 @@ REMEDIES = {
     Reason.DISRUPTION_BUDGET: "Loosen the budget, or add a replica.",
     Reason.MULTIPLE_BUDGETS: "Make one budget select the pod.",
     Reason.QUOTA: "Raise the quota.",
+    Reason.DOWNTIME: "Add a replica, or make a Surge possible.",
     Reason.TOO_YOUNG: "Wait, or lower protect.minPodAge.",
     Reason.NOT_READY: "Wait until it is Ready.",
     Reason.WORKLOAD_UNSETTLED: "Wait until every replica is up to date and available.",

@@ -19,5 +19,7 @@ class Situation:
     """Live policies with a prior claim on the nodes that they select."""
     namespaces: frozenset[str] = frozenset()
     """If there are any, only their pods may move."""
+    leaving: frozenset[str] = frozenset()
+    """The nodes that are being drained."""
     held_pools: frozenset[str] = frozenset()
     """The keys of the pools that a run is to leave alone, until their maintenance is over."""

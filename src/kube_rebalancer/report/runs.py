@@ -16,9 +16,9 @@ def show_move_result(out: Printer, result: MoveResult) -> None:
     out.paragraph(styled(result.summary(), style), hanging=2)
 
 
-def show_skipped(out: Printer, skipped: list[Skipped]) -> None:
+def show_skipped(out: Printer, skipped: list[Skipped], verb: str = "is skipped") -> None:
     for each in skipped:
-        line = f"{each.namespace}/{each.pod} on {each.node} is skipped: {each.reason}: {each.message}"
+        line = f"{each.namespace}/{each.pod} on {each.node} {verb}: {each.reason}: {each.message}"
         out.paragraph(styled(line, "yellow"), hanging=2)
 
 

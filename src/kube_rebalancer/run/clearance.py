@@ -62,10 +62,11 @@ class Clearance:
         return workload not in self._score.unsteerable
 
     def _over_quota(self, move: Proposal) -> bool:
-        replacement = move.replacement()
-        if replacement.namespace not in self._with_quota:
-            return False
-        quotas = msgspec.convert(
-            self._api.items(kinds.QUOTA.path(replacement.namespace)), list[ResourceQuota]
-        )
-        return exceeded_quota(quotas, replacement.spec) is not None
+        return move.candidate.pod.namespace in self._with_quota and over_quota(self._api, move) is not None
+
+
+def over_quota(api: Api, surge: Proposal) -> str | None:
+    """Quotas are not watched, so they are read afresh."""
+    replacement = surge.replacement()
+    quotas = msgspec.convert(api.items(kinds.QUOTA.path(replacement.namespace)), list[ResourceQuota])
+    return exceeded_quota(quotas, replacement.spec)

@@ -1,5 +1,6 @@
 """Starts moves one at a time, and overlaps the waiting."""
 
+import math
 from collections.abc import Collection
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
@@ -21,6 +22,7 @@ from kube_rebalancer.run.tracker import Tracker
 
 COMPLETED = Stop(Ending.COMPLETED, "no further move would help")
 _ATTEND_SECONDS = 0.2
+_GIVE_WAY_SECONDS = 15
 
 
 class Dispatcher:
@@ -56,6 +58,7 @@ class Dispatcher:
         self._slow: list[Flight] = []
         self._bars: dict[str, Bar] = {}
         self._waits: list[str] = []
+        self._cut_short_at = math.inf
         self._given_up: set[str] = set()
         self._paused_workloads: set[str] = set()
         """Set aside until a slow move has ended."""
@@ -137,6 +140,8 @@ class Dispatcher:
     def _reason_to_stop(self) -> Stop | None:
         if self._site.interrupt.is_set():
             return Stop(Ending.INTERRUPTED, "the process was asked to stop")
+        if urgent := self._observer.gives_way_to():
+            return Stop(Ending.MAINTENANCE, urgent)
         held = self._held_pools | self.maintenance.keys()
         if self.maintenance and self._pools <= held:
             return self._score.stop or Stop(Ending.MAINTENANCE, next(iter(self.maintenance.values())))
@@ -208,6 +213,7 @@ class Dispatcher:
 
     def _attend(self, *starting: Flight) -> None:
         flights = [*(flight for future, flight in self._flights.items() if not future.done()), *starting]
+        self._give_way(flights)
         for flight in flights:
             if flight.move.serving and not flight.move.node_trouble():
                 self._score.proving.note_serving(flight)
@@ -218,6 +224,13 @@ class Dispatcher:
             self._report([self._delays.describe(each) for each in self._slow])
         elif outage := self._site.feed.outage():
             self._report([outage])
+
+    def _give_way(self, flights: list[Flight]) -> None:
+        if urgent := self._observer.gives_way_to():
+            now = self._site.clock.monotonic()
+            self._cut_short_at = min(self._cut_short_at, now + _GIVE_WAY_SECONDS)
+            for flight in flights if now >= self._cut_short_at else ():
+                flight.move.cancel(Outcome.INTERRUPTED, urgent)
 
     def _report(self, waits: list[str]) -> None:
         if waits != self._waits:

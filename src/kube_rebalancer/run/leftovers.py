@@ -55,7 +55,7 @@ def ending_of_reviewed(plan_id: str, moves: list[MoveResult], skipped: list[Skip
     total = len({each.uid for each in moves}) + len(skipped)
     if made == total:
         return Stop(Ending.COMPLETED, f"plan {plan_id} is carried out")
-    rest = f", and {len(skipped)} skipped{_tally(skipped)}" if skipped else ""
+    rest = f", and {len(skipped)} skipped{tally(skipped)}" if skipped else ""
     return Stop(Ending.INCOMPLETE, f"{made} of the {counted(total, 'move')} of plan {plan_id} made{rest}")
 
 
@@ -75,14 +75,14 @@ def with_leftovers(stop: Stop, moves: list[MoveResult], unready: list[str], in_f
 
 
 def _reasons(plan: Plan, *, temporary: bool) -> str:
-    return _tally(
+    return tally(
         each
         for each in plan.skipped
         if each.blockers and each.temporary == temporary and each.reason not in _NEVER_MOVED
     )
 
 
-def _tally(skipped: Iterable[Skipped]) -> str:
+def tally(skipped: Iterable[Skipped]) -> str:
     reasons = Counter(each.reason for each in skipped)
     most = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(_REASONS_NAMED))
     return f" ({most})" if most else ""

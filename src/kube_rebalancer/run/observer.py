@@ -11,6 +11,10 @@ class Observer:
         """Asked before each move. Moves in flight then finish, and no more start."""
         return None
 
+    def gives_way_to(self) -> str | None:
+        """What is more urgent than the run. Moves in flight then get a little time, and are cut short."""
+        return None
+
     def move_started(self, move: Move) -> None:
         pass
 

@@ -40,7 +40,7 @@ class MoveResult(Move, kw_only=True):
     message: str = ""
 
     def summary(self) -> str:
-        route = f"{self.source} -> {self.landed_on or self.to}"
+        route = " -> ".join(filter(None, (self.source, self.landed_on or self.to)))
         detail = f": {self.message}" if self.message else ""
         return f"{self.namespace}/{self.pod} {route} by {self.strategy}: {self.outcome}{detail}"
 

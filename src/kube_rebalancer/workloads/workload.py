@@ -50,11 +50,13 @@ class Workload:
     @property
     def unsettled(self) -> str | None:
         """Why it is not at rest and whole, in words that follow its title."""
+        return "is in a rollout" if self.in_rollout else self.shortage
+
+    @property
+    def in_rollout(self) -> bool:
         status = self.object.status
         behind = status.observed_generation < self.object.metadata.generation
-        if behind or status.updated_replicas < status.replicas or status.replicas > self.replicas:
-            return "is in a rollout"
-        return self.shortage
+        return behind or status.updated_replicas < status.replicas or status.replicas > self.replicas
 
     @property
     def shortage(self) -> str | None:

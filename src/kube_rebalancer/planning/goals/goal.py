@@ -36,9 +36,16 @@ class Goal(ABC):
     """What the plan says of a move that would raise it. None lets it rise and fall again within a step."""
     inviolable: ClassVar[bool] = False
     """Not even a goal above may raise it."""
+    crosses_pools: ClassVar[bool] = False
+    """A move that lowers it may end in any pool."""
 
     def __init__(self, state: ClusterState) -> None:
         self.state = state
+
+    @classmethod
+    def is_on(cls, state: ClusterState) -> bool:
+        """One that is off is never made or asked, and so costs nothing."""
+        return True
 
     @abstractmethod
     def offenders(self, shape: Shape, nodes: list[int]) -> Collection[int]:

@@ -1,12 +1,14 @@
 """The goals, most important first."""
 
 from kube_rebalancer.planning.goals.balance import Balance
+from kube_rebalancer.planning.goals.evacuate import Evacuate
 from kube_rebalancer.planning.goals.goal import Goal
 from kube_rebalancer.planning.goals.preferences import Preferences
 from kube_rebalancer.planning.goals.replica_spread import ReplicaSpread
 from kube_rebalancer.planning.goals.required_rules import RequiredRules
 
 GOALS: list[type[Goal]] = [
+    Evacuate,
     RequiredRules,
     Preferences,
     ReplicaSpread,

@@ -26,7 +26,7 @@ class Verdicts:
 
     def __init__(self, state: ClusterState) -> None:
         self._state = state
-        self.goals = [goal(state) for goal in GOALS]
+        self.goals = [goal(state) for goal in GOALS if goal.is_on(state)]
         self.neutral = len(self.goals)
         soft = [each.objection for each in reversed(self.goals) if each.objection and not each.inviolable]
         hard = [each.objection for each in reversed(self.goals) if each.objection and each.inviolable]
@@ -56,7 +56,11 @@ class Verdicts:
             verdicts[raised] = np.maximum(verdicts[raised], self.neutral)
             if self.goals[place].objection:
                 verdicts[raised] = self._raising[place]
-        verdicts[~self._reachable(candidate.mobility.replacement, source)[at]] = self.of(LEAVES_POOL)
+        reachable = self._reachable(candidate.mobility.replacement, source)[at]
+        for place, effect in changed:
+            if self.goals[place].crosses_pools:
+                reachable |= (effect < 0) & state.pools.pooled[at]
+        verdicts[~reachable] = self.of(LEAVES_POOL)
         if state.pools.mixed_platforms:
             verdicts[~state.platforms.known_to_run(candidate.shape, source)[at]] = self.of(LEAVES_PLATFORM)
         for place, effect in changed:

@@ -10,6 +10,7 @@ from kube_rebalancer.planning.protections.subject import Subject
 from kube_rebalancer.planning.protections.tipping import Autoscalers
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.scheduler.census import Matcher, MatcherIndex
+from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.quota import exceeded_quota
 from kube_rebalancer.workloads.workload import Workload
 
@@ -64,11 +65,8 @@ class Strategies:
         return self._against_budgets(subject, extra=0)
 
     def _against_surge(self, subject: Subject, replacement: Pod) -> Refusal | None:
-        if why := subject.workload.against_surge:
-            return Refusal(Reason.CANNOT_SURGE, why)
-        for claim in subject.ledger.volumes.claims(subject.pod):
-            if not claim.shareable:
-                return Refusal(Reason.CANNOT_SURGE, f"its claim {claim.metadata.name} is ReadWriteOnce")
+        if refusal := against_running_twice(subject.ledger, subject.pod, subject.workload):
+            return refusal
         if hpa := self._autoscalers.tipped_by_surge(subject.workload):
             message = f"an extra pod would make HorizontalPodAutoscaler {hpa} add a replica"
             return Refusal(Reason.CANNOT_SURGE, message)
@@ -101,6 +99,18 @@ class Strategies:
                 passing = status.current_healthy < status.expected_pods
                 return Refusal(Reason.DISRUPTION_BUDGET, f"{name} allows no eviction", temporary=passing)
         return None
+
+
+def against_running_twice(ledger: Ledger, pod: Pod, workload: Workload) -> Refusal | None:
+    """What rules out a Surge, whatever state the cluster is in."""
+    if Strategy.SURGE not in workload.strategies:
+        return _not_for_its_kind(Strategy.SURGE, workload)
+    if why := workload.against_surge:
+        return Refusal(Reason.CANNOT_SURGE, why)
+    for claim in ledger.volumes.claims(pod):
+        if not claim.shareable:
+            return Refusal(Reason.CANNOT_SURGE, f"its claim {claim.metadata.name} is ReadWriteOnce")
+    return None
 
 
 def _not_for_its_kind(strategy: Strategy, workload: Workload) -> Refusal:

@@ -1,5 +1,6 @@
 """What the rules are shown: a pod, with what its workload, its namespace and the moment say about it."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 from kube_rebalancer.model import kinds, names
@@ -20,10 +21,14 @@ class Setting:
         self.situation = situation
         self.namespace_selector = spec.namespace_selector.compile()
         self.pod_selector = spec.pod_selector.compile()
-        self.unfinished = frozenset(unfinished_workloads(snapshot))
+        self._snapshot = snapshot
         min_age = spec.protect.min_pod_age
         self.min_age = format_duration(min_age)
         self.born_by = situation.now - min_age if min_age else None
+
+    @cached_property
+    def unfinished(self) -> frozenset[str]:
+        return frozenset(unfinished_workloads(self._snapshot))
 
 
 class Subject(NamedTuple):

@@ -10,7 +10,7 @@ from kube_rebalancer.planning.state.destinations import Destinations
 from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.penalties import Penalties
 from kube_rebalancer.planning.state.platforms import Platforms
-from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.planning.state.pools import Pools, pool_key
 from kube_rebalancer.scheduler.ledger import Ledger
 
 
@@ -22,6 +22,8 @@ class ClusterState:
         self.steering = situation.steering
         self.unsteerable = dict(situation.unsteerable)
         self.pools = Pools(ledger, spec, situation.older_policies)
+        for node in (ledger.table.index[name] for name in situation.leaving):
+            self.pools.adopt(node, pool_key(ledger.table.nodes[node], spec))
         self.loads = Loads(ledger, self.pools, spec.balance)
         self.destinations = Destinations(ledger, self.pools, situation)
         self.platforms = Platforms(ledger, self.pools)

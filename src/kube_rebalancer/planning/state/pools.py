@@ -71,6 +71,12 @@ class Pools:
         ]
         self.pooled: Mask = self.number_of != NO_POOL
 
+    def adopt(self, node: int, key: str) -> None:
+        """Lets the pods of a node that has left a pool be judged as that pool's, if it still exists."""
+        for number, pool in enumerate(self.pools):
+            if pool.key == key:
+                self.number_of[node], self.family_of[node] = number, self.family_of[pool.nodes[0]]
+
     def of(self, node: int) -> Pool:
         pool: Pool = self.pools[self.number_of[node]]
         return pool

@@ -1,8 +1,9 @@
-{{- if eq (include "kube-rebalancer.steering" .) "webhook" }}
+{{- if include "kube-rebalancer.webhooks" . }}
+{{- $certManager := or .Values.steering.certManager (.Values.guard).certManager }}
 {{- $name := "kube-rebalancer-webhook" }}
 {{- $host := printf "%s.%s.svc" $name .Release.Namespace }}
 {{- $tls := dict }}
-{{- if .Values.steering.certManager }}
+{{- if $certManager }}
 apiVersion: cert-manager.io/v1
 kind: Issuer
 metadata: {name: {{ $name }}, namespace: {{ .Release.Namespace }}}
@@ -45,33 +46,46 @@ spec:
     kube-rebalancer.io/leader: "true"
   ports:
   - {name: webhook, port: 443, targetPort: webhook}
+{{- $hooks := list }}
+{{- if eq (include "kube-rebalancer.steering" .) "webhook" }}
+{{- $hooks = append $hooks (dict "kind" "Mutating" "name" "steer" "resource" "pods") }}
+{{- end }}
+{{- if include "kube-rebalancer.guard" . }}
+{{- $hooks = append $hooks (dict "kind" "Validating" "name" "evict" "resource" "pods/eviction") }}
+{{- end }}
+{{- range $hook := $hooks }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
-kind: MutatingWebhookConfiguration
+kind: {{ $hook.kind }}WebhookConfiguration
 metadata:
   name: kube-rebalancer
-  labels: {{- include "kube-rebalancer.labels" . | nindent 4 }}
-  {{- if .Values.steering.certManager }}
+  labels: {{- include "kube-rebalancer.labels" $ | nindent 4 }}
   annotations:
-    cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ $name }}
-  {{- end }}
+    # Otherwise AKS adds to the namespaceSelector, and the next server-side apply conflicts.
+    admissions.enforcer/disabled: "true"
+    {{- if $certManager }}
+    cert-manager.io/inject-ca-from: {{ $.Release.Namespace }}/{{ $name }}
+    {{- end }}
 webhooks:
-- name: steer.kube-rebalancer.io
+- name: {{ $hook.name }}.kube-rebalancer.io
   admissionReviewVersions: [v1]
   sideEffects: NoneOnDryRun
   failurePolicy: Ignore
   timeoutSeconds: 2
   clientConfig:
-    service: {name: {{ $name }}, namespace: {{ .Release.Namespace }}, path: /steer}
+    service: {name: {{ $name }}, namespace: {{ $.Release.Namespace }}, path: /{{ $hook.name }}}
     {{- with get $tls "ca.crt" }}
     caBundle: {{ . }}
     {{- end }}
   rules:
-  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  - {apiGroups: [""], apiVersions: [v1], resources: [{{ $hook.resource }}], operations: [CREATE]}
   namespaceSelector:
     matchExpressions:
-    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Release.Namespace }}]}
+    - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ $.Release.Namespace }}]}
+  {{- if eq $hook.name "steer" }}
   objectSelector:
     matchExpressions:
     - {key: pod-template-hash, operator: Exists}
+  {{- end }}
+{{- end }}
 {{- end }}

@@ -1,0 +1,30 @@
+"""What the operator's parts share."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from kube_rebalancer.cluster.api import Api
+from kube_rebalancer.moves.steering import Steering
+from kube_rebalancer.moves.webhook_surge import Switchboard
+from kube_rebalancer.operator.guard import Guard
+from kube_rebalancer.operator.health import Health
+from kube_rebalancer.operator.metrics import Metrics
+from kube_rebalancer.operator.node_log import NodeLog
+
+
+@dataclass(kw_only=True)
+class Services:
+    api: Api
+    nodes: NodeLog
+    metrics: Metrics
+    health: Health
+    guard: Guard
+    interrupt: threading.Event
+    steering: Steering | None
+    urgent: Callable[[], str | None] = lambda: None
+    """What a run has to give way to."""
+
+    @property
+    def switchboard(self) -> Switchboard | None:
+        return self.steering if isinstance(self.steering, Switchboard) else None

@@ -1,0 +1,205 @@
+"""Decides how each pod leaves, where it goes, and in which order."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from contextlib import ExitStack
+from typing import NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import Allow, Mode, PolicySpec, Strategy
+from kube_rebalancer.planning.drain.departures import BY_BUDGETS, Departure, Departures
+from kube_rebalancer.planning.drain.terms import Cause
+from kube_rebalancer.planning.judge import Judge, old_pod_at_scheduling
+from kube_rebalancer.planning.protections.rules import beyond_model
+from kube_rebalancer.planning.protections.strategies import Strategies
+from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.cluster_state import ClusterState
+from kube_rebalancer.planning.state.pools import NO_POOL
+from kube_rebalancer.planning.steps import Proposal, replacement_for
+from kube_rebalancer.planning.work import Meter
+from kube_rebalancer.scheduler import filters
+from kube_rebalancer.scheduler.arrays import Ints
+from kube_rebalancer.scheduler.forecast import Certainty, Forecast, forecast
+from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.scheduler.rules import Rule
+
+_PODS_PROVIDED_FOR = 12
+_NODES_TRIED = 5
+
+
+class Difficulty(NamedTuple):
+    """Sorts the hardest to place first."""
+
+    options: int
+    lightness: float
+    key: tuple[str, str]
+
+
+class Way(NamedTuple):
+    """How a pod would leave now."""
+
+    departure: Departure
+    move: Proposal
+    """Its `to` is empty if no replacement would start."""
+    trouble: Refusal | None = None
+    """Why that is, if there should be one."""
+
+    @property
+    def is_last_resort(self) -> bool:
+        """Whether the drain's other moves could still open a better one."""
+        return self.move.strategy == Strategy.EVICT and bool(self.trouble or not self.departure.against_surge)
+
+
+class Evacuation:
+    """The goal *evacuate* alone picks the pods. The goals below it only choose among destinations."""
+
+    def __init__(self, ledger: Ledger, spec: PolicySpec, situation: Situation) -> None:
+        # Any node may take a drained pod, also one that the policy does not balance.
+        balance = replace(spec.balance, mode=Mode.SPREAD)
+        anywhere = PolicySpec(balance=balance, allow=(Allow.CONSOLIDATED_NODES,))
+        self.ledger = ledger
+        self.state = ClusterState(ledger, anywhere, situation)
+        self.strategies = Strategies(ledger.snapshot)
+        self.departures = Departures(ledger, self.strategies, situation)
+        self._evacuate, *self._lower_goals = Judge(self.state, Meter()).verdicts.goals
+
+    def difficulty(self, departure: Departure) -> Difficulty:
+        candidate = departure.candidate
+        with self.ledger.supposing(absent=[candidate.pod]):
+            options = int(np.count_nonzero(filters.feasible(self.ledger, candidate.mobility.replacement)))
+        return Difficulty(
+            options, -self.state.loads.bulk(candidate.shape, candidate.source), candidate.pod.key
+        )
+
+    def turns(
+        self,
+        waiting: list[Departure],
+        difficulties: Mapping[str, Difficulty],
+        *,
+        busy: Collection[str],
+        awaited: Iterable[Departure] = (),
+    ) -> Iterator[tuple[Departure, Way | Refusal]]:
+        """The hardest first, but for the workloads that are `busy`, to which the caller may add.
+
+        No pod goes first that would take the room of a harder one, or of a replacement that is `awaited`.
+        """
+
+        def is_scarce(each: Departure) -> bool:
+            return each.is_replaced and 0 < difficulties[each.pod.uid].options <= len(waiting) + 1
+
+        queue = sorted(waiting, key=lambda each: difficulties[each.pod.uid])
+        ahead, behind = list(filter(is_scarce, awaited)), list(filter(is_scarce, queue))
+        for departure in queue:
+            if scarce := bool(behind and behind[0] is departure):
+                del behind[0]
+            if departure.workload.key not in busy:
+                way = self.way_out(departure, (ahead + behind)[:_PODS_PROVIDED_FOR])
+                if isinstance(way, Refusal) or self._leaves_room(way, ahead[:_PODS_PROVIDED_FOR]):
+                    yield departure, way
+                    continue
+            ahead += [departure] * scarce
+
+    def way_out(self, departure: Departure, others: Collection[Departure] = ()) -> Way | Refusal:
+        against, cause = departure.against_surge, departure.terms.cause
+        if departure.kept:
+            return departure.kept
+        if against and (against.reason in BY_BUDGETS or cause == Cause.EVICTION):
+            return against  # A budget that refuses an eviction after a Surge refuses one without it.
+        way = None if against else self._steered(departure, others) or self._way(departure, Strategy.SURGE)
+        if way is None or (way.trouble and cause != Cause.EVICTION):
+            way = self._way(departure, Strategy.EVICT)
+        if way.trouble and cause != Cause.COMMAND:
+            return way.trouble._replace(temporary=self.depends_on_others(departure))
+        return way
+
+    def depends_on_others(self, departure: Departure) -> bool:
+        """Whether it has a rule that another pod's move could come to satisfy."""
+        shape = departure.candidate.mobility.replacement
+        rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads)
+        return any(rule.required for rule in rules)
+
+    def trouble_with(self, departure: Departure, seen: Forecast) -> Refusal | None:
+        candidate, names = departure.candidate, self.ledger.table.names
+        if departure.workload.template.spec.node_name:
+            return Refusal(Reason.WOULD_RETURN, "its template sets nodeName", remedy="Remove nodeName.")
+        if not len(seen.nodes):
+            summary = filters.summary(self.ledger, candidate.mobility.replacement)
+            return Refusal(Reason.NO_FIT, summary, remedy="Add a node, or loosen its rules.")
+        effect, objection = self._evacuate.effect(candidate, seen.nodes, 0), self._evacuate.objection
+        if effect is not None and objection and effect.max() >= 0:
+            landing = (
+                f"its replacement may land on {names[seen.nodes[effect.argmax()]]}, {objection.consequence}"
+            )
+            return Refusal(objection.reason, landing, remedy=objection.remedy)
+        return None
+
+    def _way(self, departure: Departure, strategy: Strategy) -> Way:
+        candidate, trouble = departure.candidate, None
+        move = Proposal(candidate, strategy, Purpose.EVACUATION, "", (), Certainty.EXACT, None)
+        if departure.is_replaced:
+            with self.ledger.supposing(**old_pod_at_scheduling(candidate, strategy)):
+                seen = forecast(self.ledger, candidate.mobility.replacement)
+                trouble = self.trouble_with(departure, seen)
+            if trouble and strategy == Strategy.EVICT:  # The scheduler tries again once the old pod has gone.
+                with self.ledger.supposing(absent=[candidate.pod]):
+                    seen = forecast(self.ledger, candidate.mobility.replacement)
+                    trouble = self.trouble_with(departure, seen)
+            if not trouble:
+                possible = tuple(self.ledger.table.names[node] for node in seen.nodes.tolist())
+                certainty = Certainty.SAMPLED if beyond_model(self.ledger, candidate.pod) else seen.certainty
+                move = move._replace(to=possible[0], possible=possible, certainty=certainty)
+        return Way(departure, move, trouble)
+
+    def _steered(self, departure: Departure, others: Collection[Departure]) -> Way | None:
+        """A hand-over to a ReplicaSet with a replica that is not Ready would make it drop that one."""
+        state, candidate = self.state, departure.candidate
+        if not (state.steering and departure.whole) or departure.workload.key in state.unsteerable:
+            return None
+        if state.pools.number_of[candidate.source] == NO_POOL or beyond_model(self.ledger, candidate.pod):
+            return None
+        fewest, chosen = len(others) + 1, ""
+        for node in self._best_nodes(departure)[:_NODES_TRIED].tolist():
+            name = self.ledger.table.names[node]
+            if (stranded := self._stranded(others, candidate.pod, replacement_for(candidate, name))) < fewest:
+                fewest, chosen = stranded, name
+            if not fewest:
+                break
+        move = Proposal(
+            candidate, Strategy.SURGE, Purpose.EVACUATION, chosen, (chosen,), Certainty.STEERED, None
+        )
+        return Way(departure, move) if chosen else None
+
+    def _best_nodes(self, departure: Departure) -> Ints:
+        """By the goals in their order, so that they find little to mend afterwards."""
+        state, candidate = self.state, departure.candidate
+        shape, source = candidate.mobility.replacement, candidate.source
+        usable = filters.feasible(self.ledger, shape) & state.pools.of(source).family
+        usable &= state.platforms.known_to_run(candidate.shape, source)
+        nodes = np.flatnonzero(usable & ~state.destinations.barred(Strategy.SURGE))
+        if not len(nodes):
+            return nodes
+        effects = (goal.effect(candidate, nodes, 0) for goal in self._lower_goals if goal.objection)
+        keys = [*(each for each in effects if each is not None), -state.loads.appeal(shape, source, nodes)]
+        return nodes[np.lexsort(keys[::-1])]
+
+    def _leaves_room(self, way: Way, others: Collection[Departure]) -> bool:
+        if not (others and way.move.to):
+            return True
+        stranded = self._stranded(others, way.departure.pod, way.move.replacement())
+        return not stranded or stranded <= self._stranded(others, way.departure.pod)
+
+    def _stranded(self, others: Collection[Departure], gone: Pod, *arrived: Pod) -> int:
+        """How many of the others would then find no node."""
+        ledger, stranded = self.ledger, 0
+        with ExitStack() as supposed:
+            supposed.enter_context(ledger.supposing(present=arrived, absent=[gone]))
+            for candidate in (each.candidate for each in others):
+                supposed.enter_context(ledger.supposing(absent=[candidate.pod]))
+                nodes = forecast(ledger, candidate.mobility.replacement).nodes
+                landed = [replacement_for(candidate, ledger.table.names[node]) for node in nodes[:1]]
+                supposed.enter_context(ledger.supposing(present=landed))
+                stranded += not landed
+        return stranded

@@ -1,0 +1,178 @@
+"""The forecast of a drain: where each pod will go, and what will go wrong."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import PolicySpec, Strategy
+from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.planning.drain.departures import Departure
+from kube_rebalancer.planning.drain.evacuation import Evacuation
+from kube_rebalancer.planning.drain.odds import Mishap, Odds, may_preempt, odds_of_evictions
+from kube_rebalancer.planning.drain.plays import Play
+from kube_rebalancer.planning.drain.terms import Cause, Terms
+from kube_rebalancer.planning.notes import snapshot_notes
+from kube_rebalancer.planning.plan import Move, WorkloadName, describe_move
+from kube_rebalancer.planning.protections.rules import beyond_model
+from kube_rebalancer.planning.reasons import REMEDIES, Reason, Refusal
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.verdict import counted
+from kube_rebalancer.scheduler.ledger import Ledger
+
+_SURGE_FIRST = "Drain with `kube-rebalancer drain`, or under the guard."
+
+
+class Problem(Record):
+    namespace: str
+    pod: str
+    node: str
+    workload: WorkloadName
+    reason: Reason
+    message: str
+    remedy: str
+    certain: bool
+    """Whether it happens whoever drains, in whatever order: to this pod, or to a sibling in its place."""
+
+
+class DrainPlan(Document, kw_only=True):
+    nodes: list[str]
+    pod_count: int
+    steering: bool
+    moves: list[Move]
+    problems: list[Problem]
+    without_surges: list[Problem]
+    """The further problems of a drain by evictions alone, such as kubectl's."""
+    missing_flags: list[str]
+    notes: list[str]
+
+    def verdict(self) -> str:
+        nodes = ", ".join(self.nodes) if len(self.nodes) <= 3 else counted(len(self.nodes), "node")
+        surges = sum(move.strategy == Strategy.SURGE for move in self.moves)
+        how = f", {surges} of them with the replacement first" if self.pod_count else ""
+        problems = counted(len(self.problems), "problem") if self.problems else "No problem"
+        return f"{counted(self.pod_count, 'pod')} would have to leave {nodes}{how}. {problems}."
+
+
+def forecast_drain(
+    snapshot: Snapshot, spec: PolicySpec, situation: Situation, pods: list[tuple[Pod, Terms]]
+) -> DrainPlan:
+    ledger = Ledger(snapshot)
+    for name in situation.leaving:
+        ledger.remark(ledger.table.nodes[ledger.table.index[name]].cordoned())
+    evacuation = Evacuation(ledger, spec, replace(situation, cooldowns={}))
+    departures = [evacuation.departures.assess(pod, terms) for pod, terms in pods if pod.active]
+    ours = Play(evacuation, departures).replacements_first()
+    odds = odds_of_evictions(evacuation, [each for each in departures if not each.kept])
+    problems, further = [*_unreadable(snapshot, situation)], list[Problem]()
+    by_workload: dict[str, list[Departure]] = {}
+    for each in departures:
+        by_workload.setdefault(each.workload.key, []).append(each)
+    for replicas in by_workload.values():
+        problems += _problems(evacuation, replicas, ours, odds)
+        for problem, by_chance in _of_evictions(replicas, ours, odds):
+            # Unless we pick the nodes, ties may fall so that our own order ends the same way.
+            (problems if by_chance and not situation.steering else further).append(problem)
+    return DrainPlan(
+        nodes=sorted(situation.leaving),
+        pod_count=len(departures),
+        steering=situation.steering,
+        moves=[describe_move(move) for move in ours.moves],
+        problems=sorted(problems, key=_gravest_first),
+        without_surges=sorted(further, key=_gravest_first),
+        missing_flags=[],
+        notes=[*snapshot_notes(snapshot), *_notes(ledger, departures)],
+    )
+
+
+def _problems(
+    evacuation: Evacuation, replicas: list[Departure], ours: Play, odds: dict[Mishap, Odds]
+) -> Iterator[Problem]:
+    named: Counter[Reason] = Counter()
+    for each in replicas:
+        if each.kept:
+            yield from (_problem(each, why, certain=True) for why in each.kept.blockers)
+            continue
+        yield from (_problem(each, loss, certain=True) for loss in each.losses)
+        if why := ours.troubles.get(each.pod.uid):
+            named[why.reason] += 1
+            found = odds.get((each.workload.key, why.reason))
+            certain = found is not None and named[why.reason] <= found.certain
+            yield _problem(each, _explained(evacuation, each, why), certain=certain)
+        if each.pod.uid in ours.evicted and _is_last_replica(each):
+            why = Refusal(
+                Reason.DOWNTIME, f"{_only_replica(each)}, and {each.candidate.mobility.against_surge}"
+            )
+            yield _problem(each, why, certain=(each.workload.key, Reason.DISRUPTION_BUDGET) not in odds)
+
+
+def _of_evictions(
+    replicas: list[Departure], ours: Play, odds: dict[Mishap, Odds]
+) -> Iterator[tuple[Problem, bool]]:
+    """Those that our own drain was not found to have, each with whether the order decides it."""
+    first = replicas[0]
+    for reason in Reason:
+        if found := odds.get((first.workload.key, reason)):
+            troubled = {each.pod.uid for each in replicas if _reason_in(ours, each) == reason}
+            spared = (each for each in replicas if each.pod.uid not in troubled)
+            for number, each in zip(range(len(troubled) + 1, found.most + 1), spared, strict=False):
+                why, by_chance = found.refusal, number > found.least
+                if by_chance:
+                    why = why._replace(message=f"in some orders of eviction: {why.message}")
+                elif not each.against_surge:
+                    why = why._replace(remedy=_SURGE_FIRST)
+                yield _problem(each, why, certain=number <= found.certain), by_chance
+    blocked = odds.get((first.workload.key, Reason.DISRUPTION_BUDGET))
+    for each in replicas:
+        surged = each.pod.uid not in ours.evicted and each.pod.uid not in ours.troubles
+        if surged and _is_last_replica(each) and not (blocked and blocked.least):
+            why = Refusal(Reason.DOWNTIME, _only_replica(each), remedy=_SURGE_FIRST)
+            yield _problem(each, why, certain=not blocked), False
+
+
+def _reason_in(play: Play, departure: Departure) -> Reason | None:
+    return why.reason if (why := play.troubles.get(departure.pod.uid)) else None
+
+
+def _explained(evacuation: Evacuation, departure: Departure, why: Refusal) -> Refusal:
+    if why.reason == Reason.NO_FIT and departure.terms.cause == Cause.COMMAND:
+        preempts = " It may preempt pods of a lower priority." if may_preempt(evacuation, departure) else ""
+        return why._replace(message=f"its replacement would stay Pending: {why.message}{preempts}")
+    if why.others:
+        return why._replace(message=f"{why.message}; no replacement can start first: {why.others[0].message}")
+    return why
+
+
+def _is_last_replica(departure: Departure) -> bool:
+    return departure.pod.ready and departure.serving == 1 and departure.workload.kind != Reason.JOB
+
+
+def _only_replica(departure: Departure) -> str:
+    return f"it is the only Ready replica of {departure.workload.title}"
+
+
+def _problem(departure: Departure, why: Refusal, *, certain: bool) -> Problem:
+    pod, workload = departure.pod, WorkloadName(departure.workload.kind, departure.workload.name)
+    remedy = why.remedy or REMEDIES[why.reason]
+    return Problem(pod.namespace, pod.name, pod.node, workload, why.reason, why.message, remedy, certain)
+
+
+def _gravest_first(problem: Problem) -> tuple[bool, str, str, str]:
+    return not problem.certain, problem.reason, problem.namespace, problem.pod
+
+
+def _unreadable(snapshot: Snapshot, situation: Situation) -> Iterator[Problem]:
+    for each in (each for each in snapshot.unreadable if each.node in situation.leaving):
+        where = each.namespace, each.name, each.node, WorkloadName(each.kind, each.name)
+        message = f"it cannot be read, and would stay: {each.error}"
+        yield Problem(*where, Reason.UNPREDICTABLE, message, REMEDIES[Reason.UNPREDICTABLE], certain=True)
+
+
+def _notes(ledger: Ledger, departures: list[Departure]) -> Iterator[str]:
+    leaving = [each for each in departures if not each.kept]
+    if jobs := sum(each.workload.kind == Reason.JOB for each in leaving):
+        yield f"The work of {counted(jobs, 'pod')} of Jobs would be cut short."
+    doubts = [(each.pod, why) for each in leaving if (why := beyond_model(ledger, each.pod))]
+    for pod, why in doubts[:1]:
+        yield f"For {counted(len(doubts), 'pod')} this is a guess. Take {pod.namespace}/{pod.name}: {why}."

@@ -1,0 +1,46 @@
+"""Who wants a pod gone, which decides what may still keep it."""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from kube_rebalancer.model import names
+from kube_rebalancer.model.node import Node
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import Policy, PolicySpec
+from kube_rebalancer.model.selectors import selects
+from kube_rebalancer.model.snapshot import Snapshot
+
+
+class Cause(StrEnum):
+    COMMAND = "Drain"
+    """The pod goes, even if it then fits nowhere."""
+    CORDON = "Cordon"
+    """Nobody is watching, so the pod stays if something would be lost."""
+    EVICTION = "Eviction"
+    """Someone else evicts the pod. All that we add is a Surge."""
+
+
+class Terms(NamedTuple):
+    policy: Policy
+    cause: Cause
+
+
+def belongs_to_its_node(pod: Pod) -> bool:
+    return names.MIRROR in pod.annotations or is_daemon(pod)
+
+
+def is_daemon(pod: Pod) -> bool:
+    return bool(pod.owner and pod.owner.kind == "DaemonSet" and pod.owner.api_version in ("apps/v1", ""))
+
+
+def covers_node(spec: PolicySpec, node: Node) -> bool:
+    skipped = names.is_on(node.metadata.annotations.get(names.SKIP))
+    return selects(spec.node_selector.compile(), node.metadata.labels) and not skipped
+
+
+def covers(spec: PolicySpec, snapshot: Snapshot, pod: Pod, node: Node) -> bool:
+    return (
+        covers_node(spec, node)
+        and selects(spec.namespace_selector.compile(), snapshot.namespace_labels(pod.namespace))
+        and selects(spec.pod_selector.compile(), pod.labels)
+    )

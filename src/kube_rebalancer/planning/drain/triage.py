@@ -1,0 +1,45 @@
+"""The quick look by which the guard lets an eviction through at once. A doubt is left to the drain."""
+
+from kube_rebalancer.model import names
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.planning.drain.departures import never_surges
+from kube_rebalancer.planning.protections.owners import find_workload
+from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.scheduler import filters
+from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.scheduler.replacement import Admission
+from kube_rebalancer.scheduler.rules import Rule, binds_placement
+from kube_rebalancer.workloads import catalog
+
+
+def why_no_surge(
+    ledger: Ledger, admission: Admission, pod: Pod, spec: PolicySpec, *, fit: bool
+) -> Refusal | None:
+    """`fit` says whether the books know every node."""
+    if names.MOVE_LABEL in pod.labels:
+        return None  # Its Surge is under way.
+    workload = find_workload(ledger.snapshot, pod)
+    if isinstance(workload, Refusal):
+        return None if workload.temporary or has_unknown_owner(ledger.snapshot, pod) else workload
+    if refusal := never_surges(ledger, pod, workload, spec):
+        return refusal
+    shape = ledger.shape(admission.replacement(pod, workload))
+    # Such a rule may come to hold when another pod has moved.
+    rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads)
+    if not fit or any(map(binds_placement, rules)):
+        return None
+    fitting = filters.feasible(ledger, shape)
+    if int(fitting.sum()) > fitting[ledger.table.index[pod.node]]:
+        return None
+    return Refusal(Reason.NO_FIT, "its replacement fits nowhere")
+
+
+def has_unknown_owner(snapshot: Snapshot, pod: Pod) -> bool:
+    """ReplicaSets are not watched, so one may be newer than the snapshot."""
+    kind = catalog.pod_owners().get(pod.owner.kind) if pod.owner else None
+    if not (pod.owner and kind and pod.owner.api_version == kind.api_version):
+        return False
+    found = snapshot.get(kind, pod.namespace, pod.owner.name)
+    return not (found and pod.owner.may_name(found.metadata.uid))

@@ -1,0 +1,1 @@
+"""One drain, for the command and the operator."""

@@ -1,0 +1,179 @@
+"""The `drain` command."""
+
+import json
+import signal
+
+import pytest
+
+from kube_rebalancer.model import kinds
+from tests.support.builders import OURS, apart, budget, deployment, mounting, near, node, pod, policy, singles
+from tests.support.commands import error_line, outcomes
+from tests.support.drainers import (
+    EVERYTHING,
+    assert_emptied_with_no_dip,
+    busy_node,
+    drain,
+    is_cordoned,
+    start_drain,
+)
+from tests.support.proxy import Proxy
+from tests.support.witness import Witness
+
+RECREATE = {"strategy": {"type": "Recreate"}}
+
+
+def daemon_set():
+    built = deployment("agent", "10m", kind="DaemonSet")
+    del built["spec"]["replicas"], built["on"]
+    return built
+
+
+@pytest.mark.parametrize("flags", [(), ("--steering",)], ids=["unsteered", "steered"])
+def test_a_node_is_emptied_with_no_dip_and_each_pod_is_replaced_once(cluster, flags):
+    cluster.arrange(*busy_node())
+    with Witness(cluster.sandbox) as witness:
+        result = drain(cluster, "a", *flags)
+        assert not cluster.api.items(kinds.POD.path(), fieldSelector="spec.nodeName=a")
+    assert_emptied_with_no_dip(cluster, witness)
+    assert (result["result"], result["cordoned"], outcomes(result)) == ("Completed", ["a"], ["Moved"] * 9)
+    assert {move["certainty"] == "Steered" for move in result["moves"]} == {bool(flags)}
+    assert cluster.cooldowns() == {}
+
+
+def test_pods_that_cannot_surge_are_evicted_one_of_a_workload_at_a_time(cluster):
+    stateful = deployment(
+        "db", "100m", on={"a": 2}, kind="StatefulSet", own={"podManagementPolicy": "Parallel"}
+    )
+    recreated = deployment("queue", "100m", on={"a": 3}, own=RECREATE)
+    others = [pod("bare", on="a"), pod("done", on="a"), daemon_set()]
+    cluster.arrange(node("a"), node("b"), stateful, recreated, budget("queue", maxUnavailable=1), *others)
+    cluster.wait(lambda: [each["status"]["phase"] for each in cluster.pods()] == ["Running"] * 9, "all pods")
+    cluster.set_status(kinds.POD, "done", {"phase": "Succeeded"})
+    with Witness(cluster.sandbox) as witness:
+        result = drain(cluster, "a", *EVERYTHING)
+    assert (witness.fewest["db"], witness.fewest["queue"], witness.fewest["agent"]) == (1, 2, 2)
+    assert sorted(outcomes(result)) == ["Evicted"] * 2 + ["Moved"] * 5
+    assert cluster.layout() == {"a": 1, "b": 6}
+
+
+def test_what_kubectl_would_refuse_is_refused_before_anything_changes(cluster):
+    scratch = deployment("web", on={"a": 1}, **mounting(tmp="/tmp"))
+    cluster.arrange(node("a"), node("b"), scratch, pod("bare", on="a"), daemon_set())
+    cluster.wait(lambda: cluster.layout("agent") == {"a": 1, "b": 1}, "the DaemonSet")
+    before = cluster.pod_names()
+    for missing in EVERYTHING:
+        given = [flag for flag in EVERYTHING if flag != missing]
+        assert missing in cluster.kubectl("drain", "a", "--dry-run=client", *given, code=1).stderr
+        line = error_line(cluster.cli("drain", "a", "--yes", *given, code=1))
+        assert [flag for flag in EVERYTHING if flag in line] == [missing]
+    assert "did you mean" not in error_line(
+        cluster.cli("drain", "a", "nowhere", "--yes", *EVERYTHING, code=2)
+    )
+    assert "matches no node" in error_line(cluster.cli("drain", "-l", "x=y", "--yes", code=2))
+    assert "Declined" in cluster.cli("drain", "a", *EVERYTHING, stdin="n\n").stdout
+    assert "nobody to ask" in cluster.cli("drain", "a", *EVERYTHING, code=2).stderr
+    assert (is_cordoned(cluster, "a"), cluster.pod_names()) == (False, before)
+
+
+def test_a_budget_is_waited_for_until_the_timeout_and_never_overridden(cluster):
+    workloads = [
+        deployment("frozen", on={"a": 1}),
+        deployment("sole", on={"a": 1}, own=RECREATE),
+        *singles(1),
+    ]
+    budgets = [budget("frozen", maxUnavailable=0), budget("sole", minAvailable=1)]
+    cluster.arrange(node("a"), node("b"), *workloads, *budgets)
+    process = start_drain(cluster, "a", "--timeout=6s")
+    result = cluster.finish_apply(process, code=1)
+    assert result["result"] == "Incomplete"
+    assert [(each["pod"][:4], each["reason"]) for each in result["remaining"]] == [
+        ("froz", "DisruptionBudget"),
+        ("sole", "DisruptionBudget"),
+    ]
+    assert "still cordoned: a" in cluster.log("apply")
+    assert (cluster.layout("frozen"), cluster.layout("sole"), cluster.traces()) == ({"a": 1}, {"a": 1}, [])
+
+
+def test_a_drain_goes_on_when_its_budget_is_loosened(cluster):
+    cluster.arrange(node("a"), node("b"), deployment("web", on={"a": 1}), budget("web", maxUnavailable=0))
+    with Witness(cluster.sandbox) as witness:
+        process = start_drain(cluster, "a")
+        cluster.await_words("Waiting: default/web")
+        cluster.patch(kinds.BUDGET.path("default", "web"), {"spec": {"maxUnavailable": 1}})
+        assert outcomes(cluster.finish_apply(process)) == ["Moved"]
+    assert witness.dipped == []
+
+
+def test_an_interrupted_drain_leaves_nothing_in_flight_and_names_the_cordoned_nodes(cluster):
+    cluster.arrange(*map(node, "abc"), *singles(2), deployment("web", on={"b": 1}))
+    before = cluster.pod_names()
+    cluster.kubelet.hold()
+    process = start_drain(cluster, "a", "node/b")
+    cluster.wait(lambda: len(cluster.handed_over()) == 3, "the Surges")
+    process.send_signal(signal.SIGINT)
+    result = cluster.finish_apply(process, code=1)
+    assert (result["result"], result["cordoned"], len(result["remaining"])) == ("Interrupted", ["a", "b"], 3)
+    assert "still cordoned: a, b" in cluster.log("apply")
+    cluster.assert_whole({"one0": 1, "one1": 1, "web": 1})
+    assert (cluster.pod_names(), cluster.lease_holder()) == (before, "")
+
+
+def test_a_pod_whose_replacement_does_not_start_stays_and_the_others_go(cluster):
+    cluster.arrange(node("a"), node("b"), deployment("broken", on={"a": 2}), *singles(1))
+    cluster.kubelet.hold(lambda labels: labels["app"] == "broken")
+    with Witness(cluster.sandbox) as witness:
+        result = drain(cluster, "a", code=1, limits={"readyTimeout": "4s"})
+    assert sorted(outcomes(result)) == ["Moved", "NotReady"]
+    assert [each["reason"] for each in result["remaining"]] == ["NotReady"] * 2
+    assert (witness.dipped, cluster.layout("broken"), cluster.traces()) == ([], {"a": 2}, [])
+
+
+@pytest.mark.parametrize("flags", [(), ("--steering",)], ids=["unsteered", "steered"])
+def test_a_drain_surges_what_a_rebalance_would_leave_alone(cluster, flags):
+    shielded = deployment("shielded", on={"a": 1}, annotations={OURS + "skip": "true"})
+    short = deployment("short", on={"a": 1, "b": 1})
+    follower = deployment("follower", on={"a": 1}, affinity=near("shielded"))
+    cluster.arrange(*map(node, "abc"), shielded, short, follower, deployment("paused", on={"a": 1}))
+    cluster.patch(kinds.DEPLOYMENT.path("default", "paused"), {"spec": {"paused": True}})
+    ill = next(each for each in cluster.pods("short") if each["spec"]["nodeName"] == "b")
+    cluster.set_status(
+        kinds.POD, ill["metadata"]["name"], {"conditions": [{"type": "Ready", "status": "False"}]}
+    )
+    with Witness(cluster.sandbox) as witness:
+        result = drain(cluster, "a", *flags, protect={"minPodAge": "1h"}, suspend=True)
+    assert [(move["strategy"], move["outcome"]) for move in result["moves"]] == [("Surge", "Moved")] * 4
+    assert witness.dipped == []
+    assert cluster.layout("follower") == cluster.layout("shielded")
+
+
+def test_a_pod_that_fits_nowhere_goes_last_and_is_named(cluster):
+    cluster.arrange(
+        node("a"), node("b"), deployment("lone", on={"a": 1, "b": 1}, affinity=apart("lone")), *singles(1)
+    )
+    result = drain(cluster, "a")
+    assert [(move["workload"]["name"], move["outcome"]) for move in result["moves"]] == [
+        ("one0", "Moved"),
+        ("lone", "Evicted"),
+    ]
+    assert [name[:12] for name in result["unready"]] == ["default/lone"]
+
+
+def test_the_selectors_and_the_grace_period_mean_what_they_do_to_kubectl(cluster):
+    nodes = [node("a", labels={"batch": "1"}), node("b")]
+    cluster.arrange(*nodes, *singles(2), deployment("sole", on={"a": 1}, own=RECREATE))
+    with Proxy(cluster.sandbox) as proxy:
+        flags = ["-l", "batch in (1,2)", "--pod-selector=app!=one1", "--grace-period=7", "--force=true"]
+        cluster.finish_apply(cluster.start_run("drain", proxy.url, *flags))
+    evictions = [json.loads(each.body) for each in proxy.requests if "/eviction" in each.path]
+    assert {each["deleteOptions"]["gracePeriodSeconds"] for each in evictions} == {7}
+    assert (cluster.layout(), cluster.layout("one1")) == ({"a": 1, "b": 2}, {"a": 1})
+
+
+def test_an_operator_stands_aside_for_the_command_and_then_leads_again(cluster):
+    cluster.arrange(node("a"), node("b"), *singles(2))
+    cluster.add(policy(annotations={"dry-run": "true"}))
+    cluster.operate()
+    cluster.operate(name="standby")
+    cluster.wait(lambda: "plan" in cluster.status(), "the operator")
+    assert outcomes(drain(cluster, "a")) == ["Moved"] * 2
+    cluster.wait(lambda: cluster.lease_holder().startswith("operator"), "an operator to lead")
