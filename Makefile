@@ -3,7 +3,7 @@ WORKERS ?= 4
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint manifests chaos versions oracle oracle-oldest oracle-newest bench
+.PHONY: install demo test lint manifests chaos versions drains oracle oracle-oldest oracle-newest bench
 
 # Tests start the program hundreds of times, and PYTHONDONTWRITEBYTECODE would have it compiled for each.
 install: $(VENV)/installed
@@ -45,14 +45,17 @@ versions: install
 			tests/cluster/test_steering.py tests/cluster/test_direct_steering.py || exit; \
 	done
 
+drains: install
+	$(BIN)/pytest -s tests/oracle/test_drain_forecast.py --drains=50 --first-seed=100 $(ARGS)
+
 oracle: install
 	$(MAKE) --jobs=2 --output-sync oracle-oldest oracle-newest
 
 oracle-oldest:
-	$(BIN)/pytest -s tests/oracle --oracle-pods=2500 --kubernetes=1.31.4 $(ARGS)
+	$(BIN)/pytest -s tests/oracle/test_agreement.py --oracle-pods=2500 --kubernetes=1.31.4 $(ARGS)
 
 oracle-newest:
-	$(BIN)/pytest -s tests/oracle --oracle-pods=2500 --kubernetes=1.34.3 --first-seed=1000 $(ARGS)
+	$(BIN)/pytest -s tests/oracle/test_agreement.py --oracle-pods=2500 --kubernetes=1.34.3 --first-seed=1000 $(ARGS)
 
 bench: install
 	$(BIN)/python -m benchmarks $(if $(DESCHEDULER),--descheduler=$(DESCHEDULER)) $(ARGS)

@@ -6,9 +6,21 @@ from pathlib import Path
 
 import yaml
 
-from benchmarks import advice, chart, contest, fewest, files, growth, real_charts, scale, scratch
+from benchmarks import (
+    advice,
+    chart,
+    contest,
+    fewest,
+    files,
+    growth,
+    guard,
+    real_charts,
+    scale,
+    scratch,
+    upgrade,
+)
 
-PARTS = ("contest", "fewest", "platform", "advice", "scratch", "files", "scale", "growth")
+PARTS = ("contest", "fewest", "platform", "upgrade", "guard", "advice", "scratch", "files", "scale", "growth")
 OUT = Path(__file__).parent / "out"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -18,6 +30,7 @@ parser.add_argument("--seeds", type=int, default=7, help="clusters of each shape
 parser.add_argument("--first-seed", type=int, default=0, help="seed 0 is the scenario's own file")
 parser.add_argument("--solver-seconds", type=float, default=60, help="for each cluster and tolerance")
 parser.add_argument("--drains", type=int, default=5, help="fresh drains of the platform")
+parser.add_argument("--upgrades", type=int, default=3, help="rolling upgrades of the platform")
 arguments = parser.parse_args()
 binary = arguments.descheduler and arguments.descheduler.resolve()
 if binary and not binary.is_file():
@@ -28,6 +41,8 @@ measures = {
     "contest": lambda: contest.measure(seeds, binary),
     "fewest": lambda: fewest.measure(seeds, arguments.solver_seconds),
     "platform": lambda: real_charts.measure(arguments.drains, binary, OUT / "platform-layouts.jsonl"),
+    "upgrade": lambda: upgrade.measure(arguments.upgrades, binary),
+    "guard": guard.measure,
     "advice": advice.measure,
     "scratch": scratch.measure,
     "files": files.measure,

@@ -74,15 +74,15 @@ def operating(cluster: Cluster) -> Json:
     cluster.add(policy(annotations={"dry-run": "true"}, limits={"maxMoves": 2000}))
     while_planning = _vital_signs(cluster, lambda: "plan" in cluster.status())
 
-    lists, deadline = _pod_lists(cluster), time.monotonic() + _IDLE_SECONDS
+    lists, deadline = pod_lists(cluster), time.monotonic() + _IDLE_SECONDS
     _vital_signs(cluster, lambda: time.monotonic() > deadline)
-    idle = {"MiB": _resident(operator.pid), "pod lists": _pod_lists(cluster) - lists}
+    idle = {"MiB": resident(operator.pid), "pod lists": pod_lists(cluster) - lists}
 
     with Witness(cluster.sandbox) as witness:
         live = {"metadata": {"annotations": None}, "spec": {"limits": {"maxMoves": _STEERED_MOVES}}}
         cluster.patch(kinds.POLICY.path(name="test"), live)
         counts = cluster.await_run(seconds=1800)["counts"]
-    idle["MiB after a run"] = _resident(operator.pid)
+    idle["MiB after a run"] = resident(operator.pid)
     return {
         "while planning": while_planning,
         "idle": idle,
@@ -90,7 +90,7 @@ def operating(cluster: Cluster) -> Json:
             **counts,
             **_landings(witness),
             "dipped": len(witness.dipped),
-            "peak MiB": _resident(operator.pid, "VmHWM"),
+            "peak MiB": resident(operator.pid, "VmHWM"),
         },
     }
 
@@ -130,7 +130,7 @@ def _vital_signs(cluster: Cluster, finished: Callable[[], bool]) -> Json:
     }
 
 
-def _pod_lists(cluster: Cluster) -> int:
+def pod_lists(cluster: Cluster) -> int:
     lines = cluster.api.get_raw("/metrics").decode().splitlines()
     return sum(
         int(line.split()[-1])
@@ -139,5 +139,5 @@ def _pod_lists(cluster: Cluster) -> int:
     )
 
 
-def _resident(pid: int, field: str = "VmRSS") -> int:
+def resident(pid: int, field: str = "VmRSS") -> int:
     return int(Path(f"/proc/{pid}/status").read_text().split(f"{field}:")[1].split()[0]) // 1024

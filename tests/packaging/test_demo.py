@@ -24,18 +24,21 @@ def processes_using(folder):
     return [command for command in commands if bytes(folder) in command]
 
 
-def test_the_demo_shows_the_drain_the_moves_and_the_result_and_ends_with_advice(tmp_path):
+def test_the_demo_shows_the_forecast_the_drain_the_moves_and_the_result_and_ends_with_advice(tmp_path):
     shown = cli("demo", env={"TMPDIR": str(tmp_path)}).stdout
     landmarks = [
         "Draining worker-3",
+        "would have to leave worker-3",
+        "every pod that was to go has gone",
+        "Returning worker-3",
         "would take the imbalance",
-        "by Surge: Moved",
         "The result",
-        "Completed",
         "What is left",
     ]
     assert sorted(landmarks, key=shown.index) == landmarks
-    assert not re.search(r"shop/(db|media)-\S+.* by (Surge|Evict)", shown)
+    draining, _, rebalancing = shown.partition("Returning")
+    assert all("by Surge: Moved" in part and "Completed" in part for part in (draining, rebalancing))
+    assert not re.search(r"shop/(db|media)-\S+.* by (Surge|Evict)", rebalancing)
     ending = shown.partition("What is left")[2]
     assert """'{"spec":{"allow":["StatefulSets"]}}'""" in ending.partition("Advice")[2]
     assert processes_using(tmp_path) == list(tmp_path.iterdir()) == []

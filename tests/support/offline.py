@@ -4,9 +4,13 @@ import json
 from collections import Counter
 from datetime import UTC, datetime
 
+from kube_rebalancer.cli.draining import forecast
+from kube_rebalancer.cli.inputs import Inputs
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.saved import load_saved
 from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.model.view import View
+from kube_rebalancer.planning.drain.request import DrainRequest
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
 from tests.support.builders import merged, policy, resource
@@ -74,3 +78,11 @@ def plan_of(objects, steering=False, *, situation=None, advise=True, **spec):
     """`situation` holds further fields of a Situation."""
     at = Situation(now=NOW, steering=steering, **(situation or {}))
     return make_plan(snapshot_of(objects), parse_policy(policy(**spec)).spec, at, advise=advise).to_builtins()
+
+
+def forecast_of(objects, nodes, steering=False, **spec):
+    view = View(snapshot=snapshot_of(objects), taken_at=NOW)
+    inputs = Inputs(view=view, policy=parse_policy(policy(**spec)), policy_title="")
+    return forecast(
+        inputs, DrainRequest(node_names=nodes, node_selector=None), steering=steering
+    ).to_builtins()

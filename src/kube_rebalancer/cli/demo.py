@@ -1,14 +1,20 @@
-"""Drains a node in the sandbox, returns it, and shows the operator putting things right."""
+"""Forecasts and drains a node in the sandbox, returns it, and shows the operator putting things right."""
+
+import sys
+from contextlib import redirect_stderr
 
 import msgspec
 
+from kube_rebalancer.cli.draining import DrainCommand
 from kube_rebalancer.cli.example_shop import RETURNED, shop_objects
+from kube_rebalancer.cli.inputs import Inputs
 from kube_rebalancer.cluster.api import MERGE_PATCH
 from kube_rebalancer.cluster.reader import read_view
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.planning.drain.request import DrainRequest
 from kube_rebalancer.planning.plan import Plan
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
@@ -41,18 +47,22 @@ def run_demo() -> None:
         admin.await_settled()
         _show_loads(out, _plan_now(admin))
 
-        out.heading(f"2. Draining {RETURNED}, then returning it. Kubernetes leaves it empty")
-        admin.drain([RETURNED])
+        out.heading(
+            f"2. Draining {RETURNED}: first the forecast, and then each replacement before its old pod"
+        )
+        _drain(admin)
         admin.await_settled()
+
+        out.heading(f"3. Returning {RETURNED}. Kubernetes leaves it empty")
         admin.uncordon([RETURNED])
         _show_loads(out, _plan_now(admin))
 
-        out.heading("3. Starting the operator with a policy in dry-run. Its status.plan says:")
+        out.heading("4. Starting the operator with a policy in dry-run. Its status.plan says:")
         admin.start_operator()
         admin.create([_POLICY])
         show_plan(out, msgspec.convert(_await_status(admin, "plan"), Plan))
 
-        out.heading("4. Ending the dry-run. Each replacement serves before the old pod goes")
+        out.heading("5. Ending the dry-run. Each replacement serves before the old pod goes")
         admin.api.write(
             "PATCH", _POLICY_PATH, {"metadata": {"annotations": {names.DRY_RUN: None}}}, MERGE_PATCH
         )
@@ -60,7 +70,7 @@ def run_demo() -> None:
         for move in result.moves:
             runs.show_move_result(out, move)
 
-        out.heading("5. The result")
+        out.heading("6. The result")
         admin.await_settled()
         left = _plan_now(admin)
         _show_loads(out, left)
@@ -68,9 +78,16 @@ def run_demo() -> None:
         if not result.succeeded:
             raise RebalancerError(f"the run did not succeed: {result.message}")
 
-        out.heading("6. What is left, and what would help")
+        out.heading("7. What is left, and what would help")
         out.paragraph(verdict(left))
         show_advice(out, left)
+
+
+def _drain(admin: Admin) -> None:
+    inputs = Inputs(view=read_view(admin.api), policy=parse_policy(_POLICY), policy_title="")
+    request = DrainRequest(node_names=[RETURNED], node_selector=None, delete_emptydir_data=True)
+    with redirect_stderr(sys.stdout):
+        DrainCommand(inputs=inputs, api=admin.api, request=request, confirmed=True).carry_out("table")
 
 
 def _await_status(admin: Admin, field: str) -> Json:

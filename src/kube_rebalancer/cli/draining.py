@@ -72,9 +72,9 @@ class DrainCommand:
     api: Api
     request: DrainRequest
     confirmed: bool
-    steering: Steering | None
-    grace_period: int | None
-    seconds_for_a_node: float
+    steering: Steering | None = None
+    grace_period: int | None = None
+    seconds_for_a_node: float = 0
 
     def carry_out(self, output: str) -> None:
         view = self.inputs.view
