@@ -383,7 +383,7 @@ spec:
                       message: must be at most 8760h
                     default: 2h
                   interval:
-                    description: Also run this often.
+                    description: Also run this often. With usage, Pack or recycle, it is 10m unless it is set.
                     type: string
                     maxLength: 72
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
@@ -653,6 +653,8 @@ rules:
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
 - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list]}
 - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list]}
+- {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
+- {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
 - {apiGroups: [kube-rebalancer.io], resources: [rebalancepolicies], verbs: [get, list, watch]}
 # Moving.
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
@@ -844,9 +846,9 @@ spec:
       variables.deleting ||
       [[object.metadata.?ownerReferences.orValue([]), oldObject.metadata.?ownerReferences.orValue([])],
        [oldObject.metadata.?ownerReferences.orValue([]), object.metadata.?ownerReferences.orValue([])]].all(pair,
-        pair[0].all(owner, owner in pair[1] || (variables.pod && owner.kind in ["ReplicaSet", "Deployment"] &&
+        pair[0].all(owner, owner in pair[1] || (variables.pod && owner.kind in ["ReplicaSet", "Deployment", "Rollout"] &&
           [object, oldObject].exists(pod, "kube-rebalancer.io/move" in pod.metadata.?labels.orValue({})))))
-    message: kube-rebalancer may only pass a marked pod between a ReplicaSet and a Deployment
+    message: kube-rebalancer may only pass a marked pod between a ReplicaSet and a Deployment or Rollout
   - expression: |-
       variables.deleting || !variables.pod ||
       [[dyn(object.status), dyn(oldObject.status)], [dyn(oldObject.status), dyn(object.status)]].all(pair,

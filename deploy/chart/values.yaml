@@ -51,6 +51,10 @@ guard:
   # As steering.certManager. The two webhooks share one certificate.
   certManager: false
 
+prometheus:
+  # For a policy's usage.prometheus: a Secret in this namespace, whose key `token` is sent as a bearer token.
+  tokenSecret: ""
+
 monitoring:
   serviceMonitor: false
   prometheusRule: false

@@ -154,11 +154,11 @@ def test_a_pod_that_tolerates_the_cordon_may_come_back_unless_it_is_steered():
 def test_a_steered_drain_leaves_less_to_rebalance_than_the_scheduler_does():
     left = Counter()
     for seed in range(40, 44):
-        objects = drained("zone-returns", seed)
+        objects = drained("rolling-upgrade", seed)
         layout = Counter()
         for each in objects:
             layout.update(each.get("on", {}))
-        busiest = [name for name, _ in layout.most_common(3)]
+        busiest = [name for name, _ in layout.most_common(1)]
         for steering in (False, True):
             after = expand(objects)
             landings = {

@@ -7,14 +7,14 @@ from kube_rebalancer.cli.naming import find_named
 from kube_rebalancer.cluster import permissions
 from kube_rebalancer.cluster.feed import watched_kinds
 from kube_rebalancer.model import kinds
-from kube_rebalancer.model.policy import Allow, PolicySpec, Strategy
+from kube_rebalancer.model.policy import PolicySpec, Strategy
 from kube_rebalancer.model.workloads import Controller
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.workloads import catalog
+from kube_rebalancer.workloads.replica_set import BareReplicaSet
 from kube_rebalancer.workloads.workload import Workload
 from tests.support.builders import deployment, node, piled
-from tests.support.kinds import BareReplicaSet, register
 from tests.support.offline import NOW, expand, plan_of, snapshot_of
 
 
@@ -25,6 +25,10 @@ class Canary(Workload):
     pod_owner = kinds.REPLICA_SET
     short_name = "cn"
     strategies = (Strategy.SURGE, Strategy.EVICT)
+
+
+def register(monkeypatch, kind):
+    monkeypatch.setattr(catalog, "KINDS", (*catalog.KINDS, kind))
 
 
 def bare(**fields):
@@ -47,10 +51,10 @@ def refusals(plan):
     return {(each["reason"], each["message"]) for each in plan["skipped"]}
 
 
-def test_a_bare_replica_sets_pods_stay_until_its_kind_is_listed(monkeypatch):
-    assert refusals(plan_of(bare())) == {("UnknownOwner", "ReplicaSet web belongs to no Deployment")}
-    register(monkeypatch, BareReplicaSet)
-    assert moves(plan_of(bare())) == [("ReplicaSet", "Evict", "b")]
+def test_a_bare_replica_sets_pods_stay_until_they_are_allowed_as_the_advice_says():
+    plan = plan_of(bare())
+    assert (moves(plan), plan["advice"][0]["patch"]) == ([], {"spec": {"allow": ["ReplicaSets"]}})
+    assert moves(plan_of(bare(), allow=["ReplicaSets"])) == [("ReplicaSet", "Evict", "b")]
 
 
 def test_a_new_kind_takes_no_pods_from_the_others(monkeypatch):
@@ -58,19 +62,14 @@ def test_a_new_kind_takes_no_pods_from_the_others(monkeypatch):
     assert moves(plan_of(expand(piled(apps=1, cpu="1")))) == [("Deployment", "Surge", "b")]
 
 
-def test_a_new_kind_is_refused_the_strategies_that_it_does_not_list(monkeypatch):
-    register(monkeypatch, BareReplicaSet)
-    said = [refusals(plan_of(bare(), strategy=each)) for each in ("Surge", "ScaleCycle")]
+def test_a_kind_is_refused_the_strategies_that_it_does_not_list():
+    said = [
+        refusals(plan_of(bare(), strategy=each, allow=["ReplicaSets"])) for each in ("Surge", "ScaleCycle")
+    ]
     assert said == [
         {("CannotSurge", "a ReplicaSet cannot be given an extra pod")},
         {("UnknownOwner", "a ReplicaSet moves only by eviction, not by ScaleCycle")},
     ]
-
-
-def test_the_advice_names_the_allow_value_that_a_new_kind_needs(monkeypatch):
-    register(monkeypatch, type("Guarded", (BareReplicaSet,), {"needs": Allow.STATEFUL_SETS}))
-    plan = plan_of(bare())
-    assert (moves(plan), plan["advice"][0]["patch"]) == ([], {"spec": {"allow": ["StatefulSets"]}})
 
 
 def test_a_custom_kind_above_replica_sets_is_surged_and_can_be_named(monkeypatch):

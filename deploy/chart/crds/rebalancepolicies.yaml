@@ -382,7 +382,7 @@ spec:
                       message: must be at most 8760h
                     default: 2h
                   interval:
-                    description: Also run this often.
+                    description: Also run this often. With usage, Pack or recycle, it is 10m unless it is set.
                     type: string
                     maxLength: 72
                     pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$

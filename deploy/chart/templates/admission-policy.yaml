@@ -51,9 +51,9 @@ spec:
       variables.deleting ||
       [[object.metadata.?ownerReferences.orValue([]), oldObject.metadata.?ownerReferences.orValue([])],
        [oldObject.metadata.?ownerReferences.orValue([]), object.metadata.?ownerReferences.orValue([])]].all(pair,
-        pair[0].all(owner, owner in pair[1] || (variables.pod && owner.kind in ["ReplicaSet", "Deployment"] &&
+        pair[0].all(owner, owner in pair[1] || (variables.pod && owner.kind in ["ReplicaSet", "Deployment", "Rollout"] &&
           [object, oldObject].exists(pod, "{{ $move }}" in pod.metadata.?labels.orValue({})))))
-    message: kube-rebalancer may only pass a marked pod between a ReplicaSet and a Deployment
+    message: kube-rebalancer may only pass a marked pod between a ReplicaSet and a Deployment or Rollout
   - expression: |-
       variables.deleting || !variables.pod ||
       {{- include "kube-rebalancer.sameExcept" (dict "path" "status" "keys" (list "nominatedNodeName")) | nindent 6 }}

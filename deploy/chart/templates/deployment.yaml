@@ -1,4 +1,5 @@
 {{- $webhooks := include "kube-rebalancer.webhooks" . -}}
+{{- $token := (.Values.prometheus).tokenSecret -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -43,6 +44,9 @@ spec:
         env:
         - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
         - {name: POD_NAMESPACE, valueFrom: {fieldRef: {fieldPath: metadata.namespace}}}
+        {{- if $token }}
+        - {name: KUBE_REBALANCER_PROMETHEUS_TOKEN_FILE, value: /etc/kube-rebalancer/prometheus/token}
+        {{- end }}
         ports:
         - {name: metrics, containerPort: 8080}
         {{- if $webhooks }}
@@ -60,11 +64,18 @@ spec:
         readinessProbe:
           httpGet: {path: /readyz, port: metrics}
           timeoutSeconds: 5
-      {{- if $webhooks }}
+      {{- $secrets := dict }}
+      {{- if $webhooks }}{{ $_ := set $secrets "tls" "kube-rebalancer-webhook" }}{{ end }}
+      {{- if $token }}{{ $_ := set $secrets "prometheus" $token }}{{ end }}
+      {{- with $secrets }}
         volumeMounts:
-        - {name: tls, mountPath: /etc/kube-rebalancer/tls, readOnly: true}
+        {{- range $volume, $_ := . }}
+        - {name: {{ $volume }}, mountPath: /etc/kube-rebalancer/{{ $volume }}, readOnly: true}
+        {{- end }}
       volumes:
-      - {name: tls, secret: {secretName: kube-rebalancer-webhook}}
+      {{- range $volume, $secret := . }}
+      - {name: {{ $volume }}, secret: {secretName: {{ $secret | quote }}}}
+      {{- end }}
       {{- end }}
 ---
 apiVersion: policy/v1

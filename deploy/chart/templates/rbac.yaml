@@ -23,6 +23,8 @@ rules:
 - {apiGroups: [autoscaling], resources: [horizontalpodautoscalers], verbs: [list]}
 - {apiGroups: [keda.sh], resources: [scaledobjects], verbs: [list]}
 - {apiGroups: [autoscaling.k8s.io], resources: [verticalpodautoscalers], verbs: [list]}
+- {apiGroups: [argoproj.io], resources: [rollouts], verbs: [get, list, watch]}
+- {apiGroups: [metrics.k8s.io], resources: [pods], verbs: [list]}
 - {apiGroups: [kube-rebalancer.io], resources: [rebalancepolicies], verbs: [get, list, watch]}
 # Moving.
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}

@@ -16,6 +16,7 @@ from kube_rebalancer.cluster import permissions
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.lease import Lease
 from kube_rebalancer.cluster.patience import poll_until
+from kube_rebalancer.cluster.usage import add_usage
 from kube_rebalancer.model import names
 from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.duration import format_duration
@@ -61,6 +62,7 @@ class Apply:
     def carry_out(self, output: str) -> None:
         while self._round():
             self.inputs.view = read_live(self.api)
+            add_usage(self.api, self.inputs.view, self.inputs.policy.spec)
         self._conclude(output)
 
     def carry_out_saved(self, plan: SavedPlan, output: str) -> None:

@@ -11,6 +11,7 @@ from kube_rebalancer.cluster.api import Api, ApiError
 from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.reader import read_policies, read_view
+from kube_rebalancer.cluster.usage import add_usage
 from kube_rebalancer.files.completeness import check_complete
 from kube_rebalancer.files.saved import read_policy_file, read_saved
 from kube_rebalancer.model import kinds
@@ -60,7 +61,12 @@ class Source:
         return connect(self.clock, self.kubeconfig, self.context)
 
     def gather(
-        self, choice: str | None, wanted: Wanted = kinds.PLANNING_KINDS, *, any_will_do: bool = False
+        self,
+        choice: str | None,
+        wanted: Wanted = kinds.PLANNING_KINDS,
+        *,
+        any_will_do: bool = False,
+        with_usage: bool = False,
     ) -> Inputs:
         """With `any_will_do`, the defaults stand in where the cluster has several policies."""
         if [*self.files, choice].count("-") > 1:
@@ -85,6 +91,8 @@ class Source:
         else:
             inputs = Inputs(view=view, policy=Policy(), policy_title="the default policy", api=api)
         tell(f"Using {inputs.policy_title}.")
+        if api:
+            add_usage(api, view, inputs.policy.spec, in_any_case=with_usage)
         return inputs
 
     def read(self, wanted: Wanted = kinds.PLANNING_KINDS) -> tuple[View, Api | None]:

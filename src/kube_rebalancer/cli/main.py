@@ -68,13 +68,13 @@ def nodes(
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
 ) -> None:
-    """Show each node's capacity, what is reserved, and what pods request."""
+    """Show each node's capacity, what is reserved, and what pods request and use."""
     from kube_rebalancer.cli.output import emit
     from kube_rebalancer.model import kinds
     from kube_rebalancer.planning.usage import report_nodes
     from kube_rebalancer.report.nodes_screen import show_nodes
 
-    inputs = source_of(call).gather(policy, (kinds.NODE, kinds.POD))
+    inputs = source_of(call).gather(policy, (kinds.NODE, kinds.POD), any_will_do=True, with_usage=True)
     emit(report_nodes(inputs.view.snapshot, inputs.policy.spec, inputs.situation()), output, show_nodes)
 
 
@@ -208,6 +208,9 @@ def snapshot(
     call: typer.Context,
     destination: Annotated[str, typer.Argument(metavar="[FILE]", help="Compressed if it ends in .gz.")] = "-",
     output: Annotated[DataOutput | None, OUTPUT] = None,
+    policy: Annotated[
+        str | None, typer.Option(metavar="FILE|NAME", help="Save the usage that it needs.")
+    ] = None,
     files: options.Files = None,
     example: options.Example = False,
     kubeconfig: options.Kubeconfig = None,
@@ -216,7 +219,7 @@ def snapshot(
     """Save what planning needs, without env values, commands or unrelated annotations."""
     from kube_rebalancer.cli.saving import save_snapshot
 
-    save_snapshot(source_of(call), destination, output)
+    save_snapshot(source_of(call), destination, output, policy)
 
 
 @app.command()

@@ -12,7 +12,7 @@ from kube_rebalancer.planning.plan import WorkloadName
 from kube_rebalancer.workloads import catalog
 
 # Of those whose pods are not moved, but may be asked about.
-_SHORT_NAMES = {"Pod": "po", "ReplicaSet": "rs", "DaemonSet": "ds", "Job": "job", "Rollout": "ro"}
+_SHORT_NAMES = {"Pod": "po", "DaemonSet": "ds", "Job": "job"}
 
 
 class Named(NamedTuple):

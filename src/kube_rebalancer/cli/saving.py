@@ -3,17 +3,21 @@
 import gzip
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from kube_rebalancer.cli.inputs import Source
 from kube_rebalancer.cli.output import tell, write
+from kube_rebalancer.cluster.usage import add_usage
 from kube_rebalancer.files.snapshot_writer import snapshot_document
 from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.model.view import View
 from kube_rebalancer.report.serial import to_json, to_yaml
 
 
-def save_snapshot(source: Source, destination: str, output: str | None) -> None:
-    view, _ = source.read()
+def save_snapshot(source: Source, destination: str, output: str | None, policy: str | None) -> None:
+    view = _view_with_stored_usage(source) if policy is None else source.gather(policy).view
     document = snapshot_document(view)
     as_yaml = output == "yaml" if output else destination.removesuffix(".gz").endswith((".yaml", ".yml"))
     data = to_yaml(document) if as_yaml else to_json(document, indent=0)
@@ -25,6 +29,15 @@ def save_snapshot(source: Source, destination: str, output: str | None) -> None:
     except OSError as error:
         raise InputError(f"cannot write {destination}: {error.strerror}") from None
     tell(f"Saved {document['itemCount']} objects to {destination}.")
+
+
+def _view_with_stored_usage(source: Source) -> View:
+    view, api = source.read()
+    for stored in view.policies if api else ():
+        with suppress(InputError):  # It is saved all the same.
+            if api and not view.snapshot.usage:
+                add_usage(api, view, parse_policy(stored).spec)
+    return view
 
 
 def _replace(path: Path, data: bytes) -> None:

@@ -30,7 +30,13 @@ _OUTAGE_BORNE_SECONDS = 60
 
 
 def watched_kinds() -> list[Kind[ApiObject]]:
-    return [kinds.POD, kinds.NODE, kinds.NAMESPACE, *catalog.api_kinds(), kinds.BUDGET]
+    return [
+        kinds.POD,
+        kinds.NODE,
+        kinds.NAMESPACE,
+        *(each.api for each in catalog.KINDS if each.watched),
+        kinds.BUDGET,
+    ]
 
 
 class Change(NamedTuple):
@@ -48,7 +54,8 @@ class Feed:
         self._changed = threading.Condition()
         self._changes: deque[Change] = deque()
         self._current: dict[str, dict[Key, Any]] = {
-            kind.name: {each.key: each for each in snapshot.all(kind)} for kind in watched
+            kind.name: {each.key: each for each in snapshot.all(kind)}
+            for kind in (*watched, *catalog.api_kinds())
         }
         self._current[kinds.POD.name] = dict(snapshot.pods)
         self._owned: dict[str, dict[str, Pod]] = defaultdict(dict)

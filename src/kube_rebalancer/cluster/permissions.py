@@ -62,7 +62,7 @@ def _to_move(strategy: Strategy) -> list[Permission]:
 
 def to_operate() -> list[Permission]:
     return [
-        *_to_move(Strategy.SCALE_CYCLE),
+        *(each for each in _to_move(Strategy.SCALE_CYCLE) if not each.resource.optional),
         *(Permission(verb, kinds.POLICY) for verb in ("get", "list", "watch")),
         Permission("patch", kinds.POLICY, "status"),
     ]

@@ -18,7 +18,7 @@ from kube_rebalancer.model.kinds import Kind
 
 def check_complete(saved: Saved, wanted: Iterable[Kind[ApiObject]]) -> None:
     """Refuses files that lack a kind which must exist, and warns of those which merely may."""
-    absent = [kind for kind in wanted if kind.name not in saved.kinds_present]
+    absent = [kind for kind in wanted if kind.name not in saved.kinds_present and not kind.optional]
     if is_dump(saved):
         _check_dump(saved, [kind for kind in absent if kind not in DUMPED_KINDS])
         return

@@ -22,15 +22,18 @@ from kube_rebalancer.model.decoding import decode
 from kube_rebalancer.model.errors import InputError, RebalancerError, quoted
 from kube_rebalancer.model.policy import Policy, parse_policy
 from kube_rebalancer.model.snapshot import Snapshot, Unreadable
+from kube_rebalancer.model.usage import Readings
 from kube_rebalancer.model.view import View
 
 SNAPSHOT_KIND = "Snapshot"
-SNAPSHOT_FORMAT = 2
+SNAPSHOT_FORMAT = 3
 _NAMESPACE = re.compile(r"[-a-z0-9]*")
 _KINDS = {(kind.group, kind.name): kind for kind in kinds.PLANNING_KINDS}
-_SPELLINGS = {(kind.group, kind.name.lower()): kind.name for kind in (*kinds.PLANNING_KINDS, kinds.POLICY)}
+_METRICS = {(kind.group, kind.name): kind for kind in (kinds.POD_METRICS, kinds.NODE_METRICS)}
+_KNOWN = (*kinds.PLANNING_KINDS, *_METRICS.values(), kinds.POLICY)
+_SPELLINGS = {(kind.group, kind.name.lower()): kind.name for kind in _KNOWN}
 _SPELLINGS[names.GROUP, SNAPSHOT_KIND.lower()] = SNAPSHOT_KIND
-_LISTS = {"List", *(f"{kind.name}List" for kind in (*kinds.PLANNING_KINDS, kinds.POLICY, kinds.CONFIG_MAP))}
+_LISTS = {"List", *(f"{kind.name}List" for kind in (*_KNOWN, kinds.CONFIG_MAP))}
 
 
 class _Name(msgspec.Struct):
@@ -52,6 +55,12 @@ class _Format(msgspec.Struct, rename="camel"):
     format_version: Annotated[int, msgspec.Meta(ge=1)]
 
 
+class UsageHead(msgspec.Struct, rename="camel"):
+    source: str
+    trouble: str = ""
+    as_of: Instant | None = None
+
+
 class _SnapshotHead(msgspec.Struct, rename="camel"):
     taken_at: Instant
     item_count: int
@@ -59,6 +68,7 @@ class _SnapshotHead(msgspec.Struct, rename="camel"):
     cooldowns: Cooldowns = {}
     notes: list[str] = []
     unreadable: list[Unreadable] = []
+    usage: UsageHead | None = None
 
 
 class _Item(NamedTuple):
@@ -178,6 +188,9 @@ def _add(saved: Saved, item: _Item) -> None:
             raise InputError(f"the namespace {quoted(namespace)} may have only a-z, 0-9 and -")
         view.snapshot.add(kind, found)
         saved.kinds_present.add(kind.name)
+    elif metrics := _METRICS.get((item.group, item.kind)):
+        view.snapshot.usage = view.snapshot.usage or Readings(source="the files")
+        view.snapshot.usage.add(decode(item.json, metrics.type))
     elif (item.group, item.kind) == (names.GROUP, kinds.POLICY.name):
         policy = msgspec.json.decode(item.json, type=Json)
         name = parse_policy(policy).name
@@ -206,6 +219,9 @@ def _add_snapshot_head(saved: Saved, item: _Item) -> None:
     saved.view.cooldowns |= head.cooldowns
     saved.view.snapshot.notes += head.notes
     saved.view.snapshot.unreadable += head.unreadable
+    if usage := head.usage:
+        readings = saved.view.snapshot.usage = saved.view.snapshot.usage or Readings(source=usage.source)
+        readings.trouble, readings.as_of = usage.trouble, usage.as_of
     saved.kinds_present.update(kind.name for kind in kinds.PLANNING_KINDS)
 
 

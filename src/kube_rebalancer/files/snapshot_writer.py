@@ -4,16 +4,16 @@ from collections.abc import Iterator
 
 import msgspec
 
-from kube_rebalancer.files.saved import SNAPSHOT_FORMAT, SNAPSHOT_KIND
+from kube_rebalancer.files.saved import SNAPSHOT_FORMAT, SNAPSHOT_KIND, UsageHead
 from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.base import ApiObject, Json
+from kube_rebalancer.model.base import ApiObject, Json, Metadata
 from kube_rebalancer.model.view import View
 
 _POLICY_SWITCHES = (names.DRY_RUN, names.PAUSE)
 
 
 def snapshot_document(view: View) -> Json:
-    items = [msgspec.Raw(item) for item in _items(view)]
+    items, usage = [msgspec.Raw(item) for item in _items(view)], view.snapshot.usage
     return {
         "apiVersion": names.API_VERSION,
         "kind": SNAPSHOT_KIND,
@@ -23,6 +23,7 @@ def snapshot_document(view: View) -> Json:
         "cooldowns": view.cooldowns,
         "notes": view.snapshot.notes,
         "unreadable": view.snapshot.unreadable,
+        "usage": usage and UsageHead(usage.source, usage.trouble, usage.as_of),
         "itemCount": len(items),
         "items": items,
     }
@@ -36,6 +37,9 @@ def _items(view: View) -> Iterator[bytes]:
             objects = (snapshot.pods[key].to_api() for key in sorted(snapshot.pods))
         for each in objects:
             yield _encode(kind, msgspec.to_builtins(each))
+    if usage := snapshot.usage:
+        yield from (_encode(kinds.POD_METRICS, _figures(usage.pods[key])) for key in sorted(usage.pods))
+        yield from (_encode(kinds.NODE_METRICS, _figures(usage.nodes[key])) for key in sorted(usage.nodes))
     for policy in view.policies:
         metadata = policy["metadata"]
         switches = {
@@ -45,6 +49,11 @@ def _items(view: View) -> Iterator[bytes]:
         yield _encode(
             kinds.POLICY, {"metadata": {**kept, "annotations": switches}, "spec": policy.get("spec", {})}
         )
+
+
+def _figures(item: ApiObject) -> Json:
+    name = Metadata(item.metadata.name, item.metadata.namespace)
+    return {**msgspec.to_builtins(item), "metadata": msgspec.to_builtins(name)}
 
 
 def _encode(resource: kinds.Resource, fields: Json) -> bytes:

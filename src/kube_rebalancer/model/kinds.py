@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from kube_rebalancer.model import autoscalers, names, storage, workloads
+from kube_rebalancer.model import autoscalers, names, rollouts, storage, usage, workloads
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.pod import ApiPod
@@ -19,6 +19,8 @@ class Resource:
     namespaced: bool = True
     custom: bool = False
     """Defined by a CRD that a cluster need not have."""
+    optional: bool = False
+    """Without the permission to list it we only do less, and nothing unsafe."""
 
     @property
     def group(self) -> str:
@@ -69,6 +71,9 @@ VPA = Kind(
     type=workloads.VerticalPodAutoscaler,
     custom=True,
 )
+ROLLOUT = Kind(
+    "Rollout", "argoproj.io/v1alpha1", "rollouts", type=rollouts.Rollout, custom=True, optional=True
+)
 
 PLANNING_KINDS: tuple[Kind[ApiObject], ...] = (
     NODE,
@@ -89,7 +94,11 @@ PLANNING_KINDS: tuple[Kind[ApiObject], ...] = (
     HPA,
     SCALED_OBJECT,
     VPA,
+    ROLLOUT,
 )
+
+POD_METRICS = Kind("PodMetrics", "metrics.k8s.io/v1beta1", "pods", type=usage.PodMetrics)
+NODE_METRICS = Kind("NodeMetrics", "metrics.k8s.io/v1beta1", "nodes", False, type=usage.NodeMetrics)
 
 POLICY = Resource("RebalancePolicy", names.API_VERSION, "rebalancepolicies", False)
 LEASE = Resource("Lease", "coordination.k8s.io/v1", "leases")

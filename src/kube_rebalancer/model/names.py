@@ -35,6 +35,7 @@ CONFIG_SOURCE = "kubernetes.io/config.source"
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
+SCALE_DOWN_DISABLED = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 PREFER_NO_EVICTION = "descheduler.alpha.kubernetes.io/prefer-no-eviction"
 ARGO_TRACKING = "argocd.argoproj.io/tracking-id"
@@ -50,6 +51,7 @@ KEPT_ANNOTATIONS = frozenset(
         CONFIG_SOURCE,
         SAFE_TO_EVICT,
         SAFE_VOLUMES,
+        SCALE_DOWN_DISABLED,
         DO_NOT_DISRUPT,
         PREFER_NO_EVICTION,
         ARGO_TRACKING,

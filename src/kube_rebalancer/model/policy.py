@@ -84,6 +84,9 @@ PositiveSpan = Annotated[
 ]
 
 
+_USUAL_INTERVAL = timedelta(minutes=10)
+
+
 class Section(Part, forbid_unknown_fields=True):
     pass
 
@@ -170,7 +173,7 @@ class Trigger(Section):
     max_wait: Span = Duration(hours=2)
     """The longest that maintenance can delay a run that is due. An older cordon is not maintenance."""
     interval: PositiveSpan | None = None
-    """Also run this often."""
+    """Also run this often. With usage, Pack or recycle, it is 10m unless it is set."""
     windows: Annotated[tuple[Window, ...], Meta(max_length=32)] = ()
     """When moves may start. Always, if empty."""
 
@@ -239,6 +242,16 @@ class PolicySpec(Section):
     """Which pods are left alone."""
     allow: tuple[Allow, ...] = ()
     """Protections to lift."""
+
+    @property
+    def needs_usage(self) -> bool:
+        return self.balance.load != Load.REQUESTS and self.balance.mode == Mode.SPREAD
+
+    @property
+    def interval(self) -> timedelta | None:
+        """No event tells of usage, age, restarts or room to pack, so those are looked at now and then."""
+        silent = self.needs_usage or self.balance.mode == Mode.PACK or self.recycle != Recycle()
+        return self.trigger.interval or (_USUAL_INTERVAL if silent else None)
 
 
 class PolicyMetadata(Part):

@@ -8,6 +8,7 @@ from kube_rebalancer.model.base import ApiObject, Labels, Part
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kinds import NAMESPACE, NODE, Kind
 from kube_rebalancer.model.pod import ApiPod, Interner, Pod
+from kube_rebalancer.model.usage import Readings
 from kube_rebalancer.model.workloads import ReplicaSet, TemplatedController
 
 T = TypeVar("T", bound=ApiObject)
@@ -39,6 +40,7 @@ class Snapshot:
         self.interner = Interner()
         self._objects: dict[str, dict[Key, Any]] = defaultdict(dict)
         self.notes: list[str] = []
+        self.usage: Readings | None = None
 
     def add(self, kind: Kind[ApiObject], item: ApiObject) -> None:
         if isinstance(item, ApiPod):

@@ -98,6 +98,11 @@ class Controller(ApiObject):
     status: WorkloadStatus = field(default_factory=WorkloadStatus)
 
     @property
+    def upheaval(self) -> str | None:
+        """What must end a move, although it leaves the generation as it is."""
+        return None
+
+    @property
     def count_owner(self) -> str | None:
         """Who, going by the object itself, would fight a change of `spec.replicas`."""
         metadata = self.metadata

@@ -20,6 +20,7 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Limits
 from kube_rebalancer.model.workloads import Controller
 from kube_rebalancer.moves import destination
+from kube_rebalancer.moves.convoy import Convoy
 from kube_rebalancer.moves.marks import mark_of
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.replica_set import controlled_by, is_ready, owner_of, selected_by
@@ -76,6 +77,9 @@ class Move(ABC):
         self.owner = owner_of(pod)
         self.needed = workload.spec.replicas
         """How many replicas must be available throughout."""
+        self.lenient = site.draining
+        """Whether it may start beside replicas that are not Ready."""
+        self.convoy: Convoy | None = None
         self._known: set[str] = set()
         self._cancelled: MoveEnded | None = None
         self._unfit = destination.closed if site.draining else destination.unfit
@@ -136,7 +140,7 @@ class Move(ABC):
         if self.pod.uid not in uids:
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
         ready = sum(map(is_ready, replicas))
-        if self.site.draining and not self.needs_every_sibling:
+        if self.lenient and not self.needs_every_sibling:
             self.needed = ready
         if ready < self.needed or len(replicas) != self.workload.spec.replicas:
             raise MoveEnded(Outcome.DEFERRED, "not every replica is Ready")
@@ -160,12 +164,16 @@ class Move(ABC):
             raise MoveEnded(outcome, f"the {self.kind.name} was deleted")
         if latest.metadata.generation > self.workload.metadata.generation:
             raise MoveEnded(outcome, f"the {self.kind.name} was changed")
+        if isinstance(latest, Controller) and (upheaval := latest.upheaval):
+            raise MoveEnded(outcome, f"the {self.kind.name} {upheaval}")
 
     def watch_for_trouble(self) -> None:
         if self.site.interrupt.is_set():
             raise MoveEnded(Outcome.INTERRUPTED, "the process was asked to stop")
         if self._cancelled:
             raise self._cancelled
+        if self.convoy:
+            self.convoy.check()
         self.require_unchanged(self.site.feed.get(self.kind, self.workload.key), Outcome.WORKLOAD_CHANGED)
         if self.replacement and self.replacement.node and (trouble := self.node_trouble()):
             raise MoveEnded(Outcome.DESTINATION_LOST, trouble)

@@ -40,6 +40,9 @@ class Surge(Move):
 
     def finish(self) -> None:
         self.await_serving(self.site.limits.min_overlap.total_seconds())
+        if convoy := self.convoy:
+            what = "the replacements of the pods that it is tied to were not Ready"
+            self.wait(lambda: convoy.has_arrived(self.pod.uid), Outcome.DEFERRED, what)
 
         def may_pass(error: BaseException) -> bool:
             self.hindrance = str(error)

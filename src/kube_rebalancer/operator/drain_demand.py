@@ -1,12 +1,13 @@
 """What the operator drains: the pods whose evictions are held, and those on cordoned nodes."""
 
 from kube_rebalancer.model import kinds
+from kube_rebalancer.model.ownership import belongs_to_its_node
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Occasion, Policy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.operator.holds import Decision
 from kube_rebalancer.operator.services import Services
-from kube_rebalancer.planning.drain.terms import Cause, Terms, belongs_to_its_node, covers
+from kube_rebalancer.planning.drain.terms import Cause, Terms, covers
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.run.drain.demand import Demand
 

@@ -97,7 +97,7 @@ class Metrics:
         self.tolerance.labels(policy).set(plan.tolerance_points)
         for metric in (self.imbalance, self.fixable):
             metric.remove_by_labels({"policy": policy})
-        for pool in plan.pools:
+        for pool in () if plan.packing else plan.pools:  # A packed pool is uneven on purpose.
             for resource, points in pool.before.items():
                 self.imbalance.labels(policy, pool.name, resource).set(points)
                 self.fixable.labels(policy, pool.name, resource).set(max(points - pool.after[resource], 0))

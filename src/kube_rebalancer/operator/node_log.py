@@ -12,13 +12,14 @@ import msgspec
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.node import Node
-from kube_rebalancer.model.policy import NodeEvent, Policy, PolicySpec
+from kube_rebalancer.model.policy import Policy, PolicySpec
 from kube_rebalancer.model.selectors import Selector, selects
 from kube_rebalancer.operator.mark_age import marked_since
 from kube_rebalancer.planning.state.pools import DEFAULT_POOL, exclusion, pool_key
 
 logger = logging.getLogger(__name__)
 
+TAINTED = "NodeTainted"
 _DEPARTURES_KEPT = 1000
 _STATUS_KEPT = ("conditions", "allocatable", "nodeInfo")
 
@@ -66,7 +67,7 @@ class NodeLog:
         self._entries: dict[str, _Entry] = {}
         self._unreadable: set[str] = set()
         self._departures: deque[_Entry] = deque(maxlen=_DEPARTURES_KEPT)
-        self._events: deque[tuple[NodeEvent, Node]] = deque(maxlen=100_000)
+        self._events: deque[tuple[str, Node]] = deque(maxlen=100_000)
         self._lock = threading.RLock()
 
     def observe(self, body: Json) -> bool:
@@ -86,6 +87,8 @@ class NodeLog:
             if _in_service(node) and (not _in_service(old.node) if old else self._primed):
                 self._events.append(("NodeReturned" if entry.has_served else "NodeAdded", node))
                 entry = entry._replace(has_served=True, entered=now)
+            if old and _lasting_taints(node) - _lasting_taints(old.node):
+                self._events.append((TAINTED, node))
             if not node.maintenance:
                 entry = entry.unmarked(now)
             elif not old or old.node.maintenance != node.maintenance:
@@ -113,7 +116,7 @@ class NodeLog:
             self.forget(name)
         self._primed = True
 
-    def take_events(self) -> Iterator[tuple[NodeEvent, Node]]:
+    def take_events(self) -> Iterator[tuple[str, Node]]:
         while self._events:
             yield self._events.popleft()
 
@@ -160,3 +163,7 @@ def _read(body: Json) -> Node:
 
 def _in_service(node: Node) -> bool:
     return not (node.maintenance or node.unwell)
+
+
+def _lasting_taints(node: Node) -> set[tuple[str, str]]:
+    return {(each.key, each.value) for each in node.spec.taints if each.hard and not each.passing}

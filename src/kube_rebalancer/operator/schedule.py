@@ -67,8 +67,14 @@ class Schedule:
     def is_resting(self, now: datetime) -> bool:
         return self.rest_until is not None and now < self.rest_until
 
-    def interval_elapsed(self, trigger: Trigger, now: datetime) -> bool:
-        return trigger.interval is not None and now - self.last_attempt >= trigger.interval
+    def hasten(self, cause: str, now: datetime) -> None:
+        """As `make_due`, but a rest after a limit goes on."""
+        resting = self.rest_until
+        self.make_due(cause, now)
+        self.rest_until = resting
+
+    def interval_elapsed(self, interval: timedelta | None, now: datetime) -> bool:
+        return interval is not None and now - self.last_attempt >= interval
 
     def done(self, now: datetime, start: Start) -> None:
         self._keep_held_pools_due(now, start)

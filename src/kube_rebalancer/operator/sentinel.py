@@ -40,7 +40,7 @@ def _try_run_watches(api: Api, health: Health) -> None:
             with api.stream(kind.path(), timeout=_PROBE_SECONDS, timeoutSeconds=1, **of_nothing):
                 pass
         except RebalancerError as error:
-            if kind.custom and has_status(error, 404):
+            if (kind.custom and has_status(error, 404)) or (kind.optional and has_status(error, 403)):
                 continue
             health.failed(_RUN_WATCHES, f"cannot watch {kind.plural}: {error}")
             health.in_doubt.set()

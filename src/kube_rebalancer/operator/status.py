@@ -30,7 +30,13 @@ _MOST_CANDIDATES = 10
 _HISTORY = 10
 _IN_BRIEF = ("startTime", "endTime", "trigger", "result", "imbalance", "counts", "measured")
 _AT_REST = (Progress.IDLE, Progress.SUSPENDED, Progress.DRY_RUN)
-_UNREMARKABLE = (Reason.WITHIN_TOLERANCE, Reason.DAEMON_SET, Reason.MIRROR_POD, Reason.NOT_SELECTED)
+_UNREMARKABLE = (
+    Reason.WITHIN_TOLERANCE,
+    Reason.DAEMON_SET,
+    Reason.MIRROR_POD,
+    Reason.NOT_SELECTED,
+    Reason.NODE_KEPT,
+)
 
 
 class Status:
@@ -72,7 +78,7 @@ class Status:
         self.fields.due_since = due_since and _to_the_second(due_since)
         self.fields.rest_until = rest_until and _to_the_second(rest_until)
 
-    def set_plan(self, plan: Plan) -> None:
+    def set_plan(self, plan: Plan, *, with_usage: bool = False) -> None:
         # The hundred that are kept should be those that someone could do something about.
         plan.skipped.sort(key=lambda each: each.reason in _UNREMARKABLE)
         shown = _shortened(plan.to_builtins())
@@ -80,9 +86,16 @@ class Status:
             if len(each.get("blockers", ())) == 1:  # It repeats the entry's own reason and message.
                 del each["blockers"]
         self.fields.plan, self.fields.imbalance = shown, plan.imbalance.before
-        balanced = None if plan.state == State.NO_POOLS else plan.state == State.WITHIN_TOLERANCE
+        unknown = plan.state in (State.NO_POOLS, State.UNMEASURED)
+        balanced = None if unknown else plan.state == State.WITHIN_TOLERANCE
         self.set_condition("Balanced", balanced, plan.state, verdict(plan))
         self._set_advice(plan)
+        if not with_usage:
+            self.drop_condition("UsageKnown")
+        elif plan.unknown_usage:
+            self.set_condition("UsageKnown", False, "FiguresMissing", plan.unknown_usage)
+        else:
+            self.set_condition("UsageKnown", True, "Measured", "every running pod has a current figure")
 
     def _set_advice(self, plan: Plan) -> None:
         if not plan.advice:
@@ -181,7 +194,9 @@ def _shortened(record: Json, longest: int = _LONGEST_LIST) -> Json:
     """Cuts every list, and says under `omitted` how many entries each has lost."""
     short, omitted = dict(record), {}
     for key, value in record.items():
-        if isinstance(value, list):
+        if isinstance(value, dict) and key == "packing":
+            short[key] = _shortened(value)
+        elif isinstance(value, list):
             short[key] = [
                 _shortened(each, _MOST_CANDIDATES) if isinstance(each, dict) else each
                 for each in value[:longest]

@@ -6,16 +6,17 @@ from datetime import datetime, timedelta
 
 from kube_rebalancer.cluster.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.lease import LeaseLost
-from kube_rebalancer.cluster.reader import read_view
+from kube_rebalancer.cluster.usage import view_for
 from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.node import Node
-from kube_rebalancer.model.policy import NodeEvent, Policy, parse_policy
+from kube_rebalancer.model.policy import Occasion, Policy, parse_policy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.operator.approval import CRD_OUTDATED, NOT_IN_DRY_RUN, approved_moves, not_current
 from kube_rebalancer.operator.memory import return_free_memory
-from kube_rebalancer.operator.node_log import Calm
+from kube_rebalancer.operator.node_log import TAINTED, Calm
+from kube_rebalancer.operator.pending_pods import PendingPods
 from kube_rebalancer.operator.schedule import EVERY_POOL, RETRY, Progress, Schedule, Start, Waiting
 from kube_rebalancer.operator.services import Services
 from kube_rebalancer.operator.status import Status
@@ -54,6 +55,7 @@ class Steward:
         self._known_calm: tuple[int, dict[str, Calm]] | None = None
         self._judging_readiness = threading.Lock()
         self._retired = False
+        self._pending = PendingPods(services.api)
         is_new = self.status.fields.observed_generation != stored["metadata"]["generation"]
         self._schedule = Schedule(self._clock.now())
         self._schedule.make_due(
@@ -82,9 +84,12 @@ class Steward:
             self._make_due("PolicyChanged", at_once=True)
         self._older, self._error = older, self._error if previous else ""
 
-    def note(self, event: NodeEvent, node: Node) -> None:
-        policy = self._policy
-        if policy and event in policy.spec.trigger.events and not exclusion(node, policy.spec, self._older):
+    def note(self, event: str, node: Node) -> None:
+        if not (policy := self._policy) or exclusion(node, policy.spec, self._older):
+            return
+        if event in policy.spec.trigger.events or (
+            event == TAINTED and Occasion.TAINT in policy.spec.evacuate.when
+        ):
             self._schedule.make_due(event, self._clock.now(), pool=pool_key(node, policy.spec))
             self._plan_is_stale = True
 
@@ -150,8 +155,11 @@ class Steward:
         else:
             requested = False
         is_due = EVERY_POOL in schedule.due and not policy.dry_run
-        if schedule.interval_elapsed(policy.spec.trigger, now) and not is_due:
+        if schedule.interval_elapsed(policy.spec.interval, now) and not is_due:
             self._make_due("Interval")
+        if policy.spec.make_room and self._pending.has_news(policy.spec.protect.min_pod_age):
+            schedule.hasten("PodPending", now)
+            self._plan_is_stale = True
         decision = Start("Requested") if requested and not policy.dry_run else self._decide(policy)
         if isinstance(decision, Start):
             if not self._run(policy, decision, requested=requested):
@@ -224,12 +232,12 @@ class Steward:
                 "Preview", verdict(plan) + (f" The plan's id is {plan.id}." if plan.moves else "")
             )
             self._schedule.last_attempt, self._schedule.retry_at = self._clock.now(), None
-            if plan.more_later:
+            if plan.more_later or plan.unknown_usage:
                 self._schedule.back_off(self._clock.now())
 
     def _plan(self, policy: Policy) -> tuple[Snapshot, Plan, Situation]:
         services = self._services
-        view = read_view(services.api)
+        view = view_for(services.api, policy.spec)
         situation = Situation(
             now=view.taken_at,
             cooldowns=load_cooldowns(services.api),
@@ -287,7 +295,7 @@ class Steward:
 
     def _fixable_pools(self, policy: Policy, plan: Plan) -> set[str]:
         """By key, which is not always the name that a plan gives."""
-        fixable = {pool.name for pool in plan.pools if pool.state == State.FIXABLE}
+        fixable = {pool.name for pool in plan.pools if pool.state in (State.FIXABLE, State.UNMEASURED)}
         nodes = self._services.nodes.nodes(policy.spec.node_selector.compile()) if fixable else []
         keys = {node.name: pool_key(node, policy.spec) for node in nodes}
         return {keys.get(each.name, each.pool) for each in plan.nodes if each.pool in fixable}
@@ -295,7 +303,7 @@ class Steward:
     def _show(self, plan: Plan) -> None:
         self._plan_is_stale, self._error, self._has_read_cluster = False, "", True
         self._shown_moves = plan.moves
-        self.status.set_plan(plan)
+        self.status.set_plan(plan, with_usage=bool(self._policy and self._policy.spec.needs_usage))
         self._services.metrics.set_plan(self.name, plan)
 
     def _record(self, result: RunResult) -> None:

@@ -8,8 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from kube_rebalancer.planning.changes import Change
+from kube_rebalancer.planning.findings import Packing
 from kube_rebalancer.planning.plan import Advice, to_points
 from kube_rebalancer.planning.prospects import Staying, find_prospects
+from kube_rebalancer.planning.reasons import Lever, Lift
 from kube_rebalancer.planning.rehearsal import Rehearsal, rehearse
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.work import OutOfWork
@@ -105,3 +107,16 @@ def find_advice(base: Rehearsal, situation: Situation, staying: Staying) -> tupl
     except OutOfWork:
         return trials.best(), False
     return trials.best(), True
+
+
+def steering_for_packing(base: Rehearsal, situation: Situation, packing: Packing) -> list[Advice]:
+    """The scheduler favours empty nodes, so that is nearly always what stands in the way. Ends the search."""
+    state, change = base.course.state, Change(frozenset({Lift(Lever.STEERING)}))
+    state.roll_back()
+    steered = rehearse(state.ledger, state.spec, replace(situation, steering=True))
+    found, imbalance = steered.course.findings().packing, to_points(steered.course.state.loads.imbalance())
+    steered.course.state.roll_back()
+    if not found or len(found.freed) <= len(packing.freed):
+        return []
+    words = change.summary(state.spec), change.risk(state.spec), change.patch(state.spec)
+    return [Advice(*words, imbalance, len(steered.moves), steering=True, nodes_freed=len(found.freed))]

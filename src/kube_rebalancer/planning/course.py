@@ -5,6 +5,7 @@ from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.kinds import Kind
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.planning.findings import Findings
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidates
 from kube_rebalancer.planning.protections.movable import Movable
@@ -51,6 +52,15 @@ class Course:
 
     def note_pod(self, before: Pod | None, after: Pod | None) -> None:
         ledger, uids = self.state.ledger, {each.uid for each in (before, after) if each}
+        if after and after.uid in self.state.pending and after.active and not after.node:
+            return  # It keeps the room that is booked for it.
+        for uid in uids:
+            self.state.pending.pop(uid, None)
+        if usage := self.state.loads.usage:
+            for uid in uids:
+                usage.drop(uid)
+            if after:
+                usage.put(after)
         known = [_standing(ledger.pods.get(uid)) for uid in uids]
         if before:
             ledger.drop(before.uid)
@@ -67,6 +77,12 @@ class Course:
             snapshot.remove(kind, before.key)
         if kind is kinds.BUDGET and getattr(before, "spec", None) != getattr(after, "spec", None):
             self.movable.candidates.strategies.index_budgets()
+
+    def findings(self) -> Findings:
+        findings = Findings()
+        for goal in self.judge.verdicts.goals:
+            goal.report(findings, self.movable)
+        return findings
 
     def restrict(self, restrictions: Restrictions) -> None:
         if restrictions != self._restrictions:

@@ -149,6 +149,13 @@ class Explainer:
             return candidate
         if candidate.waiting:
             return candidate.waiting
+        if move := next((each for each in self._plan.moves if each.uid == pod.uid), None):
+            course.judge.focus_on(move.reason, candidate.source)
+        elif self._plan.packing:
+            why = next(each for each in self._plan.skipped if (each.namespace, each.pod) == pod.key)
+            return Refusal(why.reason, why.message)
+        else:
+            course.judge.focus_on(None)
         result = course.judge.propose(candidate, math.inf)
         if isinstance(result, Refusal):
             result = course.judge.propose(candidate, loads.tolerance)

@@ -12,7 +12,7 @@ from kube_rebalancer.planning.goals.goal import Cost, Objection
 from kube_rebalancer.planning.goals.verdicts import LEAVES_PLATFORM, Verdicts
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
-from kube_rebalancer.planning.state.cluster_state import ClusterState
+from kube_rebalancer.planning.state.cluster_state import ClusterState, Focus
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.planning.work import Meter
@@ -73,7 +73,15 @@ class Judge:
         return self.repairs(last) or self.costs(pool) < costs_before
 
     def repairs(self, move: Proposal) -> bool:
-        return any(goal.purpose == move.purpose and goal.objection for goal in self.verdicts.goals)
+        served = [goal for goal in self.verdicts.goals if goal.purpose == move.purpose]
+        return bool(served) and bool(served[-1].objection or served[-1].in_place)
+
+    def focus_on(self, purpose: Purpose | None, node: int = 0) -> None:
+        """Until further notice, moves are judged as those of that goal's project, if it is on and has any."""
+        goals = self.verdicts.goals
+        served = [place for place, goal in enumerate(goals) if goal.purpose == purpose and goal.has_projects]
+        minor = any(goal.evens_out for place in served for goal in goals[:place])
+        self.state.focus = Focus(purpose, node, minor) if purpose and served else None
 
     def costs(self, pool: Pool) -> list[Cost]:
         return [goal.cost(pool) for goal in self.verdicts.goals]
@@ -100,14 +108,18 @@ class Judge:
 
     def is_steered(self, candidate: Candidate, strategy: Strategy) -> bool:
         state, workload = self.state, candidate.mobility.workload
-        return state.steering and strategy == Strategy.SURGE and workload.key not in state.unsteerable
+        steerable = workload.steerable and not candidate.ailing and workload.key not in state.unsteerable
+        return state.steering and strategy == Strategy.SURGE and steerable
 
     def why_unsteered(self, candidate: Candidate, strategy: Strategy) -> str:
         """Nothing if it is steered, or if steering is off."""
         if not self.state.steering:
             return ""
+        workload = candidate.mobility.workload
+        if strategy == Strategy.SURGE and not workload.steerable:
+            return f"the pods of a {workload.kind} never are"
         if strategy == Strategy.SURGE:
-            return self.state.unsteerable.get(candidate.mobility.workload.key, "")
+            return "it may not be Ready" if candidate.ailing else self.state.unsteerable.get(workload.key, "")
         return f"only a Surge is steered, and {candidate.mobility.against_surge}"
 
     def foresee(self, candidate: Candidate, strategy: Strategy) -> Forecast:
@@ -157,9 +169,10 @@ class Judge:
         if not helpful[chosen]:
             return self.refusal(scale.objection(verdict), names[destination], seen.certainty)
         if barred[chosen]:
-            why = self.state.destinations.why_barred(destination)
-            landing = f"{_landing(names[destination], seen.certainty)}, {why}"
-            return Refusal(Reason.DESTINATION_FAILED, landing, temporary=True)
+            bar = self.state.destinations.bar_on(destination)
+            return Refusal(
+                bar.reason, f"{_landing(names[destination], seen.certainty)}, {bar.why}", temporary=True
+            )
         if seen.chances is not None and (doubt := self._doubt(candidate, seen, float(seen.chances @ good))):
             return doubt
         purpose = scale.goals[verdict].purpose if verdict < scale.neutral else Purpose.EXCHANGE
@@ -175,7 +188,10 @@ class Judge:
         if vacated := [self._ledger.table.index[name] for name in self.state.vacated_by(candidate.pod)]:
             fresh = (nodes[best, None] != vacated).all(1)
             best = best[fresh] if fresh.any() else best
-        appeal = self.state.loads.appeal(candidate.mobility.replacement, candidate.source, nodes[best])
+        loads = self.state.loads
+        appeal = loads.appeal(
+            loads.sizes(candidate.mobility.replacement, candidate.pod), candidate.source, nodes[best]
+        )
         return int(best[appeal.argmax()])
 
     def _doubt(self, candidate: Candidate, seen: Forecast, chance: float) -> Refusal | None:

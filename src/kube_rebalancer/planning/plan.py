@@ -11,6 +11,7 @@ from msgspec import field, json
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.planning.findings import Packing, PendingPod
 from kube_rebalancer.planning.reasons import REMEDIES, Purpose, Reason, Refusal
 from kube_rebalancer.planning.steps import Proposal, Step
 from kube_rebalancer.scheduler.forecast import Certainty
@@ -22,6 +23,7 @@ class State(StrEnum):
     WITHIN_TOLERANCE = "WithinTolerance"
     FIXABLE = "Fixable"
     BLOCKED = "Blocked"
+    UNMEASURED = "Unmeasured"
     NO_POOLS = "NoPools"
 
 
@@ -50,6 +52,8 @@ class Move(Record, kw_only=True):
     """Why it is not steered, in a plan that is."""
     same_step: bool = False
     """Whether it and the move before it make sense only together."""
+    together: bool = False
+    """Whether the old pods of its step all stay until all their replacements serve."""
 
 
 class Blocker(Record):
@@ -97,6 +101,7 @@ class Advice(Record):
     move_count: int
     steering: bool = False
     """Whether that plan is steered as well, which is not a setting of the policy."""
+    nodes_freed: int | None = None
 
 
 class Plan(Document, kw_only=True):
@@ -116,6 +121,10 @@ class Plan(Document, kw_only=True):
     moves: list[Move]
     skipped: list[Skipped]
     notes: list[str]
+    packing: Packing | None = None
+    pending: list[PendingPod] = []
+    unknown_usage: str = ""
+    """Why the usage of some node is unknown."""
 
 
 def to_points(fraction: float) -> float:
@@ -159,6 +168,7 @@ def describe_move(proposal: Proposal, *, same_step: bool = False) -> Move:
         candidates=list(proposal.possible) if proposal.certainty == Certainty.TIED else [],
         unsteered=proposal.unsteered,
         same_step=same_step,
+        together=bool(proposal.convoy),
     )
 
 

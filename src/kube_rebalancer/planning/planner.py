@@ -3,8 +3,9 @@
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.advice import find_advice
+from kube_rebalancer.planning.advice import find_advice, steering_for_packing
 from kube_rebalancer.planning.course import Course
+from kube_rebalancer.planning.findings import Findings
 from kube_rebalancer.planning.notes import cluster_notes, pools_not_selected
 from kube_rebalancer.planning.plan import (
     PLAN_FORMAT,
@@ -23,14 +24,17 @@ from kube_rebalancer.planning.reasons import CURED_BY_STEERING, Reason, Refusal
 from kube_rebalancer.planning.rehearsal import pools_with_moves, rehearse
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
-from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.planning.state.pools import Pool, Pools
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.arrays import Floats
 from kube_rebalancer.scheduler.ledger import Ledger
 
 IN_TOLERANCE = Refusal(Reason.WITHIN_TOLERANCE, "its node is within the tolerance of the emptiest")
 _AT_LIMIT = Refusal(Reason.MOVE_LIMIT, "the plan reached limits.maxMoves first")
+_UNMEASURED = Refusal(Reason.USAGE_UNKNOWN, "the usage of its node is unknown")
+_GRAVITY = (State.FIXABLE, State.BLOCKED, State.UNMEASURED, State.WITHIN_TOLERANCE)
 _REMEDIES_WHEN_STEERED = {
+    Reason.WOULD_UNPACK: "Raise balance.packPoints.",
     Reason.NO_GAIN: "Smaller pods would help.",
     Reason.WOULD_RETURN: "Make room elsewhere; see `explain`.",
     Reason.WOULD_LEAVE_POOL: "Make room in its pool; see `explain`.",
@@ -42,7 +46,7 @@ _ADVICE_CUT_SHORT = "Not every change of policy was tried for advice, to keep pl
 def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, advise: bool = True) -> Plan:
     ledger = Ledger(snapshot)
     grouping = Pools(ledger, spec, situation.older_policies)
-    start, notes = Loads(ledger, grouping, spec.balance), cluster_notes(ledger, grouping, spec)
+    start, notes = Loads(ledger, grouping, spec, situation.now), cluster_notes(ledger, grouping, spec)
     rehearsal = rehearse(ledger, spec, situation)
     course, moves, at_limit = rehearsal.course, rehearsal.moves, bool(rehearsal.beyond_limit)
     loads, pools, table = course.state.loads, grouping.pools, ledger.table
@@ -51,45 +55,57 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
         return dict(zip(loads.resources, map(to_points, fractions.tolist()), strict=True))
 
     imbalance, load, gaps = start.imbalance(), start.load, [start.gaps(pool) for pool in pools]
-    staying = _staying(course, at_limit=at_limit)
-    notes += pools_not_selected(ledger, spec, staying)
-    waits = any(refusal.temporary for _, refusal in staying)
+    findings = course.findings()
+    staying = _staying(course, findings, at_limit=at_limit)
+    unknown_usage = start.usage.trouble(grouping.pooled) if start.usage else ""
+    notes += [*pools_not_selected(ledger, spec, staying), *findings.notes, *filter(None, [unknown_usage])]
+    after, final_imbalance, final_gaps = loads.load, loads.imbalance(), [loads.gaps(pool) for pool in pools]
+    waits = any(refusal.temporary for _, refusal in staying) or any(
+        not each.node for each in findings.pending
+    )
     later = pools_with_moves(course, later=waits) if waits or at_limit else set()
     fixable = later | _pools_touched(course, moves)
+    kept = findings.packing.kept if findings.packing else []
+    pinned = {grouping.name_of(table.index[each.name]) for each in kept if each.reason != Reason.NODE_KEPT}
     changes = [
         PoolChange(
             pool.name,
             len(pool.nodes),
             points(before),
-            points(loads.gaps(pool)),
-            _state(fixable=pool.name in fixable, uneven=bool(before.max() > loads.tolerance)),
+            points(final),
+            State.FIXABLE if pool.name in fixable else _idle_state(start, pool, pinned),
         )
-        for pool, before in zip(pools, gaps, strict=True)
+        for pool, before, final in zip(pools, gaps, final_gaps, strict=True)
     ]
     more_later = at_limit or bool(later)
-    state = _state(fixable=bool(moves) or more_later, uneven=imbalance > loads.tolerance)
+    states = [State.FIXABLE] if moves or more_later else [each.state for each in changes]
     described = describe_steps(rehearsal.steps)
     plan = Plan(
         id=plan_id(described),
         format_version=PLAN_FORMAT,
         cluster=snapshot.cluster_id(),
         steering=situation.steering,
-        state=state if pools else State.NO_POOLS,
+        state=min(states, key=_GRAVITY.index, default=State.NO_POOLS),
         tolerance_points=spec.balance.tolerance_points,
-        imbalance=Imbalance(to_points(imbalance), to_points(loads.imbalance())),
+        imbalance=Imbalance(to_points(imbalance), to_points(final_imbalance)),
         move_count=len(moves),
         more_later=more_later,
         advice=[],
         pools=changes,
         nodes=[
-            NodeChange(table.names[node], pool.name, points(load[:, node]), points(loads.load[:, node]))
+            NodeChange(table.names[node], pool.name, points(load[:, node]), points(after[:, node]))
             for pool in pools
             for node in pool.nodes
         ],
         moves=described,
         skipped=[describe_skipped(pod, why) for pod, why in staying],
         notes=notes,
+        packing=findings.packing,
+        pending=findings.pending,
+        unknown_usage=unknown_usage,
     )
+    if advise and findings.packing and pinned and not situation.steering:
+        plan.advice = steering_for_packing(rehearsal, situation, findings.packing)
     # While every move that would help must wait, it is too early to give up a protection.
     if advise and rehearsal.excess and (moves or at_limit or not later):
         plan.advice, complete = find_advice(rehearsal, situation, staying)
@@ -98,8 +114,10 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
     return plan
 
 
-def _state(*, fixable: bool, uneven: bool) -> State:
-    return State.FIXABLE if fixable else State.BLOCKED if uneven else State.WITHIN_TOLERANCE
+def _idle_state(start: Loads, pool: Pool, pinned: set[str | None]) -> State:
+    if start.is_uneven(pool) or pool.name in pinned:
+        return State.BLOCKED
+    return State.UNMEASURED if len(start.unmeasured(pool)) else State.WITHIN_TOLERANCE
 
 
 def _pools_touched(course: Course, moves: list[Proposal]) -> set[str]:
@@ -107,11 +125,16 @@ def _pools_touched(course: Course, moves: list[Proposal]) -> set[str]:
     return {pools.of(node).name for each in moves for node in (each.candidate.source, index[each.to])}
 
 
-def _staying(course: Course, *, at_limit: bool) -> list[tuple[Pod, Refusal]]:
-    loads, movable, search = course.state.loads, course.movable, course.search
+def _staying(course: Course, findings: Findings, *, at_limit: bool) -> list[tuple[Pod, Refusal]]:
+    loads, movable, search, ledger = course.state.loads, course.movable, course.search, course.state.ledger
+    kept = {each.name: each.message for each in findings.packing.kept} if findings.packing else {}
     staying = []
-    for pods, excess in zip(course.state.ledger.pods_on, loads.excess().tolist(), strict=True):
+    for node, (pods, excess) in enumerate(zip(ledger.pods_on, loads.excess().tolist(), strict=True)):
         untried = _AT_LIMIT if at_limit and excess > loads.tolerance else IN_TOLERANCE
+        if why := kept.get(ledger.table.names[node]):
+            untried = Refusal(Reason.NODE_KEPT, f"its node is not emptied, as {why}")
+        elif loads.usage and not loads.usage.measured[node] and untried is IN_TOLERANCE:
+            untried = _UNMEASURED
         for pod in list(pods.values()):  # Asking why takes a pod off the books for a moment.
             if pod.uid not in movable.settled_pods:
                 refusal = movable.candidates.assess(pod)

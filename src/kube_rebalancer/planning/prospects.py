@@ -84,7 +84,7 @@ def _load_freed(state: ClusterState, staying: Staying) -> dict[frozenset[Lift], 
     for lifts, group in pods.items():
         nodes, sizes = (
             [ledger.table.index[pod.node] for pod in group],
-            loads.size_matrix(map(ledger.shape, group)),
+            loads.size_matrix(group),
         )
         freed[lifts] = loads.inverse * [np.bincount(nodes, row, ledger.table.size) for row in sizes]
     return freed
@@ -96,7 +96,7 @@ def _load_above_mean(state: ClusterState) -> Floats:
     above = np.zeros_like(loads.load)
     for pool in state.pools.pools:
         load = loads.load[:, pool.nodes]
-        uneven = (loads.gaps(pool) > loads.tolerance)[:, None]
+        uneven = (loads.gaps(pool) > loads.tolerance)[:, None] & loads.pressing[:, pool.nodes]
         above[:, pool.nodes] = np.maximum(load - load.mean(1, keepdims=True), 0) * uneven
     return above
 

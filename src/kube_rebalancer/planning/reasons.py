@@ -9,10 +9,13 @@ from kube_rebalancer.workloads import catalog
 class Purpose(StrEnum):
     EVACUATION = "Evacuation"
     REQUIRED_RULE = "RequiredRule"
+    ROOM = "Room"
     PREFERENCE = "Preference"
     REPLICA_SPREAD = "ReplicaSpread"
     IMBALANCE = "Imbalance"
     EXCHANGE = "Exchange"
+    PACKING = "Packing"
+    RECYCLING = "Recycling"
 
 
 class Reason(StrEnum):
@@ -44,6 +47,7 @@ class Reason(StrEnum):
     WORKLOAD_UNSETTLED = "WorkloadUnsettled"
     COOLDOWN = "Cooldown"
     DESTINATION_FAILED = "DestinationFailed"
+    USAGE_UNKNOWN = "UsageUnknown"
     # Where it would land.
     WITHIN_TOLERANCE = "WithinTolerance"
     NO_GAIN = "NoGain"
@@ -53,6 +57,8 @@ class Reason(StrEnum):
     WOULD_BREAK_RULE = "WouldBreakRule"
     WOULD_BREAK_PREFERENCE = "WouldBreakPreference"
     WOULD_CROWD_REPLICAS = "WouldCrowdReplicas"
+    WOULD_UNPACK = "WouldUnpack"
+    NODE_KEPT = "NodeKept"
     UNCERTAIN_LANDING = "UncertainLanding"
     MOVE_LIMIT = "MoveLimit"
     # Why a move of a reviewed plan is skipped, beside all of the above.
@@ -114,6 +120,7 @@ CURED_BY_STEERING = (
     Reason.WOULD_BREAK_PREFERENCE,
     Reason.WOULD_BREAK_RULE,
     Reason.WOULD_CROWD_REPLICAS,
+    Reason.WOULD_UNPACK,
 )
 
 REMEDIES = {
@@ -122,7 +129,7 @@ REMEDIES = {
     Reason.BARE_POD: "Run it from a Deployment.",
     Reason.JOB: "Moving one would lose its work.",
     Reason.STATEFUL_SET: "Allow StatefulSets.",
-    Reason.UNKNOWN_OWNER: f"Only {catalog.in_words()} are moved.",
+    Reason.UNKNOWN_OWNER: f"Only {catalog.in_words()} can be moved.",
     Reason.NOT_SELECTED: "Widen the policy's selectors.",
     Reason.OPTED_OUT: "Remove the annotation.",
     Reason.NODE_NOT_IN_POOL: "See the node in `nodes`.",
@@ -150,6 +157,9 @@ REMEDIES = {
     Reason.WOULD_BREAK_RULE: "Loosen the rule.",
     Reason.WOULD_BREAK_PREFERENCE: "Remove the preference.",
     Reason.WOULD_CROWD_REPLICAS: "Turn on steering, or turn off balance.spreadReplicas.",
+    Reason.WOULD_UNPACK: "Turn on steering, or raise balance.packPoints.",
+    Reason.NODE_KEPT: "See what keeps its node.",
+    Reason.USAGE_UNKNOWN: "Wait, or mend the source of usage.",
     Reason.UNCERTAIN_LANDING: "Turn on steering.",
     Reason.MOVE_LIMIT: "Raise limits.maxMoves, or run again.",
     Reason.GONE: "Make a new plan.",

@@ -15,9 +15,10 @@ from kube_rebalancer.scheduler.rules import Rule, binds_placement
 
 def recheck(judge: Judge, candidates: Candidates, move: Proposal, traffic: Traffic) -> Proposal | Hold:
     ledger = judge.state.ledger
-    if any(_conflict(ledger, move.candidate, other.candidate) for other in traffic.in_flight):
+    others = [each for each in traffic.in_flight if each.candidate.pod.uid not in move.convoy]
+    if any(_conflict(ledger, move.candidate, other.candidate) for other in others):
         return Hold.FOR_FLIGHT
-    if not _budget_has_room(candidates, move, traffic.in_flight):
+    if not _budget_has_room(candidates, move, others):
         return Hold.FOR_FLIGHT
     pod = ledger.pods.get(move.candidate.pod.uid)
     if pod is None or not pod.active:
@@ -31,8 +32,20 @@ def recheck(judge: Judge, candidates: Candidates, move: Proposal, traffic: Traff
     def beside(old_pods: Collection[Pod]) -> Proposal | None:
         with ledger.supposing(present=old_pods):
             seen = judge.foresee(candidate, move.strategy)
+        if (
+            move.convoy
+        ):  # Only the whole of it keeps the rules, and that was judged just before its first move.
+            node = ledger.table.index[move.to]
+            open_to_it = seen.feasible[node] and not judge.state.destinations.barred(move.strategy)[node]
+            return (
+                move._replace(candidate=candidate)
+                if open_to_it and seen.certainty == move.certainty
+                else None
+            )
         return judge.confirm(move, candidate, seen)
 
+    if _may_take_reserved_room(judge, candidate, move):
+        return Hold.FOR_OLD_PODS if traffic.going else Hold.FOR_STATUS
     checked = beside([*traffic.going, *traffic.stalled])
     if not traffic.going:
         return checked or (Hold.FOR_FLIGHT if traffic.stalled else Hold.FOR_GOOD)
@@ -45,6 +58,18 @@ def recheck(judge: Judge, candidates: Candidates, move: Proposal, traffic: Traff
     ):
         return checked
     return Hold.FOR_OLD_PODS
+
+
+def _may_take_reserved_room(judge: Judge, candidate: Candidate, move: Proposal) -> bool:
+    """The scheduler knows nothing of it, until it has bound the Pending pod."""
+    ledger, reserved = judge.state.ledger, judge.state.reservations()
+    if not reserved or move.certainty == Certainty.STEERED:
+        return False
+    with ledger.supposing(absent=reserved):
+        landings = {
+            ledger.table.names[node] for node in judge.foresee(candidate, move.strategy).nodes.tolist()
+        }
+    return any(pod.node in landings and pod.node not in move.possible for pod in reserved)
 
 
 def _conflict(ledger: Ledger, one: Candidate, other: Candidate) -> bool:

@@ -27,9 +27,8 @@ class Rehearsal(NamedTuple):
     @property
     def excess(self) -> float:
         state = self.course.state
-        return sum(
-            max(float(state.loads.gaps(pool).max()) - state.loads.tolerance, 0) for pool in state.pools.pools
-        )
+        uneven = filter(state.loads.is_uneven, state.pools.pools)
+        return sum(float(state.loads.excess_in(pool).max()) - state.loads.tolerance for pool in uneven)
 
 
 def rehearse(
@@ -51,6 +50,7 @@ def rehearse(
     except OutOfWork:
         course.state.roll_back()
         raise
+    course.judge.focus_on(None)
     return Rehearsal(course, steps, step, meter.spent)
 
 

@@ -7,6 +7,7 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.agenda import Agenda
+from kube_rebalancer.planning.convoy import convoy_to, tied_groups, why_no_convoy
 from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.plan import Imbalance, Move, Skipped, to_points
 from kube_rebalancer.planning.protections.candidates import Candidate
@@ -78,6 +79,9 @@ class ReviewedCourse(Course):
     def _try(self, moves: list[Move]) -> Step | dict[str, Refusal]:
         """Books them. If they do not hold, gives the refusals by UID."""
         proposals: list[Proposal] = []
+        self.judge.focus_on(moves[0].reason, self.state.ledger.table.index.get(moves[0].source, 0))
+        if moves[0].together:
+            return self._try_convoy(moves)
         for move in moves:
             if isinstance(proposal := self._propose(move), Refusal):
                 return {move.uid: proposal}
@@ -86,10 +90,35 @@ class ReviewedCourse(Course):
                 costs = self.judge.costs(pool)
             proposals.append(proposal)
             self.state.replace(proposal.candidate.pod, proposal.replacement())
-        each_helps = all(each.purpose != Purpose.EXCHANGE for each in proposals)
-        if not (each_helps or self.judge.lowers_a_goal(proposals[-1], pool, costs)):
+        last = proposals[-1]._replace(purpose=moves[-1].reason) if self.state.focus else proposals[-1]
+        each_helps = not self.state.focus and all(each.purpose != Purpose.EXCHANGE for each in proposals)
+        if not (
+            each_helps
+            or (
+                (proposals[-1].tolerance is not None or not self.state.focus)
+                and self.judge.lowers_a_goal(last, pool, costs)
+            )
+        ):
             return {move.uid: _NO_GAIN for move in moves}
         return tuple(each._replace(purpose=move.reason) for each, move in zip(proposals, moves, strict=True))
+
+    def _try_convoy(self, moves: list[Move]) -> Step | dict[str, Refusal]:
+        found = {move.uid: self._candidate(move) for move in moves}
+        if refusals := {uid: each for uid, each in found.items() if isinstance(each, Refusal)}:
+            return refusals
+        group, ledger = [each for each in found.values() if isinstance(each, Candidate)], self.state.ledger
+        whole = any(
+            {pod.uid for pod in pods} == found.keys() for pods in tied_groups(ledger, group[0].source)
+        )
+        node = ledger.table.index.get(moves[0].to)
+        if (
+            whole
+            and node is not None
+            and not why_no_convoy(self.judge, group)
+            and self.movable.settled_pods.isdisjoint(found)
+        ):
+            return convoy_to(self.judge, group, node) or dict.fromkeys(found, _NO_GAIN)
+        return dict.fromkeys(found, _GIVEN_UP)
 
     def _propose(self, move: Move) -> Proposal | Refusal:
         if isinstance(candidate := self._candidate(move), Refusal):

@@ -30,6 +30,8 @@ class Proposal(NamedTuple):
     """The one under which it helps by itself. None if it is worth making only with the rest of its step."""
     unsteered: str = ""
     """Why it is not steered, although steering is on."""
+    convoy: tuple[str, ...] = ()
+    """The UIDs of the pods, its own among them, of which none goes before all their replacements serve."""
 
     @property
     def is_certain(self) -> bool:

@@ -2,13 +2,17 @@
 
 from collections import Counter
 
+import numpy as np
+
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.policy import PolicySpec
-from kube_rebalancer.model.quantity import CPU, MEMORY, PODS, amounts
+from kube_rebalancer.model.quantity import CPU, MEMORY, PODS, Amounts, amounts
 from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.model.usage import MEASURED
 from kube_rebalancer.planning.notes import accounting_notes
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.planning.state.usage_book import UsageBook
 from kube_rebalancer.scheduler.ledger import Ledger
 
 
@@ -27,6 +31,8 @@ class NodeUsage(Record):
     resources: dict[str, Room]
     excluded: str = ""
     """Why the node is in no pool."""
+    usage: Amounts | None = None
+    """The node's own figures, or else the sums of its pods'."""
 
 
 class NodeReport(Document):
@@ -41,7 +47,17 @@ def report_nodes(snapshot: Snapshot, spec: PolicySpec, situation: Situation) -> 
         NodeUsage(node.name, node.role, pools.name_of(at), room_on(ledger, at), pools.excluded.get(at, ""))
         for at, node in enumerate(ledger.table.nodes)
     ]
-    return NodeReport(usages, accounting_notes(ledger))
+    notes = accounting_notes(ledger)
+    if readings := snapshot.usage:
+        book = UsageBook(ledger, MEASURED, None)
+        for at, each in enumerate(usages):
+            of_pods = (
+                dict(zip(MEASURED, map(int, book.totals[:, at]), strict=True)) if book.measured[at] else None
+            )
+            each.usage = readings.of_node(each.name) or of_pods
+        if spec.needs_usage or readings.pods:
+            notes += filter(None, [book.trouble(np.array([not each.usage for each in usages], np.bool_))])
+    return NodeReport(usages, notes)
 
 
 def room_on(ledger: Ledger, node: int) -> dict[str, Room]:

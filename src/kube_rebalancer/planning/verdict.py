@@ -3,10 +3,16 @@
 from collections import Counter
 from typing import NamedTuple
 
+from kube_rebalancer.planning.findings import Packing
 from kube_rebalancer.planning.plan import Advice, Plan, PoolChange, Skipped, State
-from kube_rebalancer.planning.reasons import REMEDIES, Reason
+from kube_rebalancer.planning.reasons import REMEDIES, Purpose, Reason
 
 _POOLS_NAMED = 3
+_OTHER_AIMS = {
+    Purpose.EVACUATION: "take pods off tainted nodes",
+    Purpose.ROOM: "make room for Pending pods",
+    Purpose.RECYCLING: "recycle pods",
+}
 
 
 class StayingGroup(NamedTuple):
@@ -23,6 +29,29 @@ def verdict(plan: Plan) -> str:
     """With several pools, a sentence for each that is not balanced, or else for the least even."""
     if plan.state == State.NO_POOLS:
         return "No node is in a pool, so there is nothing to balance."
+    asides = [
+        f"{counted(count, 'move')} would {what}."
+        for purpose, what in _OTHER_AIMS.items()
+        if (count := sum(move.reason == purpose for move in plan.moves))
+    ]
+    return " ".join([_of_packing(plan, plan.packing) if plan.packing else _of_pools(plan), *asides])
+
+
+def _of_packing(plan: Plan, packing: Packing) -> str:
+    used = len(packing.freed) + len(packing.kept)
+    if packing.freed:
+        moves = counted(sum(move.reason == Purpose.PACKING for move in plan.moves), "move")
+        later = " More can follow later." if plan.more_later else ""
+        return f"{moves} would free {len(packing.freed)} of the {counted(used, 'node')} in use.{later}"
+    if plan.more_later:
+        return "Not now: the moves that would free a node must wait."
+    if reasons := Counter(each.reason for each in packing.kept if each.reason != Reason.NODE_KEPT):
+        most = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(3))
+        return f"Blocked: none of the {counted(used, 'node')} in use can be emptied ({most})."
+    return f"Packed: {counted(used, 'node')} in use, and the pods of none would fit on the others."
+
+
+def _of_pools(plan: Plan) -> str:
     pools = sorted(plan.pools, key=lambda pool: (pool.state != State.FIXABLE, -pool.imbalance.before))
     named = [pool for pool in pools if pool.state != State.WITHIN_TOLERANCE] or pools[:1]
     sentences = [_of_pool(plan, pool) for pool in named[:_POOLS_NAMED]]
@@ -36,7 +65,10 @@ def _of_pool(plan: Plan, pool: PoolChange) -> str:
     imbalance = f"the imbalance of pool {pool.name}" if len(plan.pools) > 1 else "the imbalance"
     nodes = {node.name for node in plan.nodes if node.pool == pool.name}
     if pool.state == State.WITHIN_TOLERANCE:
-        return f"Balanced: {imbalance} is {before:g} points, within the tolerance of {tolerance}."
+        noise = " and the noise of usage" if before > tolerance else ""
+        return f"Balanced: {imbalance} is {before:g} points, within the tolerance of {tolerance}{noise}."
+    if pool.state == State.UNMEASURED:
+        return f"Not known: {imbalance} cannot be told. {plan.unknown_usage}"
     if pool.state == State.BLOCKED:
         reasons = Counter(each.reason for each in plan.skipped if each.blockers and each.node in nodes)
         most = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(3))
@@ -52,7 +84,12 @@ def _of_pool(plan: Plan, pool: PoolChange) -> str:
 
 
 def promise(advice: Advice) -> str:
-    return f"{advice.summary}: {advice.imbalance:g} points in {counted(advice.move_count, 'move')}."
+    gain = (
+        f"{advice.imbalance:g} points"
+        if advice.nodes_freed is None
+        else f"{counted(advice.nodes_freed, 'node')} freed"
+    )
+    return f"{advice.summary}: {gain} in {counted(advice.move_count, 'move')}."
 
 
 def staying_groups(plan: Plan) -> list[StayingGroup]:

@@ -5,10 +5,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.planning.findings import PendingPod
 from kube_rebalancer.planning.plan import Blocker, Move, NodeChange, Plan, PoolChange, Skipped, State
 from kube_rebalancer.planning.reasons import Reason
 
-NO_CALL_TO_MOVE = (Reason.DAEMON_SET, Reason.MIRROR_POD, Reason.WITHIN_TOLERANCE)
+NO_CALL_TO_MOVE = (Reason.DAEMON_SET, Reason.MIRROR_POD, Reason.WITHIN_TOLERANCE, Reason.NODE_KEPT)
 
 
 class WorkloadMoves(NamedTuple):
@@ -56,6 +57,23 @@ def not_steered(moves: Iterable[Move]) -> list[str]:
     """A sentence for each workload."""
     reasons = {(move.namespace, move.workload.name, move.unsteered): None for move in moves if move.unsteered}
     return [f"{namespace}/{name} is not steered: {why}." for namespace, name, why in reasons]
+
+
+def findings_of(plan: Plan) -> dict[str, list[str]]:
+    """Sentences, by their heading."""
+    found = {"Pending pods": [_prospect(each) for each in plan.pending]}
+    if packing := plan.packing:
+        pinned = [each for each in packing.kept if each.reason != Reason.NODE_KEPT]
+        found["Nodes freed"] = [", ".join(packing.freed)] if packing.freed else []
+        found["Nodes that are pinned"] = [
+            f"{each.name} ({each.reason}): {each.message.rstrip('.')}." for each in pinned
+        ]
+    return {title: lines for title, lines in found.items() if lines}
+
+
+def _prospect(pending: PendingPod) -> str:
+    fate = f"can start on {pending.node}" if pending.node else "stays Pending"
+    return f"{pending.namespace}/{pending.pod} {fate}: {pending.message}."
 
 
 def loads_by_pool(plan: Plan) -> list[PoolLoads]:

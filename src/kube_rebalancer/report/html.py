@@ -25,6 +25,7 @@ def to_html(plan: Plan, *, policy: str, taken_at: datetime) -> bytes:
         policy=policy,
         taken_at=taken_at,
         verdict=verdict(plan),
+        by_usage=any(each.endswith("-usage") for pool in plan.pools for each in pool.before),
         pools=grouping.loads_by_pool(plan),
         workloads=grouping.moves_by_workload(plan),
         groups=staying_groups(plan),

@@ -3,6 +3,7 @@
 from rich.text import Text
 
 from kube_rebalancer.model.quantity import format_amount
+from kube_rebalancer.model.usage import MEASURED
 from kube_rebalancer.planning.usage import NodeReport, Room
 from kube_rebalancer.report.text import BAR_WIDTH, Cell, Printer, plain, styled
 
@@ -12,8 +13,13 @@ _NARROWEST_BAR = 5
 
 
 def show_nodes(out: Printer, report: NodeReport) -> None:
-    room = min(out.spare(_HEADER, _rows(out, report, 0)) - 1, BAR_WIDTH)
-    out.table(_HEADER, _rows(out, report, room if room >= _NARROWEST_BAR else 0))
+    header = (*_HEADER, "USED") if any(node.usage for node in report.nodes) else _HEADER
+
+    def rows(bar_width: int) -> list[list[Cell]]:
+        return [row[: len(header)] for row in _rows(out, report, bar_width)]
+
+    room = min(out.spare(header, rows(0)) - 1, BAR_WIDTH)
+    out.table(header, rows(room if room >= _NARROWEST_BAR else 0))
     out.notes(report.notes)
 
 
@@ -31,5 +37,12 @@ def _rows(out: Printer, report: NodeReport, bar_width: int) -> list[list[Cell]]:
             load = (
                 out.bar(100 * room.requested / room.allocatable, width=bar_width) if room.allocatable else ""
             )
-            rows.append([*room_cells(resource, room), load])
+            used = (node.usage or {}).get(resource)
+            known = used is not None and room.allocatable
+            usage = (
+                f"{100 * (used or 0) / room.allocatable:.0f}%"
+                if known
+                else "unknown" * (resource in MEASURED)
+            )
+            rows.append([*room_cells(resource, room), load, usage])
     return rows

@@ -8,6 +8,7 @@ from kube_rebalancer.report import plan_detail
 from kube_rebalancer.report.grouping import (
     NO_CALL_TO_MOVE,
     WorkloadMoves,
+    findings_of,
     loads_by_pool,
     moves_by_workload,
     strategies_of,
@@ -19,12 +20,14 @@ _POOLS_SHOWN = 3
 _WORKLOADS_SHOWN = 20
 _WORKLOADS_SHOWN_BESIDE_ADVICE = 8
 _UNSTEERED_SHOWN = 3
+_FINDINGS_SHOWN = 5
 _WIDEST_LIST_OF_NODES = 20
 _STATE_STYLES = {
     State.WITHIN_TOLERANCE: "green",
     State.FIXABLE: "cyan",
     State.BLOCKED: "yellow",
     State.NO_POOLS: "yellow",
+    State.UNMEASURED: "yellow",
 }
 
 
@@ -38,6 +41,7 @@ def show_plan(out: Printer, plan: Plan, *, detail: bool = False) -> None:
         _show_pools(out, plan)
         _show_moves(out, plan)
         _show_staying(out, plan)
+    _show_findings(out, plan, most=None if detail else _FINDINGS_SHOWN)
     out.notes(plan.notes)
     show_advice(out, plan)
 
@@ -55,6 +59,15 @@ def show_advice(out: Printer, plan: Plan) -> None:
         if changes_policy(advice):
             for line in quoted_patch(advice, out.width - 5):
                 out.line(" " * 5, styled(line, "cyan"))
+
+
+def _show_findings(out: Printer, plan: Plan, *, most: int | None) -> None:
+    for title, lines in findings_of(plan).items():
+        out.heading(title)
+        for line in lines[:most]:
+            out.paragraph(line, indent=2, hanging=2)
+        if most and len(lines) > most:
+            out.paragraph(f"and {len(lines) - most} more; `plan --detail` lists all", indent=2)
 
 
 def _show_pools(out: Printer, plan: Plan) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from typing import Any
 
+from kube_rebalancer.moves.convoy import Convoy
 from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, Site
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.moves.steering import Steering
@@ -59,6 +60,7 @@ class Dispatcher:
         self._bars: dict[str, Bar] = {}
         self._waits: list[str] = []
         self._cut_short_at = math.inf
+        self._convoy: Convoy | None = None
         self._given_up: set[str] = set()
         self._paused_workloads: set[str] = set()
         """Set aside until a slow move has ended."""
@@ -76,6 +78,7 @@ class Dispatcher:
             try:
                 stop = self._start_moves()
             finally:
+                self._close_convoy()
                 while self._flights:
                     self._await_a_flight()
                 self._report([])
@@ -86,6 +89,8 @@ class Dispatcher:
         step: Step | None = None
         """What is left of the current one."""
         while not (stop := self._catch_up()):
+            if not step:
+                self._close_convoy()
             if self._is_outdated():
                 return None
             if len(self._flights) >= limits.max_concurrent:
@@ -109,6 +114,11 @@ class Dispatcher:
                 as_planned = not flight.ended and flight.move.node == step[0].to
                 step = step[1:] if as_planned else None
         return stop
+
+    def _close_convoy(self) -> None:
+        if self._convoy and self._convoy.launched < len(self._convoy.pods):
+            self._convoy.break_up()
+        self._convoy = None
 
     def _is_outdated(self) -> bool:
         return bool(self.maintenance) or self._site.feed.met_odd_object
@@ -188,6 +198,9 @@ class Dispatcher:
 
     def _launch(self, proposal: Proposal) -> Flight:
         flight = Flight(self._site, proposal, self._steering)
+        if proposal.convoy:
+            self._convoy = flight.move.convoy = self._convoy or Convoy(proposal.convoy)
+            self._convoy.launched += 1
         self._score.started.append(flight)
         self._observer.move_started(flight.planned)
         starting = self._workers.submit(flight.start)

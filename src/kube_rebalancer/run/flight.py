@@ -46,6 +46,7 @@ class Flight:
             self.move = steering.surge(site, pod, workload, self.planned.to)
         else:
             self.move = _MOVES[proposal.strategy](site, pod, workload, self.planned.to)
+        self.move.lenient |= proposal.candidate.ailing
 
     @property
     def workload_key(self) -> str:
@@ -90,6 +91,8 @@ class Flight:
             )
 
     def _undo(self) -> str:
+        if self.move.convoy:
+            self.move.convoy.break_up()
         try:
             return self.move.undo()
         except RebalancerError as error:

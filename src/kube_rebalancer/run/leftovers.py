@@ -38,10 +38,16 @@ def unready_replacements(snapshot: Snapshot, results: Mapping[Flight, MoveResult
 
 def ending_of(plan: Plan) -> Stop:
     """For a run that found nothing more to start, by the plan that was made after it."""
-    above = plan.imbalance.before > plan.tolerance_points
+    above = plan.imbalance.before > plan.tolerance_points and not plan.packing
     left = f"{plan.imbalance.before:g} points are left, above the tolerance of {plan.tolerance_points}"
     if plan.moves:
         return Stop(Ending.INCOMPLETE, f"{counted(plan.move_count, 'more move')} would help")
+    if plan.state == State.UNMEASURED:
+        return Stop(Ending.COMPLETED, f"no further move is known to help. {plan.unknown_usage.rstrip('.')}")
+    if plan.packing and plan.state != State.FIXABLE:
+        return Stop(
+            Ending.COMPLETED, f"{counted(len(plan.packing.empty), 'node')} free, and no other can be emptied"
+        )
     if plan.state == State.FIXABLE:
         waiting = f"the moves that would help must wait{_reasons(plan, temporary=True)}"
         return Stop(Ending.INCOMPLETE, f"{left}; {waiting}" if above else waiting)

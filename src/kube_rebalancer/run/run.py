@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.feed import Feed
-from kube_rebalancer.cluster.reader import read_view
+from kube_rebalancer.cluster.usage import view_for
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import Policy, PolicySpec
@@ -152,7 +152,7 @@ class Run:
         return stop, in_flight
 
     def _dispatch(self, score: Scorecard, situation: Situation) -> Stop | None:
-        view = read_view(self.api)
+        view = view_for(self.api, self.spec)
         held = self.held_pools.union(self._maintenance)
         now = self.consent.as_of if self.consent else view.taken_at
         givens = Ledger(view.snapshot), self.spec, replace(situation, now=now, held_pools=held)
@@ -183,11 +183,11 @@ class Run:
 
     def _measure(self, score: Scorecard, situation: Situation, stop: Stop) -> _Measurement:
         cut_short = stop.ending in _CUT_SHORT
-        view = read_view(self.api.impatient() if cut_short else self.api)
+        view = view_for(self.api.impatient() if cut_short else self.api, self.spec)
         unready = unready_replacements(view.snapshot, score.results)
         if cut_short:
             ledger = Ledger(view.snapshot)
-            loads = Loads(ledger, Pools(ledger, self.spec, self.older_policies), self.spec.balance)
+            loads = Loads(ledger, Pools(ledger, self.spec, self.older_policies), self.spec, view.taken_at)
             return _Measurement(to_points(loads.imbalance()), unready, None)
         situation = replace(situation, now=view.taken_at, cooldowns=score.cooldowns)
         planning_since = self.api.clock.monotonic()

@@ -8,6 +8,8 @@ from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.workloads import Controller, TemplatedController
 from kube_rebalancer.workloads.deployment import Deployment
+from kube_rebalancer.workloads.replica_set import BareReplicaSet
+from kube_rebalancer.workloads.rollout import Rollout
 from kube_rebalancer.workloads.stateful_set import StatefulSet
 from kube_rebalancer.workloads.workload import Workload
 
@@ -16,6 +18,8 @@ T = TypeVar("T", bound=ApiObject)
 KINDS: tuple[type[Workload], ...] = (
     Deployment,
     StatefulSet,
+    Rollout,
+    BareReplicaSet,
 )
 """A pod belongs to the first that claims it."""
 
@@ -55,7 +59,9 @@ def workload_behind(snapshot: Snapshot, namespace: str, owner: OwnerReference) -
         found: Controller | None
         if kind.api is kind.pod_owner:
             found = controller
-        elif not parent or parent.kind != kind.api.name:
+        elif (
+            not parent or parent.kind != kind.api.name or parent.api_version not in (kind.api.api_version, "")
+        ):
             continue
         elif not (found := _named(snapshot, kind.api, namespace, parent)):
             return f"its {parent.kind} {parent.name} was not found"
@@ -63,7 +69,7 @@ def workload_behind(snapshot: Snapshot, namespace: str, owner: OwnerReference) -
             return kind(found, controller.spec.template)
     if parent:
         return f"it belongs to {parent.kind} {parent.name}"
-    return f"{owner.kind} {owner.name} belongs to no {' or '.join(each.api.name for each in claimants)}"
+    return f"{owner.kind} {owner.name} belongs to nothing"
 
 
 def _named(snapshot: Snapshot, kind: Kind[T], namespace: str, reference: OwnerReference) -> T | None:

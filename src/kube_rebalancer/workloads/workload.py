@@ -24,6 +24,10 @@ class Workload:
     """Without this in `allow`, its pods stay."""
     keeps_pod_names: ClassVar[bool] = False
     """Then a replacement has the old pod's labels too, and is created only once that has gone."""
+    steerable: ClassVar[bool] = True
+    """The webhook and the admission policy know only the pods of Deployments."""
+    watched: ClassVar[bool] = True
+    """Otherwise a run sees a change only when it reads the object afresh, just before a move."""
     stateful: ClassVar[bool] = False
     """Whether each replica holds something that the others do not."""
 

@@ -113,6 +113,8 @@ def never_surges(ledger: Ledger, pod: Pod, workload: Workload, spec: PolicySpec)
     """A pod whose landing cannot be predicted may: its replacement would be created in any case."""
     if spec.strategy == Strategy.EVICT:
         return Refusal(Reason.CANNOT_SURGE, "the policy's strategy is Evict")
+    if workload.needs and workload.needs not in spec.allow and Strategy.SURGE in workload.strategies:
+        return Refusal(Reason.CANNOT_SURGE, f"the policy does not allow {workload.needs}")
     if workload.template.spec.node_name:
         return Refusal(Reason.CANNOT_SURGE, "its template sets nodeName")
     if pod.spec.resource_claims or any(volume.is_inline_disk for volume in pod.spec.volumes):

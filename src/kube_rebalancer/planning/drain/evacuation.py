@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Allow, Mode, PolicySpec, Strategy
+from kube_rebalancer.model.policy import Allow, Load, Mode, PolicySpec, Strategy
 from kube_rebalancer.planning.drain.departures import BY_BUDGETS, Departure, Departures
 from kube_rebalancer.planning.drain.terms import Cause
 from kube_rebalancer.planning.judge import Judge, old_pod_at_scheduling
@@ -58,7 +58,7 @@ class Evacuation:
 
     def __init__(self, ledger: Ledger, spec: PolicySpec, situation: Situation) -> None:
         # Any node may take a drained pod, also one that the policy does not balance.
-        balance = replace(spec.balance, mode=Mode.SPREAD)
+        balance = replace(spec.balance, mode=Mode.SPREAD, load=Load.REQUESTS)
         anywhere = PolicySpec(balance=balance, allow=(Allow.CONSOLIDATED_NODES,))
         self.ledger = ledger
         self.state = ClusterState(ledger, anywhere, situation)
@@ -156,7 +156,10 @@ class Evacuation:
     def _steered(self, departure: Departure, others: Collection[Departure]) -> Way | None:
         """A hand-over to a ReplicaSet with a replica that is not Ready would make it drop that one."""
         state, candidate = self.state, departure.candidate
-        if not (state.steering and departure.whole) or departure.workload.key in state.unsteerable:
+        if (
+            not (state.steering and departure.whole and departure.workload.steerable)
+            or departure.workload.key in state.unsteerable
+        ):
             return None
         if state.pools.number_of[candidate.source] == NO_POOL or beyond_model(self.ledger, candidate.pod):
             return None
@@ -182,7 +185,10 @@ class Evacuation:
         if not len(nodes):
             return nodes
         effects = (goal.effect(candidate, nodes, 0) for goal in self._lower_goals if goal.objection)
-        keys = [*(each for each in effects if each is not None), -state.loads.appeal(shape, source, nodes)]
+        keys = [
+            *(each for each in effects if each is not None),
+            -state.loads.appeal(state.loads.sizes(shape), source, nodes),
+        ]
         return nodes[np.lexsort(keys[::-1])]
 
     def _leaves_room(self, way: Way, others: Collection[Departure]) -> bool:

@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.errors import InputError, quoted
+from kube_rebalancer.model.ownership import belongs_to_its_node, is_daemon
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.selectors import Selector, selects
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.drain.terms import belongs_to_its_node, is_daemon
 
 _NAMED = 3
 _OBJECTIONS = {

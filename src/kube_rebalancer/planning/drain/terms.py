@@ -25,14 +25,6 @@ class Terms(NamedTuple):
     cause: Cause
 
 
-def belongs_to_its_node(pod: Pod) -> bool:
-    return names.MIRROR in pod.annotations or is_daemon(pod)
-
-
-def is_daemon(pod: Pod) -> bool:
-    return bool(pod.owner and pod.owner.kind == "DaemonSet" and pod.owner.api_version in ("apps/v1", ""))
-
-
 def covers_node(spec: PolicySpec, node: Node) -> bool:
     skipped = names.is_on(node.metadata.annotations.get(names.SKIP))
     return selects(spec.node_selector.compile(), node.metadata.labels) and not skipped

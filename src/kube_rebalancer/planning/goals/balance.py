@@ -1,42 +1,53 @@
-"""The nodes of each pool carry the same share of requests."""
-
-from collections.abc import Collection
+"""The nodes of each pool carry the same share of requests, of usage, or of both."""
 
 import numpy as np
 
+from kube_rebalancer.model.policy import Mode
 from kube_rebalancer.planning.goals.goal import Effect, Goal
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose
+from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.state.loads import EPSILON
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.scheduler.arrays import Ints
-from kube_rebalancer.scheduler.shape import Shape
+
+# Of a node. Idle pods are many, and moving them all would gain next to nothing.
+_LEAST_USAGE_MOVED = 0.01
 
 
 class Balance(Goal):
     purpose = Purpose.IMBALANCE
     objection = None
+    evens_out = True
 
-    def offenders(self, shape: Shape, nodes: list[int]) -> Collection[int]:
-        """No pod is at fault: any on a full node would serve."""
-        return ()
+    @classmethod
+    def is_on(cls, state: ClusterState) -> bool:
+        return state.spec.balance.mode == Mode.SPREAD
 
     def effect(self, candidate: Candidate, at: Ints, tolerance: float) -> Effect:
         """A move helps if it lowers the squares, across a gap beyond the tolerance, and widens no gap."""
         loads, source = self.state.loads, candidate.source
-        leaving, arriving = loads.sizes(candidate.shape), loads.sizes(candidate.mobility.replacement)
+        shapes = candidate.shape, candidate.mobility.replacement
+        leaving, arriving = (loads.sizes(shape, candidate.pod) for shape in shapes)
         here, there = loads.load[:, source, None], loads.load.take(at, 1)
         left, arrived = (
             here - leaving * loads.inverse[:, source, None],
             there + arriving * loads.inverse.take(at, 1),
         )
-        gains = ((here + left) * leaving - (there + arrived) * arriving) * loads.weight[:, source, None]
-        apart = here - loads.low.take(at, 1) > tolerance
         high, low = loads.extremes(self.state.pools.of(source))
-        widens = (np.maximum(high, arrived) - np.minimum(low, left)).max(0) > (high - low).max() + EPSILON
+        gaps, widest = (np.maximum(high, arrived) - np.minimum(low, left)).max(0), (high - low).max()
+        if (focus := self.state.focus) and focus.is_minor:
+            return np.where(gaps > max(widest, loads.tolerance) + EPSILON, 1, 0)
+        out, into = (here + left) * leaving, (there + arrived) * arriving
+        gains = sure = (out - into) * loads.weight[:, source, None]
+        apart = here - loads.low.take(at, 1) > tolerance
+        if loads.usage:
+            sure = gains - loads.noise * (out + into) * loads.weight[:, source, None]
+            telling = (loads.noise == 0) | (here - left >= _LEAST_USAGE_MOVED)
+            apart &= telling & loads.pressing[:, source, None]
         gain = gains.sum(0)
-        helps = (apart & (gains > EPSILON)).any(0) & (gain > EPSILON)
-        return np.where(widens | (gain < -EPSILON), 1, -1 * helps)
+        helps = (apart & (sure > EPSILON)).any(0) & (gain > EPSILON)
+        return np.where((gaps > widest + EPSILON) | (gain < -EPSILON), 1, -1 * helps)
 
     def cost(self, pool: Pool) -> tuple[float, ...]:
         """The imbalance, and then the sum of requested² / allocatable."""

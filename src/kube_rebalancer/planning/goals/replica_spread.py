@@ -11,7 +11,7 @@ from kube_rebalancer.planning.goals.goal import Effect, Goal, Objection
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose, Reason
 from kube_rebalancer.planning.state.cluster_state import ClusterState
-from kube_rebalancer.scheduler.arrays import Ints
+from kube_rebalancer.scheduler.arrays import Ints, Mask
 from kube_rebalancer.scheduler.nodes import Placement
 from kube_rebalancer.scheduler.shape import Shape
 
@@ -37,7 +37,7 @@ class ReplicaSpread(Goal):
         self._zones = state.ledger.table.topology(names.ZONE)
         self._zone_of: list[int] = self._zones.domain.tolist()
         self._family_of: list[int] = state.pools.family_of.tolist()
-        self._usable: dict[tuple[Placement, int, int], tuple[int, int]] = {}
+        self._usable: dict[tuple[Placement, int, int, bytes], tuple[int, int]] = {}
 
     def offenders(self, shape: Shape, nodes: list[int]) -> Collection[int]:
         if not self.state.spec.balance.spread_replicas:
@@ -72,6 +72,15 @@ class ReplicaSpread(Goal):
             layout.by_zone[self._zone_of[node]] > layout.zone_share
         )
 
+    def _in_use(self) -> Mask | None:
+        """In Pack, replicas are spread over the nodes that stay, but still over all zones."""
+        if not self.state.loads.ceiling:
+            return None
+        in_use, focus = self.state.loads.occupied, self.state.focus
+        if focus and focus.purpose == Purpose.PACKING:
+            in_use[focus.node] = False
+        return in_use
+
     def _layout(self, shape: Shape, source: int) -> Layout:
         family = self._family_of[source]
         by_node = {
@@ -81,11 +90,13 @@ class ReplicaSpread(Goal):
         for node, count in by_node.items():
             by_zone[self._zone_of[node]] += count
         runnable = self._platforms.known_to_run(shape, source)
-        key = shape.placement, family, id(runnable)
+        in_use = self._in_use()
+        key = shape.placement, family, id(runnable), b"" if in_use is None else in_use.tobytes()
         if key not in self._usable:
             usable = shape.placement.allowed & self._pools.of(source).family & runnable
-            counts = np.count_nonzero(usable), np.count_nonzero(self._zones.present(usable))
-            self._usable[key] = max(int(counts[0]), 1), max(int(counts[1]), 1)
-        nodes, zones = self._usable[key]
+            zones = np.count_nonzero(self._zones.present(usable))
+            nodes = np.count_nonzero(usable if in_use is None else usable & in_use)
+            self._usable[key] = max(int(nodes), 1), max(int(zones), 1)
         total = sum(by_zone.values())
-        return Layout(by_node, by_zone, -(-total // nodes), -(-total // zones))
+        per_node, per_zone = (-(-total // places) for places in self._usable[key])
+        return Layout(by_node, by_zone, per_node, per_zone)

@@ -67,6 +67,13 @@ class Verdicts:
             if self.goals[place].inviolable:
                 verdicts[effect > 0] = self._raising[place]
         verdicts[at == source] = self.of(RETURNS)
+        for place, effect in changed if state.focus else ():
+            if self.goals[
+                place
+            ].is_in_focus:  # What a move does for a higher goal does not make it the project's.
+                verdicts[(effect >= 0) & (verdicts < self.neutral)] = self.neutral
+                if self.goals[place].in_place:
+                    verdicts[at == source] = place
         return verdicts
 
     def _reachable(self, shape: Shape, source: int) -> Mask:

@@ -47,6 +47,8 @@ class Candidate(NamedTuple):
     mobility: Mobility
     waiting: Refusal | None
     """Why it may not move yet."""
+    ailing: bool = False
+    """It keeps restarting, and a sibling does not. Then neither it nor its workload need be Ready."""
 
 
 class Candidates:
@@ -89,9 +91,21 @@ class Candidates:
         for rule in NOT_NOW_FOR_THE_POD:
             if refusal := rule(pod, self._setting):
                 own = first_of(own, refusal)
-        return Candidate(
-            pod, shape, source, mobility, own.along_with(mobility.waiting) if own else mobility.waiting
+        waiting = own.along_with(mobility.waiting) if own else mobility.waiting
+        if ailing := self._is_ailing(pod):
+            waiting = _apart_from_illness(waiting, mobility.workload)
+        return Candidate(pod, shape, source, mobility, waiting, ailing)
+
+    def _is_ailing(self, pod: Pod) -> bool:
+        most = self._spec.recycle.max_restarts
+        if not (most and pod.restarts >= most and pod.owner):
+            return False
+        neighbours = (
+            each
+            for node in self._ledger.replicas[pod.owner.uid]
+            for each in self._ledger.pods_on[node].values()
         )
+        return any(each.owner == pod.owner and each.ready and each.restarts < most for each in neighbours)
 
     def _mobility(self, pod: Pod) -> Mobility | Refusal:
         workload = find_workload(self._ledger.snapshot, pod)
@@ -151,6 +165,19 @@ class Candidates:
             remedy="Add a replica, or allow Downtime.", lift=Lift(Lever.ALLOW, Allow.DOWNTIME)
         )
         return lifted.along_with(behind)
+
+
+def _apart_from_illness(waiting: Refusal | None, workload: Workload) -> Refusal | None:
+    only_short = workload.unsettled == workload.shortage
+    symptoms = (f"{workload.title} {workload.shortage}",) * only_short
+    blockers = waiting.blockers if waiting else ()
+    return first_of(
+        *(
+            each._replace(others=())
+            for each in blockers
+            if each.reason != Reason.NOT_READY and each.message not in symptoms
+        )
+    )
 
 
 def _refusals(rules: tuple[Rule, ...], subject: Subject) -> list[Refusal]:

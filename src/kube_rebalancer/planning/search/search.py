@@ -6,13 +6,16 @@ question. Each round goes through the ways of searching in turn, and a round tha
 
 import math
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from kube_rebalancer.planning.goals.goal import Goal
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.planning.search.convoys import convoy_steps
 from kube_rebalancer.planning.search.ladder import rungs_of
+from kube_rebalancer.planning.search.projects import project_steps
 from kube_rebalancer.planning.search.repairs import Repairs
 from kube_rebalancer.planning.search.shedding import NO_GAIN_ANYWHERE, Shedding
 from kube_rebalancer.planning.search.whole_plan import WholePlans
@@ -45,6 +48,7 @@ class Search:
 
     def start_over(self) -> None:
         self._round, self._round_began = iter(()), -1
+        self._judge.focus_on(None)
 
     def why_it_stays(self, candidate: Candidate) -> Refusal | None:
         """None if it was never worth trying."""
@@ -58,20 +62,34 @@ class Search:
 
     def _new_round(self) -> Iterator[Step]:
         state, whole, repairs = self._state, self._whole_plans, self._repairs
+        goals = self._judge.verdicts.goals
         self._refusals.clear()
+        self._judge.focus_on(None)
+        yield from self._projects(goal for goal in goals if goal.urgent)
         offenders = repairs.survey()
         yield from ((each,) for each in repairs.moves(offenders, lambda move: not whole.foresees(move)))
         offended = {state.pools.of(each.source).key for group in offenders for each in group}
         small = [pool for pool in state.pools.pools if whole.covers(pool)]
         for pool in small:
-            if pool.key in offended or state.loads.gaps(pool).max() > state.loads.tolerance:
+            if pool.key in offended or state.loads.is_uneven(pool):
                 yield from whole.steps(pool)
         if small and offenders:
             yield from ((each,) for each in repairs.moves(repairs.survey(), lambda _: True))
         if small and state.version != self._round_began:
             return  # Shedding is for what a whole plan cannot do.
-        for pool in state.pools.pools:
+        evening = state.pools.pools if any(goal.evens_out for goal in goals) else []
+        for pool in evening:
             yield from ((each,) for each in self._shed(pool))
+        for pool in () if state.loads.usage else evening:
+            if state.version == self._round_began:
+                yield from convoy_steps(self._judge, self._movable, self._refusals, pool)
+        for goal in (goal for goal in goals if not goal.urgent):
+            if state.version == self._round_began:
+                yield from self._projects([goal])
+
+    def _projects(self, goals: Iterable[Goal]) -> Iterator[Step]:
+        for goal in goals:
+            yield from project_steps(self._judge, self._movable, self._refusals, goal)
 
     def _shed(self, pool: Pool) -> Iterator[Proposal]:
         """A small pool sheds across its widest gaps only, so that no tolerance changes the order of moves."""

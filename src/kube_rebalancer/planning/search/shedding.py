@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterator
 
 import numpy as np
 
+from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.planning.goals.verdicts import NO_GAIN, RETURNS
 from kube_rebalancer.planning.judge import Judge
@@ -50,8 +51,8 @@ class Shedding:
         """For a Surge: its likeliest node, and the least load that it could land on."""
         self._kinds: dict[Shape, int] = {}
         self._kind_numbers: dict[Hashable, int] = {}
-        self._refused_in_a_row: Counter[tuple[int, int]] = Counter()
-        self._given_up: dict[tuple[int, int], Refusal] = {}
+        self._refused_in_a_row: Counter[tuple[int, ...]] = Counter()
+        self._given_up: dict[tuple[int, ...], Refusal] = {}
 
     def moves(self) -> Iterator[Proposal]:
         state, nodes = self._judge.state, self._pool.nodes
@@ -74,14 +75,14 @@ class Shedding:
         found = []
         for each in self._movable.on(source):
             if each.pod.uid not in self._asked:
-                if refusal := self._given_up.get((self._kind_of(each), fullest_in)):
+                if refusal := self._given_up.get(self._alike(each, fullest_in)):
                     self._refusals[each.pod.uid] = refusal
                 else:
                     found.append(each)
         if not found:
             return None
         worths, refill = (
-            map(_worth, self._best_appeals([each.shape for each in found], source).tolist(), found),
+            map(_worth, self._best_appeals([each.pod for each in found], source).tolist(), found),
             None,
         )
         for worth, each in sorted(zip(worths, found, strict=True), key=lambda at: (-at[0], at[1].pod.key)):
@@ -123,7 +124,7 @@ class Shedding:
         return self._judge.refusal(objection, state.ledger.table.names[node], certainty)
 
     def _note(self, candidate: Candidate, fullest_in: int, result: Proposal | Refusal) -> None:
-        alike = self._kind_of(candidate), fullest_in
+        alike = self._alike(candidate, fullest_in)
         if isinstance(result, Proposal):
             self._refused_in_a_row[alike] = 0
             return
@@ -133,6 +134,11 @@ class Shedding:
         if self._refused_in_a_row[alike] == self._patience:
             why = f"it was not tried, as {self._patience} like it on fuller nodes stay"
             self._given_up[alike] = result._replace(message=f"{why}; for the last, {result.message}")
+
+    def _alike(self, candidate: Candidate, fullest_in: int) -> tuple[int, ...]:
+        usage = self._loads.usage
+        magnitudes = (size.bit_length() for size in usage.sizes(candidate.pod)) if usage else ()
+        return self._kind_of(candidate), fullest_in, *magnitudes
 
     def _kind_of(self, candidate: Candidate) -> int:
         shape = candidate.mobility.replacement
@@ -152,13 +158,13 @@ class Shedding:
             kind = self._kinds[shape] = self._kind_numbers.setdefault(traits, len(self._kind_numbers))
         return kind
 
-    def _best_appeals(self, shapes: list[Shape], source: int) -> Floats:
+    def _best_appeals(self, pods: list[Pod], source: int) -> Floats:
         """A pod that would gain nothing on the emptiest nodes may still gain on a larger one."""
         loads, sample = self._loads, self._loads.emptiest(self._pool)
-        bounds = loads.best_appeals(shapes, source, sample)
+        bounds = loads.best_appeals(pods, source, sample)
         hopeless = np.flatnonzero(bounds == -math.inf)
         if len(hopeless) and len(everywhere := np.flatnonzero(self._pool.family)) > len(set(sample.tolist())):
-            bounds[hopeless] = loads.best_appeals([shapes[at] for at in hopeless], source, everywhere)
+            bounds[hopeless] = loads.best_appeals([pods[at] for at in hopeless], source, everywhere)
         return bounds
 
 

@@ -30,8 +30,12 @@ class WholePlans:
             pool.key: sum(len(state.ledger.pods_on[node]) for node in pool.nodes.tolist())
             for pool in state.pools.pools
         }
+        # With usage it would spend moves on the last point, which is noise.
+        exact = not state.loads.usage and any(goal.evens_out for goal in judge.verdicts.goals)
         self._small = {
-            pool.key for pool in state.pools.pools if pods[pool.key] * len(pool.nodes) <= _MOST_PAIRS
+            pool.key
+            for pool in state.pools.pools
+            if exact and pods[pool.key] * len(pool.nodes) <= _MOST_PAIRS
         }
         self._effort = min(1, _FULL_EFFORT_UP_TO_PODS / max(sum(pods[key] for key in self._small), 1))
 

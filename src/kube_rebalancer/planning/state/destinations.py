@@ -8,7 +8,9 @@ from kube_rebalancer.model import kinds
 from kube_rebalancer.model.cooldowns import node_key
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.planning.reasons import Reason
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.arrays import Mask
 from kube_rebalancer.scheduler.ledger import Ledger
@@ -23,10 +25,11 @@ class Bar(NamedTuple):
     """Words that follow the node's name."""
     surges_too: bool
     """Otherwise a Surge may still go there, since it costs nothing if it fails."""
+    reason: Reason = Reason.DESTINATION_FAILED
 
 
 class Destinations:
-    def __init__(self, ledger: Ledger, pools: Pools, situation: Situation) -> None:
+    def __init__(self, ledger: Ledger, pools: Pools, loads: Loads, situation: Situation) -> None:
         self._table = ledger.table
         self._known: dict[int, Bar] = {}
         if unknown := sorted(
@@ -44,6 +47,10 @@ class Destinations:
                 why = f"where a replacement did not start; it is left alone until {stamp}"
                 self._known[node] = Bar(why, surges_too=True)
         for pool in pools.pools:
+            # Where no two nodes can be compared, usage plays no part, and so keeps no pod from any.
+            if len(pool.nodes) - len(unmeasured := loads.unmeasured(pool)) > 1:
+                unknown_usage = Bar("whose usage is unknown", surges_too=True, reason=Reason.USAGE_UNKNOWN)
+                self._known |= dict.fromkeys(unmeasured.tolist(), unknown_usage)
             for node in pool.nodes.tolist() if pool.key in situation.held_pools else ():
                 self._known[node] = Bar("whose pool is under maintenance", surges_too=True)
         self.impose({})
@@ -51,8 +58,8 @@ class Destinations:
     def barred(self, strategy: Strategy) -> Mask:
         return self._to_surges if strategy == Strategy.SURGE else self._to_evictions
 
-    def why_barred(self, node: int) -> str:
-        return self._bars[node].why
+    def bar_on(self, node: int) -> Bar:
+        return self._bars[node]
 
     def impose(self, bars: Mapping[str, Bar]) -> None:
         """What a run has learned of nodes, in place of what it imposed before."""

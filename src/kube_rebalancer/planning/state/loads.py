@@ -1,17 +1,24 @@
 """Each node's load, each pool's imbalance, and how promising a move looks."""
 
 from collections.abc import Iterable
+from datetime import datetime
 
 import numpy as np
 
-from kube_rebalancer.model.policy import Balance
+from kube_rebalancer.model.ownership import belongs_to_its_node
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import Load, Mode, PolicySpec
+from kube_rebalancer.model.quantity import PODS
+from kube_rebalancer.model.usage import MEASURED
 from kube_rebalancer.planning.state.pools import Pool, Pools
+from kube_rebalancer.planning.state.usage_book import UsageBook
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.shape import Shape
 
 # Far above rounding error, and far below the effect of the smallest real pod.
 EPSILON = 1e-13
+_NOISE = 0.1
 _EMPTIEST_KEPT = 16
 _LOPSIDEDNESS_WEIGHT = 4
 
@@ -23,28 +30,66 @@ def as_tolerance(points: int) -> float:
 class Loads:
     """Matrices have a row for each balanced resource and a column for each node."""
 
-    def __init__(self, ledger: Ledger, pools: Pools, balance: Balance) -> None:
+    def __init__(self, ledger: Ledger, pools: Pools, spec: PolicySpec, now: datetime) -> None:
         self._ledger = ledger
         self._pools = pools
-        self.resources = tuple(dict.fromkeys(balance.resources))
+        balance, min_age = spec.balance, spec.protect.min_pod_age
+        wanted = tuple(dict.fromkeys(balance.resources))
+        used = tuple(each for each in wanted if each in MEASURED and spec.needs_usage)
+        self._requested = tuple(each for each in wanted if each not in used or balance.load == Load.BOTH)
+        self.resources = (*self._requested, *(f"{each}-usage" for each in used))
+        self.usage = UsageBook(ledger, used, now - min_age if min_age else None) if used else None
         self.tolerance = as_tolerance(balance.tolerance_points)
-        allocatable = np.array([ledger.table.allocatable(each) for each in self.resources], np.float64)
+        self.ceiling = as_tolerance(balance.pack_points) if balance.mode == Mode.PACK else None
+        self.noise: Floats = np.array([[0.0]] * len(self._requested) + [[_NOISE]] * len(used))
+        """By how much of itself a figure may be off."""
+        allocatable = np.array(
+            [ledger.table.allocatable(each) for each in (*self._requested, *used)], np.float64
+        )
         self._offered: Mask = allocatable > 0
+        if self.usage:
+            self._offered[len(self._requested) :] &= self.usage.measured
         self.inverse: Floats = self._offered / np.maximum(allocatable, 1)
         # Dividing by the total makes millicores and bytes comparable. Pods may move within a family.
         self.weight: Floats = np.zeros_like(allocatable)
         for pool in pools.pools:
             self.weight[:, pool.nodes] = 1 / np.maximum(allocatable[:, pool.family].sum(1, keepdims=True), 1)
         self._sizes: dict[Shape, Floats] = {}
+        self._fixtures = np.array(
+            [sum(map(belongs_to_its_node, pods.values())) for pods in ledger.pods_on] if self.ceiling else 0
+        )
         self.refresh()
+        self.pressing: Mask = np.ones_like(self._offered)
+        """Whether a row is reason to move pods. For usage that is decided once, so that a plan goes on to the
+        tolerance, but only a gap that noise cannot explain starts one."""
+        for pool in pools.pools if used else ():
+            high, low = self.extremes(pool)
+            beyond_noise = high * (1 - self.noise) - low * (1 + self.noise) > self.tolerance
+            self.pressing[:, pool.nodes] = beyond_noise | (self.noise == 0)
 
     def refresh(self) -> None:
-        self.load: Floats = np.array([self._ledger.staying[each] for each in self.resources]) * self.inverse
+        rows = [
+            *(self._ledger.staying[each] for each in self._requested),
+            *(self.usage.totals if self.usage else ()),
+        ]
+        self.load: Floats = np.array(rows) * self.inverse
         self.low: Floats = np.where(self._offered, self.load, np.inf)
         """The same, but a node that does not offer a resource is never the emptiest in it."""
         self._emptiest: dict[str, Ints] = {}
         self._extremes: dict[str, tuple[Floats, Floats]] = {}
         self._means: dict[str, Floats] = {}
+
+    @property
+    def occupied(self) -> Mask:
+        """In Pack: the nodes that an autoscaler could not remove without moving a pod."""
+        occupied: Mask = self._ledger.staying[PODS] > self._fixtures
+        return occupied
+
+    def is_uneven(self, pool: Pool) -> bool:
+        return not self.ceiling and bool(self.excess_in(pool).max() > self.tolerance)
+
+    def unmeasured(self, pool: Pool) -> Ints:
+        return pool.nodes[~self.usage.measured[pool.nodes]] if self.usage else pool.nodes[:0]
 
     def extremes(self, pool: Pool) -> tuple[Floats, Floats]:
         """The highest and the lowest load in each resource, as columns."""
@@ -66,7 +111,8 @@ class Loads:
 
     def excess_in(self, pool: Pool) -> Floats:
         """How far each of its nodes is above the emptiest, on its worst resource."""
-        excess: Floats = (self.load.take(pool.nodes, 1) - self.extremes(pool)[1]).max(0)
+        above = self.load.take(pool.nodes, 1) - self.extremes(pool)[1]
+        excess: Floats = (above * self.pressing.take(pool.nodes, 1) if self.usage else above).max(0)
         return excess
 
     def excess(self) -> Floats:
@@ -85,15 +131,20 @@ class Loads:
             self._emptiest[pool.name] = nodes
         return self._emptiest[pool.name]
 
-    def sizes(self, shape: Shape) -> Floats:
-        """As a column."""
+    def sizes(self, shape: Shape, pod: Pod | None = None) -> Floats:
+        """As a column. Usage is that of the pod, and nothing without one."""
         if shape not in self._sizes:
-            self._sizes[shape] = np.array([[shape.requests.get(each, 0)] for each in self.resources], float)
-        return self._sizes[shape]
+            sizes = self._sizes[shape] = np.zeros_like(self.noise)
+            sizes[: len(self._requested), 0] = [shape.requests.get(each, 0) for each in self._requested]
+        if not (self.usage and pod):
+            return self._sizes[shape]
+        sizes = self._sizes[shape].copy()
+        sizes[len(self._requested) :, 0] = self.usage.sizes(pod)
+        return sizes
 
-    def size_matrix(self, shapes: Iterable[Shape]) -> Floats:
+    def size_matrix(self, pods: Iterable[Pod]) -> Floats:
         """By resource and pod."""
-        return np.concatenate([self.sizes(shape) for shape in shapes], 1)
+        return np.concatenate([self.sizes(self._ledger.shape(pod), pod) for pod in pods], 1)
 
     def bulk(self, shape: Shape, node: int) -> float:
         """The share of the node that a pod takes, summed over resources."""
@@ -104,14 +155,19 @@ class Loads:
         freed = self.sizes(shape)[:, 0] @ (self.load.take(nodes, 1) * self.weight.take(nodes, 1))
         return dict(zip(nodes, freed.tolist(), strict=True))
 
-    def appeal(self, shape: Shape, source: int, at: Ints) -> Floats:
+    def appeal(self, sizes: Floats, source: int, at: Ints) -> Floats:
         """How good each destination looks. The goals decide which moves are allowed."""
-        appeal: Floats = self._appeal(self.sizes(shape), source, at)[0].round(12)
+        if self.ceiling:
+            after = self.load.take(at, 1) + sizes * self.inverse.take(at, 1)
+            snug = after.mean(0) - _LOPSIDEDNESS_WEIGHT * after.var(0)
+            appeal: Floats = (snug - (after > self.ceiling).any(0) * 2).round(12)
+        else:
+            appeal = self._appeal(sizes, source, at)[0].round(12)
         return appeal
 
-    def best_appeals(self, shapes: list[Shape], source: int, at: Ints) -> Floats:
+    def best_appeals(self, pods: list[Pod], source: int, at: Ints) -> Floats:
         """For each pod, its appeal on the best of these nodes; -inf if it gains on none."""
-        sizes = self.size_matrix(shapes)
+        sizes = self.size_matrix(pods)
         appeals = self._appeal(sizes, source, at)
         here = slice(source, source + 1)
         gap = self.load[:, here] - self.load.take(at, 1)
