@@ -1,0 +1,115 @@
+"""Puts the policies together."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from kube_rebalancer.conversion.finding import Found, Split, find_policy
+from kube_rebalancer.conversion.goals import ALL_OFF, further_rules, goal_of
+from kube_rebalancer.conversion.grouping import Group, gather
+from kube_rebalancer.conversion.notes import Note
+from kube_rebalancer.conversion.original import Original
+from kube_rebalancer.conversion.pace import limits_for, timing_for
+from kube_rebalancer.conversion.profiles import read_original, read_uses
+from kube_rebalancer.conversion.protections import STAYING, protections_for
+from kube_rebalancer.conversion.scope import Match, Scope
+from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.model.selector_text import parse_selector
+
+_NAME = "from-descheduler"
+
+
+class Conversion(NamedTuple):
+    policies: list[Json]
+    notes: list[Note]
+    """Warnings come last, where they stay on the screen."""
+
+
+def convert_text(data: bytes, name: str, split: Split) -> Conversion:
+    try:
+        return _convert(find_policy(data, name, split))
+    except RecursionError:
+        raise InputError(f"{name}: nested too deeply") from None
+
+
+def _convert(found: Found) -> Conversion:
+    original = read_original(found.policy, found.place)
+    uses, notes = read_uses(original, found.place)
+    goals = [goal_of(use, original) for use in uses]
+    groups, grouping_notes = gather([goal for goal in goals if goal.settings])
+    notes += (note for goal in goals if not goal.settings for note in goal.notes)
+    notes += grouping_notes
+    if not groups:
+        notes.append(Note("suspend", "no plugin carries over, so the policy is suspended and has no goal"))
+        return Conversion([_policy(_NAME, ALL_OFF | {"suspend": True})], notes)
+
+    timing, timing_notes = timing_for(found.schedule)
+    policies, own_notes = [], {}
+    for number, group in enumerate(groups, 1):
+        name = f"{_NAME}-{number}" if len(groups) > 1 else _NAME
+        settings, own_notes[name] = _settings(original, group, len(groups))
+        policies.append(_policy(name, timing | settings | _selectors(original, group.scope, found.place)))
+    if len(groups) > 1:
+        notes.append(Note("namespaces", f"the plugins' are disjoint, so there are {len(groups)} policies"))
+    notes += [*_attributed(own_notes), *timing_notes, *_unmatched(original), *STAYING]
+    return Conversion(policies, sorted(dict.fromkeys(notes), key=lambda note: note.warning))
+
+
+def _attributed(own_notes: dict[str, list[Note]]) -> Iterator[Note]:
+    """A note that does not hold for every policy names its own."""
+    common = set.intersection(*map(set, own_notes.values()))
+    for name, notes in own_notes.items():
+        for note in notes:
+            yield note if note in common else note._replace(text=f"in {name}, {note.text}")
+
+
+def _settings(original: Original, group: Group, policies: int) -> tuple[Json, list[Note]]:
+    goals = group.goals
+    wanted = {path: value for goal in goals for path, value in goal.settings.items()}
+    protections, protection_notes = protections_for(goals)
+    limits, limit_notes = limits_for(original, goals, policies=policies)
+    notes = [*(note for goal in goals for note in goal.notes), *further_rules(goals)]
+    return ALL_OFF | wanted | protections | limits, notes + protection_notes + limit_notes
+
+
+def _selectors(original: Original, scope: Scope, place: str) -> Json:
+    try:
+        nodes = Match.of(parse_selector(original.node_selector))
+        if nodes.is_empty:
+            raise InputError("it matches no node")
+    except InputError as error:
+        raise InputError(f"{place}, nodeSelector: {error}") from None
+    matches = {"nodeSelector": nodes, "namespaceSelector": scope.namespaces, "podSelector": scope.pods}
+    try:
+        return {field: each.selector() for field, each in matches.items() if each.keys}
+    except InputError as error:
+        raise InputError(f"{place}: {error}") from None
+
+
+def _unmatched(original: Original) -> Iterator[Note]:
+    if original.grace_period_seconds is not None:
+        yield Note("gracePeriodSeconds", "left out; each pod gets its own terminationGracePeriodSeconds")
+    if original.eviction_failure_event_notification:
+        yield Note("evictionFailureEventNotification", "left out; every move leaves an Event on its workload")
+
+
+def _policy(name: str, settings: Json) -> Json:
+    spec: Json = {}
+    for path, value in settings.items():
+        if value is not None:
+            *sections, field = path.split(".")
+            within = spec
+            for section in sections:
+                within = within.setdefault(section, {})
+            within[field] = value
+    policy = {
+        "apiVersion": names.API_VERSION,
+        "kind": kinds.POLICY.name,
+        "metadata": {"name": name, "annotations": {names.DRY_RUN: "true"}},
+        "spec": {field: spec[field] for field in PolicySpec.__struct_encode_fields__ if field in spec},
+    }
+    return msgspec.json.decode(msgspec.json.encode(policy), type=Json)

@@ -1,0 +1,46 @@
+"""How often pods may move, and how many."""
+
+from kube_rebalancer.conversion.goals import Goal
+from kube_rebalancer.conversion.notes import Note, warning
+from kube_rebalancer.conversion.original import Original
+from kube_rebalancer.conversion.schedule import Schedule, interval_for
+from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.duration import format_duration
+
+_MOST_MOVES = 100_000
+
+
+def timing_for(schedule: Schedule | None) -> tuple[Json, list[Note]]:
+    interval, notes = interval_for(schedule)
+    settings: Json = {"trigger.interval": format_duration(interval)}
+    if schedule and schedule.suspended:
+        settings["suspend"] = True
+        notes.append(Note("suspend", "descheduler was suspended or scaled to zero, so this is suspended too"))
+    if schedule and schedule.dry_run:
+        which = "descheduler only rehearsed, so every pod that this policy selects was safe from it"
+        notes.append(warning("--dry-run", which, "To go on rehearsing, keep the dry-run annotation"))
+    return settings, notes
+
+
+def limits_for(original: Original, goals: list[Goal], *, policies: int) -> tuple[Json, list[Note]]:
+    """There is one limit, for a whole run. The lowest of the original's keeps them all."""
+    stated = [
+        ("maxNoOfPodsToEvictTotal", original.max_no_of_pods_to_evict_total),
+        ("maxNoOfPodsToEvictPerNode", original.max_no_of_pods_to_evict_per_node),
+        ("maxNoOfPodsToEvictPerNamespace", original.max_no_of_pods_to_evict_per_namespace),
+        *(("evictionLimits.node", goal.node_limit) for goal in goals),
+    ]
+    limits = [(name, limit) for name, limit in stated if limit is not None]
+    if zero := [name for name, limit in limits if limit == 0]:
+        return {"suspend": True}, [Note(zero[0], "it is 0, so the policy is suspended")]
+    if not limits:
+        return {}, []
+    most, notes = min(_MOST_MOVES, *(limit for _, limit in limits)), []
+    for name, _ in limits:
+        if name != "maxNoOfPodsToEvictTotal":
+            notes.append(Note(name, f"there is only a limit for a whole run, so limits.maxMoves is {most}"))
+        if policies > 1 and name != "maxNoOfPodsToEvictPerNamespace":
+            which = f"each of the {policies} policies counts its own moves, so together they may exceed it"
+            notes.append(warning(name, which, "To keep to it, share it out among their limits.maxMoves"))
+    notes.append(Note("limits.maxMoves", "after a run that reaches it, the next waits for limits.cooldown"))
+    return {"limits.maxMoves": most}, notes
