@@ -13,6 +13,7 @@ import typer
 
 from kube_rebalancer import __version__
 from kube_rebalancer.cli import options
+from kube_rebalancer.cli.converting import convert
 from kube_rebalancer.cli.drain_command import KubectlSwitches, drain
 from kube_rebalancer.cli.options import (
     EXIT_FOUND,
@@ -220,6 +221,9 @@ def snapshot(
     from kube_rebalancer.cli.saving import save_snapshot
 
     save_snapshot(source_of(call), destination, output, policy)
+
+
+app.command()(convert)
 
 
 @app.command()
