@@ -1,0 +1,341 @@
+"""From a DeschedulerPolicy to a RebalancePolicy."""
+
+import json
+import re
+
+import pytest
+import yaml
+
+from kube_rebalancer.conversion.converter import convert_text
+from kube_rebalancer.conversion.original import PLUGINS
+from kube_rebalancer.files.documents import split_documents
+from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.policy import parse_policy
+from tests.support.builders import merged, resource, selector
+from tests.support.commands import cli, error_line
+from tests.support.descheduler import (
+    AFFINITY,
+    APART,
+    DUPLICATES,
+    FAILED,
+    HIGH,
+    LEAST_ARGUMENTS,
+    LIFETIME,
+    LOW,
+    RESTARTS,
+    SPREAD,
+    TAINTS,
+    by_usage,
+    chart_values,
+    config_map,
+    converted,
+    original,
+    profile,
+    runner,
+)
+from tests.support.manual import entries
+
+SIMPLE = original(profile(DUPLICATES))
+NO_GOAL = {"balance": {"tolerancePoints": 100, "spreadReplicas": False, "repairRules": False}}
+REPAIRS = {"balance": {"repairRules": True}}
+
+
+def spec_of(*documents):
+    (policy,) = converted(*documents).policies
+    assert parse_policy(policy).dry_run
+    return policy["spec"]
+
+
+def told(*documents):
+    return "\n".join(map(str, converted(*documents).notes))
+
+
+def goals_in(spec):
+    return {key: spec[key] for key in ("balance", "evacuate", "recycle") if key in spec}
+
+
+def namespaces(operator, *names):
+    return {
+        "matchExpressions": [{"key": "kubernetes.io/metadata.name", "operator": operator, "values": [*names]}]
+    }
+
+
+def within(plugin, *names, **more):
+    return plugin, {"namespaces": {"include": names}, **more}
+
+
+@pytest.mark.parametrize(
+    "documents",
+    [
+        [config_map(SIMPLE)],
+        [resource("v1", "ServiceAccount", "x"), config_map(SIMPLE), config_map({"other": 1}, "other")],
+        [{"apiVersion": "v1", "kind": "List", "items": [config_map(SIMPLE)]}],
+        [{"kind": "ConfigMapList", "items": [{"data": config_map(SIMPLE)["data"]}]}],
+        [chart_values(SIMPLE, kind="Deployment", resources=None)],
+        [{"descheduler": chart_values(SIMPLE, kind="Deployment")}],
+        [config_map(chart_values(SIMPLE, kind="Deployment"))],
+    ],
+)
+def test_the_policy_is_found_wherever_it_is_kept(documents):
+    assert spec_of(*documents) == spec_of(SIMPLE)
+
+
+@pytest.mark.parametrize(
+    ("plugin", "goal"),
+    [
+        (LOW, {"balance": {"mode": "Spread", "resources": ["cpu", "pods"], "tolerancePoints": 35}}),
+        (DUPLICATES, {"balance": {"spreadReplicas": True}}),
+        (SPREAD, REPAIRS),
+        (AFFINITY, REPAIRS),
+        (APART, REPAIRS),
+        (TAINTS, {"evacuate": {"when": ["Taint"]}}),
+        (RESTARTS, {"recycle": {"maxRestarts": 40}}),
+        (LIFETIME, {"recycle": {"maxPodAge": "25h"}}),
+        ((LIFETIME, {"states": ["Pending", "Running"]}), {"recycle": {"maxPodAge": "25h"}}),
+    ],
+)
+def test_a_plugin_turns_on_its_own_goal_and_no_other(plugin, goal):
+    assert goals_in(spec_of(original(profile(plugin)))) == merged(NO_GOAL, goal)
+
+
+def test_high_utilization_packs_and_says_that_it_needs_steering():
+    packing = original(profile((HIGH, {"evictionModes": ["OnlyThresholdingResources"]})))
+    expected = {"mode": "Pack", "resources": ["memory"], "spreadReplicas": False, "repairRules": False}
+    assert spec_of(packing)["balance"] == expected
+    assert "Pack needs steering" in told(packing)
+    assert "pods that request none of 'memory' become movable" in told(packing)
+
+
+def test_deviations_add_up_to_the_tolerance():
+    deviations = original(profile((LOW, {"useDeviationThresholds": True})))
+    assert spec_of(deviations)["balance"]["tolerancePoints"] == 85
+
+
+@pytest.mark.parametrize("metrics", [{"source": "KubernetesMetrics"}, {"metricsServer": True}])
+def test_measured_utilization_balances_by_usage(metrics):
+    spec = spec_of(original(profile((LOW, {"metricsUtilization": metrics}))))
+    assert (spec["balance"]["load"], spec.get("usage")) == ("Usage", None)
+
+
+def test_prometheus_keeps_its_address_but_not_its_query_or_token():
+    policy = by_usage("http://prometheus.example:9090")
+    spec = spec_of(policy)
+    assert spec["usage"] == {"prometheus": {"url": "http://prometheus.example:9090"}}
+    assert spec["balance"]["resources"] == ["cpu", "memory"]
+    assert re.search("prometheus.query: left out.*\n.*prometheus.tokenSecret", told(policy))
+
+
+def test_a_password_in_an_address_is_in_no_output():
+    policy = by_usage("https://me:hunter2@prometheus.example")
+    assert "hunter2" not in str(converted(policy))
+    assert "note: prometheus.url:" in told(policy)
+
+
+@pytest.mark.parametrize(
+    ("plugin", "arguments", "cause"),
+    [
+        (FAILED, {}, "failed pods"),
+        (LIFETIME, {"states": ["Pending"]}, "states"),
+        (LIFETIME, {"states": ["Running"], "exitCodes": [1]}, "exitCodes"),
+        (LIFETIME, {"conditions": [{"type": "Ready", "status": "False"}]}, "conditions"),
+        (LIFETIME, {"ownerKinds": {"include": ["Job"]}}, "ownerKinds"),
+        (LIFETIME, {"maxPodLifeTimeSeconds": 10**12}, "a year"),
+        (DUPLICATES, {"excludeOwnerKinds": ["ReplicaSet"]}, "excludeOwnerKinds"),
+        (TAINTS, {"excludedTaints": ["spot"]}, "excludedTaints"),
+        (TAINTS, {"includedTaints": []}, "includedTaints"),
+        (LOW, {"evictionLimits": {"node": 0}}, "evictionLimits.node"),
+        (APART, {"namespaces": {"include": ["a"], "exclude": ["a"]}}, "match no pod"),
+    ],
+)
+def test_a_plugin_that_would_reach_other_pods_is_left_out_and_named(plugin, arguments, cause):
+    policy = original(profile((plugin, arguments)))
+    assert spec_of(policy) == {"suspend": True, **NO_GOAL}
+    assert re.search(f"{plugin}: left out, .*{cause}", told(policy))
+
+
+def test_goals_that_do_more_than_their_plugins_come_with_a_warning():
+    text = told(original(profile(LOW, DUPLICATES, SPREAD, (RESTARTS, {"states": ["CrashLoopBackOff"]}))))
+    for topic in (LOW, DUPLICATES, "states", "includingInitContainers"):
+        assert f"warning: {topic}:" in text
+    assert re.search("warning: balance.repairRules: .*required node affinity.*ScheduleAnyway", text)
+    assert "DoNotSchedule" not in text
+
+
+def test_only_plugins_that_descheduler_ran_are_converted():
+    own = profile(LIFETIME, DUPLICATES)
+    own["plugins"] = {"deschedule": {"enabled": [LIFETIME], "disabled": [LIFETIME]}}
+    own["pluginConfig"].append({"name": LIFETIME, "args": {"maxPodLifeTimeSeconds": 5}})
+    assert goals_in(spec_of(original(own))) == {**NO_GOAL, "recycle": {"maxPodAge": "25h"}}
+    for words in ("configured but not enabled", "ignores `disabled`", "only its first entry"):
+        assert words in told(original(own))
+
+
+def test_exclusions_of_one_plugin_hold_for_the_whole_policy():
+    no_database = {"matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["db"]}]}
+    plugins = (
+        (LOW, {"evictableNamespaces": {"exclude": ["b"]}}),
+        (APART, {"namespaces": {"exclude": ["a"]}, "labelSelector": no_database}),
+    )
+    policy = original(profile(*plugins), nodeSelector="!spot")
+    spec = spec_of(policy)
+    assert (spec["namespaceSelector"], spec["podSelector"]) == (namespaces("NotIn", "a", "b"), no_database)
+    assert spec["nodeSelector"] == {"matchExpressions": [{"key": "spot", "operator": "DoesNotExist"}]}
+    assert f"{LOW}, {APART}: narrowed" in told(policy)
+
+
+@pytest.mark.parametrize(
+    "narrow", [within(LIFETIME, "dev"), (LIFETIME, {"labelSelector": selector("leaky")})]
+)
+def test_a_plugin_for_a_few_pods_neither_spreads_to_all_nor_shrinks_the_policy(narrow):
+    policy = original(profile(narrow, DUPLICATES))
+    assert spec_of(policy) == spec_of(SIMPLE)
+    assert f"{LIFETIME}: left out, as it selects other or fewer pods" in told(policy)
+
+
+def test_of_spreading_and_packing_the_same_pods_the_first_is_kept():
+    policy = original(profile(HIGH, LOW))
+    assert spec_of(policy)["balance"]["mode"] == "Pack"
+    assert f"{LOW}: left out, as {HIGH} already sets balance.mode" in told(policy)
+
+
+def test_profiles_with_disjoint_namespaces_become_policies_with_protections_of_their_own():
+    policy = original(
+        profile(within(DUPLICATES, "shop")),
+        profile(within(LIFETIME, "dev"), name="dev", evictLocalStoragePods=True),
+        maxNoOfPodsToEvictTotal=4,
+    )
+    shop, dev = (each["spec"] for each in converted(policy).policies)
+    assert (shop["namespaceSelector"], shop["allow"]) == (namespaces("In", "shop"), ["StatefulSets"])
+    assert (dev["namespaceSelector"], dev["allow"][0]) == (namespaces("In", "dev"), "LocalStorage")
+    assert "warning: allow: in from-descheduler-2, as in the original, a pod" in told(policy)
+    assert "warning: maxNoOfPodsToEvictTotal: each of the 2 policies" in told(policy)
+
+
+@pytest.mark.parametrize(
+    "lifted",
+    [
+        {"evictLocalStoragePods": True, "evictSystemCriticalPods": True},
+        {"podProtections": {"defaultDisabled": ["PodsWithLocalStorage", "SystemCriticalPods"]}},
+    ],
+)
+def test_a_protection_is_lifted_only_if_every_profile_lifted_it_and_never_in_silence(lifted):
+    lenient = profile(DUPLICATES, minPodAge="2h", **lifted)
+    allowed = spec_of(original(lenient))["allow"]
+    assert allowed == ["LocalStorage", "SystemCritical", "StatefulSets"]
+    assert re.findall(r"warning: allow: .* remove (\w+)", told(original(lenient))) == allowed
+
+    mixed = spec_of(original(lenient, profile(APART, minPodAge="90s", ignorePvcPods=True)))
+    assert (mixed.get("allow"), mixed["protect"]) == (None, {"minPodAge": "2h", "emptyDir": "All"})
+
+
+def test_the_lowest_eviction_limit_bounds_a_run_and_zero_suspends():
+    limited = original(profile(APART), maxNoOfPodsToEvictTotal=20, maxNoOfPodsToEvictPerNode=3)
+    assert spec_of(limited)["limits"] == {"maxMoves": 3}
+    assert "note: maxNoOfPodsToEvictPerNode:" in told(limited)
+    assert spec_of(limited | {"maxNoOfPodsToEvictPerNamespace": 0})["suspend"]
+
+
+def test_fields_with_no_counterpart_are_named():
+    text = told(SIMPLE | {"gracePeriodSeconds": 0, "evictionFailureEventNotification": True})
+    assert "gracePeriodSeconds: left out" in text
+    assert "evictionFailureEventNotification: left out" in text
+
+
+@pytest.mark.parametrize(
+    ("documents", "interval", "remark"),
+    [
+        ([SIMPLE], "5m", "note"),
+        ([chart_values(SIMPLE)], "2m", None),
+        ([chart_values(SIMPLE, schedule="15 */6 * * *")], "6h", None),
+        ([chart_values(SIMPLE, schedule="0 3 * * *")], "24h", "warning"),
+        ([chart_values(SIMPLE, schedule="*/5 1-4 * * *")], "24h", "warning"),
+        ([chart_values(SIMPLE, kind="Deployment", deschedulingInterval="90s")], "1m30s", None),
+        ([config_map(SIMPLE), runner("CronJob", schedule="@hourly")], "1h", None),
+        ([config_map(SIMPLE), runner("CronJob", schedule="@hourly", mounts="other")], "5m", "note"),
+        ([runner("Deployment", "--descheduling-interval", "7m"), config_map(SIMPLE)], "7m", None),
+    ],
+)
+def test_the_period_comes_from_the_values_or_from_the_workload(documents, interval, remark):
+    assert spec_of(*documents)["trigger"] == {"interval": interval}
+    assert re.findall(r"(\w+): schedule:", told(*documents)) == ([remark] if remark else [])
+
+
+def test_a_descheduler_that_evicted_nothing_is_noticed():
+    assert spec_of(chart_values(SIMPLE, suspend=True))["suspend"]
+    assert spec_of(config_map(SIMPLE), runner("Deployment", replicas=0))["suspend"]
+    assert "warning: --dry-run" in told(chart_values(SIMPLE, cmdOptions={"dry-run": None}))
+    assert "warning: --dry-run" in told(config_map(SIMPLE), runner("Deployment", "--dry-run"))
+    assert "--dry-run" not in told(config_map(SIMPLE), runner("Deployment", "--dry-run=false"))
+
+
+def changed(**fields):
+    return original(profile(DUPLICATES) | fields)
+
+
+@pytest.mark.parametrize(
+    ("document", "words"),
+    [
+        (SIMPLE | {"apiVersion": "descheduler/v1alpha1"}, "apiVersion is 'descheduler/v1alpha1'"),
+        ({"deschedulerPolicy": {"strategies": {}}}, "apiVersion is 'descheduler/v1alpha1'"),
+        (chart_values(SIMPLE, deschedulerPolicyAPIVersion="descheduler/v2"), "'descheduler/v2'"),
+        (changed(pluginConfig=[{"name": "PodLifetime"}]), "'PodLifetime'; did you mean PodLifeTime?"),
+        (changed(plugins={"filter": {"enabled": ["OurGuard"]}}), "no plugin 'OurGuard'"),
+        (changed(plugins={"deschedule": {"enabled": [DUPLICATES]}}), "belongs under balance"),
+        (changed(pluginConfig=[]), "has no entry in pluginConfig"),
+        (original(profile(APART, minReplica=2)), "`minReplica`; did you mean minReplicas?"),
+        (original(profile(APART, podProtections={"extraEnabled": ["PodsWithGPU"]})), "'PodsWithGPU'"),
+        (original(profile(APART, labelSelector={"app": "web"})), "unknown field `app`"),
+        (original(profile(APART, labelSelector={"matchLabels": {"app": None}})), "got `null`"),
+        (original(profile(APART, labelSelector={"matchLabels": {"": "x"}})), "not a label's key"),
+        (original(profile(APART, labelSelector=selector(" web "))), "' web ' cannot be a value of the label"),
+        (
+            original(profile((APART, {"namespaces": {"exclude": ["kube-*"]}}))),
+            "'kube-*' cannot be a namespace",
+        ),
+        (original(profile(APART, minPodAge="1d")), "minPodAge: '1d' is not a duration"),
+        (
+            original(profile(APART, ignorePvcPods=True, podProtections={"extraEnabled": ["PodsWithPVC"]})),
+            "cannot be mixed",
+        ),
+        (original(profile((LOW, {"thresholds": {"cpu": 1}}))), "must name the same resources"),
+        (SIMPLE | {"nodeSelector": "cores>4"}, "nodeSelector: 'cores>4' is not a selector"),
+        (SIMPLE | {"nodeSelector": "a=b,a=c"}, "nodeSelector: it matches no node"),
+        (original(), "no plugin is enabled"),
+        ({"deschedulerPolicy": {"maxNoOfPodsToEvictTotal": 5}}, "the chart's own apply"),
+        (chart_values(original(profile(within(APART, "{{ .Release.Namespace }}")))), "holds a template"),
+        (resource("v1", "Pod", "x"), "found no DeschedulerPolicy"),
+        ([config_map(SIMPLE), config_map(SIMPLE, "second")], "found 2 policies"),
+    ],
+)
+def test_what_cannot_be_converted_is_named(document, words):
+    with pytest.raises(InputError, match=re.escape(words)):
+        converted(document)
+
+
+def test_a_deeply_nested_file_is_refused():
+    with pytest.raises(InputError, match="nested too deeply"):
+        convert_text(b'{"a":' * 5000 + b"1" + b"}" * 5000, "file", split_documents)
+
+
+def test_the_command_prints_policies_on_standard_output_and_the_rest_on_standard_error(tmp_path):
+    two = original(profile(within(APART, "a"), within(TAINTS, "b")))
+    (tmp_path / "two.yaml").write_text(yaml.safe_dump(two), encoding="utf-16")
+    done = cli("convert", tmp_path / "two.yaml")
+    assert (list(yaml.safe_load_all(done.stdout)), done.stderr) == (converted(two).policies, told(two) + "\n")
+    listed = json.loads(cli("convert", "-", "-o", "json", stdin=json.dumps(two)).stdout)
+    assert (listed["kind"], listed["items"]) == ("List", converted(two).policies)
+
+
+def test_text_from_the_file_stays_text():
+    odd = "a\x1b[2J\u202e\nforged"
+    policy = original(profile((HIGH, {"thresholds": {odd: 5}}), priorityThreshold={"name": odd}))
+    for output in ("yaml", "json"):
+        done = cli("convert", "-", "-o", output, stdin=json.dumps(policy))
+        assert yaml.safe_load(done.stdout)["spec"]["balance"]["resources"] == [odd]
+        assert not re.search("[\x1b\u202e]|\nforged", done.stdout + done.stderr)
+    refused = cli("convert", "-", stdin=json.dumps(SIMPLE | {odd: 1}), code=2)
+    assert error_line(refused).isprintable()
+
+
+def test_the_manual_has_a_row_for_each_plugin():
+    assert set(entries("migrating.md", "Plugin")) == set(PLUGINS) == {*LEAST_ARGUMENTS, "DefaultEvictor"}
