@@ -10,6 +10,7 @@ from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.podspec import PodSpec, Present
 from kube_rebalancer.model.quantity import ResourceList, check_resources
 from kube_rebalancer.model.selectors import LabelSelector
+from kube_rebalancer.model.vertical_autoscalers import VerticalPodAutoscaler as VerticalPodAutoscaler
 
 ZERO = (0, "0", "0%")
 """The ways in which a count or a percentage can be none."""
@@ -176,51 +177,6 @@ class Scaler(ApiObject):
     def target_key(self) -> str:
         target = self.spec.scale_target_ref
         return workload_key(self.metadata.namespace, target.kind, target.name)
-
-
-class ContainerPolicy(Part):
-    container_name: str = ""
-    min_allowed: ResourceList = {}
-    max_allowed: ResourceList = {}
-    controlled_values: str = "RequestsAndLimits"
-
-    def __post_init__(self) -> None:
-        check_resources(self.min_allowed, self.max_allowed)
-
-
-class ResourcePolicy(Part):
-    container_policies: tuple[ContainerPolicy, ...] = ()
-
-
-class UpdatePolicy(Part):
-    update_mode: str = "Recreate"
-
-
-class VpaSpec(Part):
-    target_ref: Target | None = None
-    update_policy: UpdatePolicy = field(default_factory=UpdatePolicy)
-    resource_policy: ResourcePolicy = field(default_factory=ResourcePolicy)
-
-
-class ContainerRecommendation(Part):
-    container_name: str = ""
-    target: ResourceList = {}
-
-    def __post_init__(self) -> None:
-        check_resources(self.target)
-
-
-class Recommendation(Part):
-    container_recommendations: tuple[ContainerRecommendation, ...] = ()
-
-
-class VpaStatus(Part):
-    recommendation: Recommendation = field(default_factory=Recommendation)
-
-
-class VerticalPodAutoscaler(ApiObject):
-    spec: VpaSpec = field(default_factory=VpaSpec)
-    status: VpaStatus = field(default_factory=VpaStatus)
 
 
 class Limit(Part):

@@ -11,7 +11,8 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.podspec import Container, PodSpec, Resources
 from kube_rebalancer.model.quantity import Amounts, ResourceList, millis
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.model.workloads import ContainerPolicy, Limit, VerticalPodAutoscaler
+from kube_rebalancer.model.vertical_autoscalers import ContainerPolicy, VerticalPodAutoscaler
+from kube_rebalancer.model.workloads import Limit
 from kube_rebalancer.workloads.workload import Workload
 
 
