@@ -12,7 +12,7 @@ from kube_rebalancer.operator.webhook import Certificate
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support import webhooks
 from tests.support.builders import container, deployment, node, resource
-from tests.support.commands import moved_apps, outcomes, reasons, staying
+from tests.support.commands import cli_json, moved_apps, outcomes, reasons, staying
 
 RECOMMENDED = {"cpu": "587m", "memory": "262144k"}
 
@@ -143,6 +143,24 @@ def test_injected_sidecars_count_and_their_volumes_never_block(cluster, tmp_path
     run = cluster.apply(protect={"disposableVolumes": ["cache"]})
     assert moved_apps(run) == ["cached", "memory", "meshed"]
     assert set(outcomes(run)) == {"Moved"}
+
+
+def test_what_a_webhook_added_outlasts_an_edit_and_only_a_resize_drops_its_cpu(cluster, tmp_path):
+    eni = {"vpc.amazonaws.com/pod-eni": 1}
+    added = {"requests": {"cpu": "1", **eni}, "limits": eni}
+    rewrite_pods(cluster, tmp_path, [{"op": "add", "path": "/spec/containers/0/resources", "value": added}])
+    cluster.arrange(node("a", offers=dict.fromkeys(eni, "2")), deployment("web", "100m", on={"a": 2}))
+    edited, resized = sorted(cluster.pod_names())
+    cluster.patch(kinds.POD.path("default", edited), {"spec": {"activeDeadlineSeconds": 3600}})
+    resize = {"spec": {"containers": [{"name": "app", "resources": {"requests": {"cpu": "2"}}}]}}
+    cluster.kubectl("patch", "pod", resized, "--subresource=resize", "-p", json.dumps(resize))
+    assert [each["metadata"]["generation"] for each in cluster.pods()] == [2, 2]
+
+    cluster.cli("snapshot", tmp_path / "saved.json")
+    for name, cpu in ((edited, 1000), (resized, 100)):
+        live = cluster.ask("explain", f"default/{name}")
+        saved = cli_json("explain", f"default/{name}", "-f", tmp_path / "saved.json")
+        assert live["requests"] == saved["requests"] == {"cpu": cpu, **eni}
 
 
 def test_scale_cycle_leaves_counts_that_others_own(cluster, define):

@@ -42,7 +42,19 @@ class PodStatus(Part):
     init_container_statuses: tuple[ContainerStatus, ...] = ()
 
 
+class Writer(Part):
+    subresource: str = ""
+
+
+class PodMetadata(Metadata):
+    managed_fields: tuple[Writer, ...] = ()
+
+
+_RESIZER = Writer("resize")
+
+
 class ApiPod(ApiObject):
+    metadata: PodMetadata
     spec: PodSpec
     status: PodStatus = msgspec.field(default_factory=PodStatus)
 
@@ -64,6 +76,8 @@ class Pod(msgspec.Struct, kw_only=True, eq=False, gc=False):
     owner: OwnerReference | None
     spec: PodSpec
     generation: int = 0
+    resized: bool = False
+    """Proven by a write to its `resize` subresource. Any change of its spec raises the generation."""
     phase: str = "Running"
     created: datetime | None = None
     started: datetime | None = None
@@ -99,7 +113,7 @@ class Pod(msgspec.Struct, kw_only=True, eq=False, gc=False):
             conditions.append(PodCondition("PodScheduled", "False", "Unschedulable"))
         if self.resize and self.resize.infeasible:
             conditions.append(PodCondition("PodResizePending", "True", "Infeasible"))
-        metadata = Metadata(
+        metadata = PodMetadata(
             name=self.name,
             namespace=self.namespace,
             uid=self.uid,
@@ -109,6 +123,7 @@ class Pod(msgspec.Struct, kw_only=True, eq=False, gc=False):
             owner_references=(self.owner,) if self.owner else (),
             creation_timestamp=self.created,
             deletion_timestamp=self.deleted,
+            managed_fields=(_RESIZER,) if self.resized else (),
         )
         statuses = self.resize.statuses if self.resize else ()
         if self.restarts and not statuses:
@@ -165,6 +180,7 @@ class Interner:
             owner=self.part(metadata.controller),
             spec=self.spec(raw.spec),
             generation=metadata.generation,
+            resized=metadata.generation != 1 and _RESIZER in metadata.managed_fields,
             phase=self.text(status.phase),
             created=metadata.creation_timestamp,
             started=status.start_time,

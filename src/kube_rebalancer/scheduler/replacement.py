@@ -9,11 +9,13 @@ from msgspec.structs import replace
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.podspec import Container, PodSpec, Resources
-from kube_rebalancer.model.quantity import Amounts, ResourceList, millis
+from kube_rebalancer.model.quantity import CPU, MEMORY, Amounts, ResourceList, millis
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.vertical_autoscalers import ContainerPolicy, VerticalPodAutoscaler
 from kube_rebalancer.model.workloads import Limit
 from kube_rebalancer.workloads.workload import Workload
+
+_RESIZABLE = (CPU, MEMORY)
 
 
 class Admission:
@@ -41,18 +43,14 @@ class Admission:
         limits = self._limits.get(pod.namespace, [])
         vpa = self._autoscalers.get((pod.namespace, workload.kind, workload.name))
         stated = {container.name: container for container in template.spec.all_containers}
-        # A pod's generation rises when it is resized. Before 1.34 it has none, and nothing is known.
-        resized = pod.generation > 1
 
         def admitted(running: Container, autoscaler: VerticalPodAutoscaler | None) -> Container:
             source = stated.get(running.name, running).resources
             if source == running.resources and not (limits or autoscaler):
                 return running
             requests, ceilings = _with_defaults(source, limits)
-            if not resized:
-                # A webhook may have raised them, and would again. The larger size is the safe guess.
-                _raise_to(requests, millis(running.resources.requests))
-                _raise_to(ceilings, millis(running.resources.limits))
+            _keep_additions(requests, running.resources.requests, pod)
+            _keep_additions(ceilings, running.resources.limits, pod)
             if autoscaler:
                 _recommend(autoscaler, running.name, requests, ceilings, limits)
             before = running.resources
@@ -62,13 +60,29 @@ class Admission:
 
         containers = tuple(admitted(container, vpa) for container in pod.spec.containers)
         init_containers = tuple(admitted(container, None) for container in pod.spec.init_containers)
-        if not resized and containers + init_containers == pod.spec.all_containers:
+        whole = _pod_level(pod, template.spec)
+        if whole is pod.spec.resources and containers + init_containers == pod.spec.all_containers:
             return pod.spec
-        spec = replace(pod.spec, containers=containers, init_containers=init_containers)
-        if resized and template.spec.resources and pod.spec.resources:
-            requests = {**pod.spec.resources.requests, **template.spec.resources.requests}
-            spec.resources = replace(pod.spec.resources, requests=requests)
+        spec = replace(pod.spec, containers=containers, init_containers=init_containers, resources=whole)
         return self._interner.spec(spec)
+
+
+def _pod_level(pod: Pod, template: PodSpec) -> Resources | None:
+    running = pod.spec.resources
+    if not (running and template.resources):
+        return running
+    requests = millis({**running.requests, **template.resources.requests})
+    _keep_additions(requests, running.requests, pod)
+    return (
+        running if requests == millis(running.requests) else replace(running, requests=_quantities(requests))
+    )
+
+
+def _keep_additions(sizes: Amounts, running: ResourceList, pod: Pod) -> None:
+    """What a webhook added or raised, it will again. Only a resize explains a larger size otherwise."""
+    for name, size in millis(running).items():
+        if not (pod.resized and name in _RESIZABLE):
+            sizes[name] = max(size, sizes.get(name, 0))
 
 
 def _with_defaults(resources: Resources, limits: list[Limit]) -> tuple[Amounts, Amounts]:
@@ -77,10 +91,6 @@ def _with_defaults(resources: Resources, limits: list[Limit]) -> tuple[Amounts, 
         requests = {**millis(limit.default_request), **requests}
         ceilings = {**millis(limit.default), **ceilings}
     return requests, ceilings
-
-
-def _raise_to(sizes: Amounts, floor: Amounts) -> None:
-    sizes.update({name: max(size, sizes.get(name, 0)) for name, size in floor.items()})
 
 
 def _recommend(
