@@ -60,9 +60,7 @@ class Taint(Part):
 
     def tolerated_by(self, tolerations: tuple[Toleration, ...]) -> bool:
         return any(
-            each.effect in ("", self.effect)
-            and each.key in ("", self.key)
-            and (each.operator == "Exists" or (each.operator in ("", "Equal") and each.value == self.value))
+            each.effect in ("", self.effect) and each.key in ("", self.key) and each.accepts(self.value)
             for each in tolerations
         )
 
@@ -97,6 +95,7 @@ class NodeStatus(Part):
     conditions: tuple[Condition, ...] = ()
     images: tuple[Image, ...] = ()
     node_info: NodeInfo | None = None
+    declared_features: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         check_resources(self.capacity, self.allocatable)

@@ -14,7 +14,7 @@ from kube_rebalancer.model.base import (
     Part,
     fingerprint,
 )
-from kube_rebalancer.model.podspec import PodSpec, Resources
+from kube_rebalancer.model.podspec import DEVICE_CLAIM, PodSpec, Present, Resources
 from kube_rebalancer.model.quantity import ResourceList, check_resources
 
 T = TypeVar("T")
@@ -40,6 +40,7 @@ class PodStatus(Part):
     start_time: Instant | None = None
     container_statuses: tuple[ContainerStatus, ...] = ()
     init_container_statuses: tuple[ContainerStatus, ...] = ()
+    extended_resource_claim_status: Present | None = None
 
 
 class Writer(Part):
@@ -161,6 +162,8 @@ class Interner:
         """Takes `raw` apart; it must not be used afterwards."""
         metadata, status = raw.metadata, raw.status
         node, raw.spec.node_name = raw.spec.node_name, ""
+        if status.extended_resource_claim_status:
+            raw.spec.resource_claims += (DEVICE_CLAIM,)
         ready = unschedulable = infeasible = False
         for condition in status.conditions:
             if condition.type == "Ready":

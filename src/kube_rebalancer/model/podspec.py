@@ -1,5 +1,6 @@
 """The parts of a pod's spec that decide where it can run. Env, commands and probes are never read."""
 
+import re
 from typing import Any
 
 from msgspec import field
@@ -10,6 +11,7 @@ from kube_rebalancer.model.selectors import LabelSelector, NodeSelector, NodeSel
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 DEFAULT_SCHEDULER = "default-scheduler"
 
 
@@ -31,6 +33,11 @@ class Mount(Part):
     sub_path: str = ""
     sub_path_expr: str = ""
     read_only: bool = False
+    bind_mount_options: tuple[str, ...] = ()
+
+
+class RestartRule(Part):
+    action: str = ""
 
 
 class Container(Part):
@@ -40,7 +47,8 @@ class Container(Part):
     ports: tuple[Port, ...] = ()
     restart_policy: str = ""
     volume_mounts: tuple[Mount, ...] = ()
-    """Only those of emptyDir volumes are kept."""
+    """Only those of emptyDir volumes, and those with bind options, are kept."""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
 
     @property
     def is_sidecar(self) -> bool:
@@ -52,6 +60,18 @@ class Toleration(Part):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+
+    def accepts(self, value: str) -> bool:
+        """Whether a taint may have this value."""
+        if self.operator not in ("Gt", "Lt"):
+            return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == value)
+        if not (_is_int64(value) and _is_int64(self.value)):
+            return False
+        return int(value) > int(self.value) if self.operator == "Gt" else int(value) < int(self.value)
+
+
+def _is_int64(text: str) -> bool:
+    return bool(_PLAIN_INTEGER.fullmatch(text)) and -(2**63) <= int(text) < 2**63
 
 
 class PreferredNodes(Part):
@@ -112,6 +132,10 @@ class ClaimReference(Part):
     claim_name: str
 
 
+class ImageSource(Part):
+    reference: str = ""
+
+
 class Volume(Part):
     name: str
     empty_dir: EmptyDir | None = None
@@ -126,6 +150,7 @@ class Volume(Part):
     portworx_volume: Present | None = None
     rbd: Present | None = None
     vsphere_volume: Present | None = None
+    image: ImageSource | None = None
 
     @property
     def is_inline_disk(self) -> bool:
@@ -144,11 +169,15 @@ class Volume(Part):
     def matters(self) -> bool:
         """Projected tokens, Secrets and ConfigMaps follow a pod anywhere."""
         local = self.empty_dir or self.host_path or self.ephemeral
-        return bool(local or self.persistent_volume_claim or self.is_inline_disk)
+        return bool(local or self.persistent_volume_claim or self.image or self.is_inline_disk)
 
 
 class Named(Part):
     name: str = ""
+
+
+DEVICE_CLAIM = Named("(extended resources)")
+"""Stands for the claim that the scheduler makes, if a driver serves an ordinary request for a device."""
 
 
 class PodSpec(Part, eq=False):
@@ -172,6 +201,11 @@ class PodSpec(Part, eq=False):
     resource_claims: tuple[Named, ...] = ()
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int = 30
+    host_users: bool = True
+    scheduling_group: Present | None = None
+    workload_ref: Present | None = None
+    """What `schedulingGroup` was in 1.35."""
+    eviction_responders: tuple[Named, ...] = ()
 
     def __post_init__(self) -> None:
         if self.volumes:
@@ -180,7 +214,9 @@ class PodSpec(Part, eq=False):
         empty_dirs = {volume.name for volume in self.volumes if volume.empty_dir}
         for container in self.all_containers:
             if container.volume_mounts:
-                container.volume_mounts = tuple(m for m in container.volume_mounts if m.name in empty_dirs)
+                container.volume_mounts = tuple(
+                    m for m in container.volume_mounts if m.name in empty_dirs or m.bind_mount_options
+                )
 
     @property
     def node_affinity(self) -> NodeAffinity | None:
@@ -193,6 +229,17 @@ class PodSpec(Part, eq=False):
     @property
     def has_ephemeral_volume(self) -> bool:
         return any(volume.ephemeral for volume in self.volumes)
+
+    @property
+    def needed_features(self) -> tuple[str, ...]:
+        """What a node must list in `status.declaredFeatures` to get the pod."""
+        needed = {"UserNamespacesHostNetworkSupport"} if self.host_network and not self.host_users else set()
+        for container in self.all_containers:
+            if any(rule.action == "RestartAllContainers" for rule in container.restart_policy_rules):
+                needed.add("RestartAllContainersOnContainerExits")
+            if any(mount.bind_mount_options for mount in container.volume_mounts):
+                needed.add("VolumeBindMountOptions")
+        return tuple(sorted(needed))
 
     def check_quantities(self) -> None:
         sized: list[Any] = [self, *self.all_containers]

@@ -78,6 +78,7 @@ def _first_refusals(
     for stage in (
         *_node_stages(ledger, shape),
         *_pod_stages(ledger, shape, nominees, with_affinity=with_affinity),
+        [("node(s) didn't match Pod's required features", shape.placement.lacking_features)],
     ):
         refusals += [(reason, nodes & undecided) for reason, nodes in stage]
         for _, nodes in stage:

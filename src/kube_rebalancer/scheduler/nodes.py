@@ -62,7 +62,15 @@ class NodeTable:
         self.nodes[self.index[node.name]] = node
         _forget(self, "cordoned", "taint_groups")
         for placement in self._placements.values():
-            _forget(placement, "cordoned", "untolerated", "tolerated", "soft_taints", "allowed")
+            _forget(
+                placement,
+                "cordoned",
+                "untolerated",
+                "tolerated",
+                "soft_taints",
+                "lacking_features",
+                "allowed",
+            )
 
     def zeros(self) -> Ints:
         return np.zeros(self.size, np.int64)
@@ -111,7 +119,7 @@ class NodeTable:
         return mask
 
     def placement(self, spec: PodSpec) -> "Placement":
-        key = fingerprint(spec.node_selector, spec.node_affinity, spec.tolerations)
+        key = fingerprint(spec.node_selector, spec.node_affinity, spec.tolerations, spec.needed_features)
         if key not in self._placements:
             self._placements[key] = Placement(self, spec)
         return self._placements[key]
@@ -144,7 +152,7 @@ class NodeTable:
 
 
 class Placement:
-    """What one combination of node selector, node affinity and tolerations makes of every node."""
+    """What one combination of node selector, node affinity, tolerations and features makes of every node."""
 
     def __init__(self, table: NodeTable, spec: PodSpec) -> None:
         self._table = table
@@ -192,8 +200,16 @@ class Placement:
         return mask & self._table.matching_any(affinity.required) if affinity and affinity.required else mask
 
     @cached_property
+    def lacking_features(self) -> Mask:
+        if not (needed := set(self._spec.needed_features)):
+            return ~self._table.all
+        return np.array(
+            [not needed.issubset(n.status.declared_features) for n in self._table.nodes], np.bool_
+        )
+
+    @cached_property
     def allowed(self) -> Mask:
-        return self.matched & self.tolerated & ~self.cordoned
+        return self.matched & self.tolerated & ~self.cordoned & ~self.lacking_features
 
     @cached_property
     def preference(self) -> Ints | None:

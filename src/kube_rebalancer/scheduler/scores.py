@@ -13,6 +13,8 @@ from kube_rebalancer.scheduler.shape import Shape
 _MIB = 2**20
 _BEST_EFFORT_UNBALANCED_SINCE = 33
 _BALANCE_BY_CHANGE_SINCE = 36
+_IMAGE_VOLUMES_SCORED_SINCE = 36
+_IMAGE_VOLUMES_RAISE_THE_CEILING_SINCE = 37
 
 
 def plugin_scores(ledger: Ledger, shape: Shape, feasible: Mask) -> dict[str, Ints | int]:
@@ -155,11 +157,17 @@ def _image_locality(ledger: Ledger, shape: Shape) -> Ints | int:
     table = ledger.table
     if not table.images:
         return 0
-    containers = shape.sample.spec.all_containers
+    spec = shape.sample.spec
+    images = [container.image for container in spec.all_containers]
+    counted = len(images)
+    if ledger.minor_version >= _IMAGE_VOLUMES_SCORED_SINCE:
+        images += [volume.image.reference for volume in spec.volumes if volume.image]
+    if ledger.minor_version >= _IMAGE_VOLUMES_RAISE_THE_CEILING_SINCE:
+        counted = len(images)
     raw = table.zeros()
-    for container in containers:
-        tagged = container.image.rfind(":") > container.image.rfind("/")
-        if sizes := table.images.get(container.image if tagged else f"{container.image}:latest"):
+    for image in images:
+        tagged = image.rfind(":") > image.rfind("/")
+        if sizes := table.images.get(image if tagged else f"{image}:latest"):
             raw[list(sizes)] += int(next(iter(sizes.values())) * (len(sizes) / table.size))
-    lowest, highest = 23 * _MIB, 1000 * _MIB * max(len(containers), 1)
+    lowest, highest = 23 * _MIB, 1000 * _MIB * max(counted, 1)
     return 100 * (np.clip(raw, lowest, highest) - lowest) // (highest - lowest)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER
+from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER, DEVICE_CLAIM
 from kube_rebalancer.model.policy import Allow
 from kube_rebalancer.model.quantity import is_extended
 from kube_rebalancer.model.selectors import selects
@@ -49,6 +49,9 @@ def opted_out(subject: Subject) -> Iterator[Refusal]:
         yield Refusal(Reason.OPTED_OUT, f"the pod is annotated {names.DO_NOT_DISRUPT}=true")
     if names.PREFER_NO_EVICTION in own:
         yield Refusal(Reason.OPTED_OUT, f"the pod is annotated {names.PREFER_NO_EVICTION}")
+    if responders := subject.pod.spec.eviction_responders:
+        message = f"its eviction responder {responders[0].name} wants a say before it goes"
+        yield Refusal(Reason.OPTED_OUT, message, remedy="Move it with an EvictionRequest.")
 
 
 def _unless_allowed(subject: Subject, permission: Allow, reason: Reason, message: str) -> Iterator[Refusal]:
@@ -108,6 +111,10 @@ def beyond_model(ledger: Ledger, pod: Pod) -> str | None:
     """What about the pod our model of the scheduler cannot judge."""
     if pod.spec.scheduler_name != DEFAULT_SCHEDULER:
         return f"it is placed by the scheduler {pod.spec.scheduler_name}"
+    if pod.spec.scheduling_group or pod.spec.workload_ref:
+        return "it is scheduled together with its pod group"
+    if DEVICE_CLAIM in pod.spec.resource_claims:
+        return "it got its devices through a resource claim, which only their driver can place"
     if pod.spec.resource_claims:
         return "it has resource claims, which only their drivers can place"
     if any(volume.is_inline_disk for volume in pod.spec.volumes):
