@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.known_fields import familiar_pod, unknown_fields
+from kube_rebalancer.model.pod import ApiPod
 from kube_rebalancer.model.snapshot import Unreadable
 
 T = TypeVar("T")
@@ -16,6 +19,27 @@ _decoder: Callable[[Any], msgspec.json.Decoder[Any]] = cache(msgspec.json.Decode
 
 
 def decode(data: bytes | msgspec.Raw, into: type[T]) -> T:
+    if into is not ApiPod:
+        return _decode(data, into)
+    try:
+        pod = familiar_pod(data)
+    except msgspec.ValidationError:
+        pod = _unfamiliar_pod(data)
+    return cast(T, pod)
+
+
+class _Specified(msgspec.Struct):
+    spec: Json
+
+
+def _unfamiliar_pod(data: bytes | msgspec.Raw) -> ApiPod:
+    pod = _decode(data, ApiPod)
+    found = unknown_fields(_decoder(_Specified).decode(data).spec)
+    pod.spec.unknown_fields = tuple(sorted(found.union(pod.spec.unknown_fields)))
+    return pod
+
+
+def _decode(data: bytes | msgspec.Raw, into: type[T]) -> T:
     try:
         decoded: T = _decoder(into).decode(data)
     except msgspec.ValidationError:

@@ -12,7 +12,6 @@ from kube_rebalancer.model.base import (
     Metadata,
     OwnerReference,
     Part,
-    fingerprint,
 )
 from kube_rebalancer.model.podspec import DEVICE_CLAIM, PodSpec, Present, Resources
 from kube_rebalancer.model.quantity import ResourceList, check_resources
@@ -150,7 +149,7 @@ class Interner:
         return shared
 
     def spec(self, spec: PodSpec) -> PodSpec:
-        key = fingerprint(spec)
+        key = msgspec.msgpack.encode(spec)
         shared = self._specs.get(key)
         if shared is None:
             spec.check_quantities()
@@ -173,7 +172,8 @@ class Interner:
             elif condition.type == "PodResizePending":
                 infeasible = condition.reason == "Infeasible"
         namespace = self.text(metadata.namespace or "default")
-        return Pod(
+        # Python builds a dict for a call with more than 15 keywords, which slows reading by a tenth.
+        pod = Pod(
             namespace=namespace,
             name=metadata.name,
             uid=metadata.uid or f"{namespace}/{metadata.name}",
@@ -183,27 +183,32 @@ class Interner:
             owner=self.part(metadata.controller),
             spec=self.spec(raw.spec),
             generation=metadata.generation,
-            resized=metadata.generation != 1 and _RESIZER in metadata.managed_fields,
             phase=self.text(status.phase),
             created=metadata.creation_timestamp,
             started=status.start_time,
             deleted=metadata.deletion_timestamp,
             ready=ready,
             unschedulable=unschedulable,
-            nominated=status.nominated_node_name,
-            resize=_resize(raw, infeasible),
-            restarts=sum(
-                each.restart_count for each in status.container_statuses + status.init_container_statuses
-            ),
         )
+        pod.nominated = status.nominated_node_name
+        if metadata.generation != 1:
+            pod.resized = _RESIZER in metadata.managed_fields
+        if statuses := status.container_statuses + status.init_container_statuses:
+            pod.resize = _resize(raw.spec, statuses, infeasible)
+            for each in statuses:
+                pod.restarts += each.restart_count
+        return pod
 
 
-def _resize(raw: ApiPod, infeasible: bool) -> Resize | None:
-    statuses = raw.status.container_statuses + raw.status.init_container_statuses
+def _resize(spec: PodSpec, statuses: tuple[ContainerStatus, ...], infeasible: bool) -> Resize | None:
     for status in statuses:
         if status.resources is None:
             continue
-        asked = next((c.resources.requests for c in raw.spec.all_containers if c.name == status.name), {})
+        asked: ResourceList = {}
+        for container in spec.containers + spec.init_containers:
+            if container.name == status.name:
+                asked = container.resources.requests
+                break
         if status.resources.requests != asked or (status.allocated_resources or asked) != asked:
             for each in statuses:
                 check_resources(each.resources.requests if each.resources else {}, each.allocated_resources)

@@ -9,8 +9,8 @@ from kube_rebalancer.model.base import Count, Int32, Labels, Part
 from kube_rebalancer.model.quantity import ResourceList, check_resources
 from kube_rebalancer.model.selectors import LabelSelector, NodeSelector, NodeSelectorTerm
 
-_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
-_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 DEFAULT_SCHEDULER = "default-scheduler"
 
@@ -80,8 +80,8 @@ class PreferredNodes(Part):
 
 
 class NodeAffinity(Part):
-    required: NodeSelector | None = field(name=_REQUIRED, default=None)
-    preferred: tuple[PreferredNodes, ...] = field(name=_PREFERRED, default=())
+    required: NodeSelector | None = field(name=REQUIRED, default=None)
+    preferred: tuple[PreferredNodes, ...] = field(name=PREFERRED, default=())
 
 
 class PodTerm(Part):
@@ -99,8 +99,8 @@ class WeightedPodTerm(Part):
 
 
 class PodAffinity(Part):
-    required: tuple[PodTerm, ...] = field(name=_REQUIRED, default=())
-    preferred: tuple[WeightedPodTerm, ...] = field(name=_PREFERRED, default=())
+    required: tuple[PodTerm, ...] = field(name=REQUIRED, default=())
+    preferred: tuple[WeightedPodTerm, ...] = field(name=PREFERRED, default=())
 
 
 class Affinity(Part):
@@ -206,17 +206,25 @@ class PodSpec(Part, eq=False):
     workload_ref: Present | None = None
     """What `schedulingGroup` was in 1.35."""
     eviction_responders: tuple[Named, ...] = ()
+    unknown_fields: tuple[str, ...] = ()
+    """Ours: the names of the fields that the pod has and that we do not know."""
 
     def __post_init__(self) -> None:
+        # This runs for every pod that is read, and plain loops are the quickest.
+        empty_dirs = set()
         if self.volumes:
-            self.volumes = tuple(volume for volume in self.volumes if volume.matters)
+            kept = []
+            for volume in self.volumes:
+                if volume.matters:
+                    kept.append(volume)
+                    if volume.empty_dir:
+                        empty_dirs.add(volume.name)
+            self.volumes = tuple(kept)
         # The token's mount has a name of its own in each pod, which would keep replicas from sharing a spec.
-        empty_dirs = {volume.name for volume in self.volumes if volume.empty_dir}
-        for container in self.all_containers:
+        for container in self.containers + self.init_containers:
             if container.volume_mounts:
-                container.volume_mounts = tuple(
-                    m for m in container.volume_mounts if m.name in empty_dirs or m.bind_mount_options
-                )
+                mounts = [m for m in container.volume_mounts if m.name in empty_dirs or m.bind_mount_options]
+                container.volume_mounts = tuple(mounts)
 
     @property
     def node_affinity(self) -> NodeAffinity | None:

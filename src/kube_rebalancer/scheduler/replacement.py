@@ -46,14 +46,15 @@ class Admission:
 
         def admitted(running: Container, autoscaler: VerticalPodAutoscaler | None) -> Container:
             source = stated.get(running.name, running).resources
-            if source == running.resources and not (limits or autoscaler):
+            before = running.resources
+            as_stated = (source.requests, source.limits) == (before.requests, before.limits)
+            if as_stated and not (limits or autoscaler):
                 return running
             requests, ceilings = _with_defaults(source, limits)
-            _keep_additions(requests, running.resources.requests, pod)
-            _keep_additions(ceilings, running.resources.limits, pod)
+            _keep_additions(requests, before.requests, pod)
+            _keep_additions(ceilings, before.limits, pod)
             if autoscaler:
                 _recommend(autoscaler, running.name, requests, ceilings, limits)
-            before = running.resources
             if (requests, ceilings) == (millis(before.requests), millis(before.limits)):
                 return running
             return replace(running, resources=Resources(_quantities(requests), _quantities(ceilings)))

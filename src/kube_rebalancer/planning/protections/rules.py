@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER, DEVICE_CLAIM
 from kube_rebalancer.model.policy import Allow
@@ -14,6 +15,7 @@ from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal
 from kube_rebalancer.scheduler.ledger import Ledger
 
 _CRITICAL_PRIORITY = 2_000_000_000
+_MOST_FIELDS_NAMED = 3
 # Network interfaces are counted as devices, but are made anew for each pod.
 _NETWORK_RESOURCES = "vpc.amazonaws.com/"
 # Any one of these in a namespace may limit or resize any of its pods.
@@ -121,4 +123,8 @@ def beyond_model(ledger: Ledger, pod: Pod) -> str | None:
         return "it mounts a disk directly, without a claim"
     if unbound := [claim.metadata.name for claim in ledger.volumes.claims(pod) if not claim.bound]:
         return f"its claim {unbound[0]} is not bound"
+    if unknown := pod.spec.unknown_fields:
+        fields = ", ".join(map(quoted, unknown[:_MOST_FIELDS_NAMED]))
+        more = " and more" if len(unknown) > _MOST_FIELDS_NAMED else ""
+        return f"its spec has {fields}{more}, which this release does not know"
     return None
