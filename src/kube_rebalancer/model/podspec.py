@@ -13,6 +13,7 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 DEFAULT_SCHEDULER = "default-scheduler"
+PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"
 
 
 class Resources(Part):

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER, DEVICE_CLAIM
+from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER, DEVICE_CLAIM, PACKING_SCHEDULER
 from kube_rebalancer.model.policy import Allow
 from kube_rebalancer.model.quantity import is_extended
 from kube_rebalancer.model.selectors import selects
@@ -16,6 +16,7 @@ from kube_rebalancer.scheduler.ledger import Ledger
 
 _CRITICAL_PRIORITY = 2_000_000_000
 _MOST_FIELDS_NAMED = 3
+_PACKED = f"this cluster packs its nodes on purpose, with the scheduler {PACKING_SCHEDULER}"
 # Network interfaces are counted as devices, but are made anew for each pod.
 _NETWORK_RESOURCES = "vpc.amazonaws.com/"
 # Any one of these in a namespace may limit or resize any of its pods.
@@ -93,7 +94,8 @@ def unpredictable(subject: Subject) -> Iterator[Refusal]:
     if template.has_ephemeral_volume:
         why = "its replacement would need a new ephemeral volume"
     if why:
-        yield Refusal(Reason.UNPREDICTABLE, why)
+        remedy = "Use GKE's autoscaling profile balanced." if why == _PACKED else ""
+        yield Refusal(Reason.UNPREDICTABLE, why, remedy=remedy)
 
 
 def under_unreadable_rule(subject: Subject) -> Iterator[Refusal]:
@@ -111,6 +113,8 @@ def under_unreadable_rule(subject: Subject) -> Iterator[Refusal]:
 
 def beyond_model(ledger: Ledger, pod: Pod) -> str | None:
     """What about the pod our model of the scheduler cannot judge."""
+    if pod.spec.scheduler_name == PACKING_SCHEDULER:
+        return _PACKED
     if pod.spec.scheduler_name != DEFAULT_SCHEDULER:
         return f"it is placed by the scheduler {pod.spec.scheduler_name}"
     if pod.spec.scheduling_group or pod.spec.workload_ref:
