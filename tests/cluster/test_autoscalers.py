@@ -11,7 +11,7 @@ from kube_rebalancer.operator.serving import Answer, serve
 from kube_rebalancer.operator.webhook import Certificate
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support import webhooks
-from tests.support.builders import container, deployment, node, resource
+from tests.support.builders import container, deployment, merged, node, resource
 from tests.support.commands import cli_json, moved_apps, outcomes, reasons, staying
 
 RECOMMENDED = {"cpu": "587m", "memory": "262144k"}
@@ -114,6 +114,24 @@ def test_the_recommended_size_decides_where_the_replacement_lands(cluster, defin
     assert (move["to"], move["landedOn"], move["outcome"]) == ("b", "b", "Moved")
     replacement = cluster.api.get(kinds.POD.path("default", move["replacement"]))
     assert replacement["spec"]["containers"][0]["resources"]["requests"] == RECOMMENDED
+
+
+def test_a_startup_boost_decides_where_the_replacement_lands_even_in_the_mode_off(cluster, define, tmp_path):
+    define(kinds.VPA)
+    boosting = merged(vpa("web", "Off"), {"spec": {"startupBoost": {"cpu": {"type": "Factor", "factor": 6}}}})
+    # At the settled size the scheduler would take the tiny node, which is the emptiest.
+    nodes = node("a"), node("b"), node("tiny", "500m")
+    ballast = deployment(
+        "ballast", "1", "1Gi", on={"a": 1, "b": 1}, annotations={"kube-rebalancer.io/skip": "true"}
+    )
+    cluster.arrange(*nodes, ballast, deployment("web", "100m", "50Mi", on={"a": 2}), boosting)
+    rewrite_pods(
+        cluster,
+        tmp_path,
+        [{"op": "add", "path": "/spec/containers/0/resources/requests/cpu", "value": "600m"}],
+    )
+    (move,) = cluster.apply()["moves"]
+    assert (move["to"], move["landedOn"], move["outcome"]) == ("b", "b", "Moved")
 
 
 def test_injected_sidecars_count_and_their_volumes_never_block(cluster, tmp_path):

@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from msgspec import field
+from msgspec.structs import replace
 
 from kube_rebalancer.model.base import Count, Int32, Labels, Part
 from kube_rebalancer.model.quantity import ResourceList, check_resources
@@ -50,6 +51,8 @@ class Container(Part):
     volume_mounts: tuple[Mount, ...] = ()
     """Only those of emptyDir volumes, and those with bind options, are kept."""
     restart_policy_rules: tuple[RestartRule, ...] = ()
+    boosted: Resources | None = None
+    """Ours: what a replacement asks for until it has started, if that is more than `resources`."""
 
     @property
     def is_sidecar(self) -> bool:
@@ -240,6 +243,14 @@ class PodSpec(Part, eq=False):
         return any(volume.ephemeral for volume in self.volumes)
 
     @property
+    def starting(self) -> "PodSpec":
+        """As the scheduler and a quota meet it, before any startup boost is taken back."""
+        if not any(each.boosted for each in self.containers):
+            return self
+        containers = (replace(c, resources=c.boosted or c.resources, boosted=None) for c in self.containers)
+        return replace(self, containers=tuple(containers))
+
+    @property
     def needed_features(self) -> tuple[str, ...]:
         """What a node must list in `status.declaredFeatures` to get the pod."""
         needed = {"UserNamespacesHostNetworkSupport"} if self.host_network and not self.host_users else set()
@@ -252,6 +263,7 @@ class PodSpec(Part, eq=False):
 
     def check_quantities(self) -> None:
         sized: list[Any] = [self, *self.all_containers]
-        for resources in (part.resources for part in sized if part.resources):
+        stated = [part.resources for part in sized] + [each.boosted for each in self.containers]
+        for resources in filter(None, stated):
             check_resources(resources.requests, resources.limits)
         check_resources(self.overhead)

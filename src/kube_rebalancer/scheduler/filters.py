@@ -124,7 +124,7 @@ def _pod_stages(
 ) -> Iterator[Stage]:
     if shape.ports:
         yield [("node(s) didn't have free ports for the requested pod ports", _port_clashes(ledger, shape))]
-    yield ledger.memo(("shortages", *shape.requests.items()), lambda: _shortages(ledger, shape))
+    yield ledger.memo(("shortages", *shape.held.items()), lambda: _shortages(ledger, shape))
     if shape.sample.spec.volumes:
         yield from ledger.volumes.stages(shape.sample)
     yield from _spread_stages(ledger, shape, nominees)
@@ -138,7 +138,7 @@ def _shortages(ledger: Ledger, shape: Shape) -> Stage:
             "Too many pods" if resource == PODS else f"Insufficient {resource}",
             ledger.requested[resource] + size > ledger.table.allocatable(resource),
         )
-        for resource, size in shape.requests.items()
+        for resource, size in shape.held.items()
     ]
 
 

@@ -158,9 +158,10 @@ class Ledger:
                 self._register(pod, shape, node, 1)
                 rows += shapes.setdefault(shape, len(shapes)), node, pod.deleted is None
         shape_of, nodes, staying = np.array(rows, np.int64).reshape(-1, 3).T
-        for resource in {name: None for shape in shapes for name in shape.requests}:
+        for resource in {name: None for shape in shapes for name in shape.held}:
+            held = np.array([shape.held.get(resource, 0) for shape in shapes], np.int64)[shape_of]
             sizes = np.array([shape.requests.get(resource, 0) for shape in shapes], np.int64)[shape_of]
-            np.add.at(self.requested[resource], nodes, sizes)
+            np.add.at(self.requested[resource], nodes, held)
             np.add.at(self.staying[resource], nodes, sizes * staying)
         for side, scored in enumerate(self.scored):
             np.add.at(scored, nodes, np.array([shape.scored[side] for shape in shapes], np.int64)[shape_of])
@@ -168,10 +169,10 @@ class Ledger:
     def _count(self, pod: Pod, sign: int) -> None:
         shape, node, stays = self.shape(pod), self.table.index[pod.node], pod.deleted is None
         self._memos.clear()
-        for resource, size in shape.requests.items():
+        for resource, size in shape.held.items():
             self.requested[resource][node] += sign * size
             if stays:
-                self.staying[resource][node] += sign * size
+                self.staying[resource][node] += sign * shape.requests.get(resource, 0)
         self.scored[0][node] += sign * shape.scored[0]
         self.scored[1][node] += sign * shape.scored[1]
         self._register(pod, shape, node, sign)

@@ -14,7 +14,7 @@ def exceeded_quota(
 ) -> str | None:
     """Names the first quota that refuses `new`, once the pod `freed` has gone."""
     for quota in quotas:
-        needed, returned = _charges(quota, new), _charges(quota, freed) if freed else {}
+        needed, returned = _charges(quota, new.starting), _charges(quota, freed) if freed else {}
         for entry, hard in sorted(quota.status.hard.items()):
             scale = 1 if entry.rpartition(".")[2] == CPU else 1000
             added = (needed.get(entry, 0) - returned.get(entry, 0)) * scale

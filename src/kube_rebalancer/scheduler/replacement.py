@@ -11,11 +11,12 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.podspec import Container, PodSpec, Resources
 from kube_rebalancer.model.quantity import CPU, MEMORY, Amounts, ResourceList, millis
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.model.vertical_autoscalers import ContainerPolicy, VerticalPodAutoscaler
+from kube_rebalancer.model.vertical_autoscalers import VerticalPodAutoscaler
 from kube_rebalancer.model.workloads import Limit
+from kube_rebalancer.scheduler.vertical_sizing import Sizes, boosted, recommended
 from kube_rebalancer.workloads.workload import Workload
 
-_RESIZABLE = (CPU, MEMORY)
+_RESIZABLE: tuple[str, ...] = (CPU, MEMORY)
 
 
 class Admission:
@@ -28,7 +29,7 @@ class Admission:
         self._autoscalers: dict[tuple[str, str, str], VerticalPodAutoscaler] = {}
         # The oldest applies; `all` has put equally old ones in name order.
         for vpa in sorted(snapshot.all(kinds.VPA), key=lambda each: str(each.metadata.creation_timestamp)):
-            if (target := vpa.spec.target_ref) and vpa.spec.update_policy.update_mode != "Off":
+            if (target := vpa.spec.target_ref) and vpa.spec.acts:
                 self._autoscalers.setdefault((vpa.metadata.namespace, target.kind, target.name), vpa)
 
     def replacement(self, pod: Pod, workload: Workload) -> Pod:
@@ -45,19 +46,26 @@ class Admission:
         stated = {container.name: container for container in template.spec.all_containers}
 
         def admitted(running: Container, autoscaler: VerticalPodAutoscaler | None) -> Container:
-            source = stated.get(running.name, running).resources
-            before = running.resources
+            source, before = stated.get(running.name, running).resources, running.resources
             as_stated = (source.requests, source.limits) == (before.requests, before.limits)
             if as_stated and not (limits or autoscaler):
                 return running
-            requests, ceilings = _with_defaults(source, limits)
-            _keep_additions(requests, before.requests, pod)
-            _keep_additions(ceilings, before.limits, pod)
+            sizes = _with_defaults(source, limits)
+            # A boost that is yet to be taken back is no webhook's doing, and must not be boosted again.
+            explained = _RESIZABLE if pod.resized else ()
+            if autoscaler and _is_still_boosted(running, autoscaler, sizes, limits):
+                explained = (*explained, CPU)
+            sizes = Sizes(
+                _with_additions(sizes.requests, before.requests, explained),
+                _with_additions(sizes.limits, before.limits, explained),
+            )
+            starting = None
             if autoscaler:
-                _recommend(autoscaler, running.name, requests, ceilings, limits)
-            if (requests, ceilings) == (millis(before.requests), millis(before.limits)):
+                sizes = recommended(autoscaler, running.name, sizes, limits)
+                starting = boosted(autoscaler, running.name, sizes)
+            if not starting and sizes == (millis(before.requests), millis(before.limits)):
                 return running
-            return replace(running, resources=Resources(_quantities(requests), _quantities(ceilings)))
+            return replace(running, resources=_resources(sizes), boosted=starting and _resources(starting))
 
         containers = tuple(admitted(container, vpa) for container in pod.spec.containers)
         init_containers = tuple(admitted(container, None) for container in pod.spec.init_containers)
@@ -72,46 +80,36 @@ def _pod_level(pod: Pod, template: PodSpec) -> Resources | None:
     running = pod.spec.resources
     if not (running and template.resources):
         return running
-    requests = millis({**running.requests, **template.resources.requests})
-    _keep_additions(requests, running.requests, pod)
+    stated = millis({**running.requests, **template.resources.requests})
+    requests = _with_additions(stated, running.requests, _RESIZABLE if pod.resized else ())
     return (
         running if requests == millis(running.requests) else replace(running, requests=_quantities(requests))
     )
 
 
-def _keep_additions(sizes: Amounts, running: ResourceList, pod: Pod) -> None:
-    """What a webhook added or raised, it will again. Only a resize explains a larger size otherwise."""
-    for name, size in millis(running).items():
-        if not (pod.resized and name in _RESIZABLE):
-            sizes[name] = max(size, sizes.get(name, 0))
+def _with_additions(sizes: Amounts, running: ResourceList, explained: tuple[str, ...]) -> Amounts:
+    """What a webhook added or raised, it will again."""
+    added = {name: size for name, size in millis(running).items() if name not in explained}
+    return {**sizes, **{name: max(size, sizes.get(name, 0)) for name, size in added.items()}}
 
 
-def _with_defaults(resources: Resources, limits: list[Limit]) -> tuple[Amounts, Amounts]:
+def _is_still_boosted(
+    running: Container, vpa: VerticalPodAutoscaler, sizes: Sizes, limits: list[Limit]
+) -> bool:
+    starting = boosted(vpa, running.name, recommended(vpa, running.name, sizes, limits))
+    return starting is not None and starting.requests[CPU] == millis(running.resources.requests).get(CPU)
+
+
+def _with_defaults(resources: Resources, limits: list[Limit]) -> Sizes:
     requests, ceilings = millis({**resources.limits, **resources.requests}), millis(resources.limits)
     for limit in limits:
         requests = {**millis(limit.default_request), **requests}
         ceilings = {**millis(limit.default), **ceilings}
-    return requests, ceilings
+    return Sizes(requests, ceilings)
 
 
-def _recommend(
-    vpa: VerticalPodAutoscaler, container: str, requests: Amounts, ceilings: Amounts, limits: list[Limit]
-) -> None:
-    policies = {policy.container_name: policy for policy in vpa.spec.resource_policy.container_policies}
-    policy = policies.get(container) or policies.get("*") or ContainerPolicy()
-    bounds = [*((limit.min, limit.max) for limit in limits), (policy.min_allowed, policy.max_allowed)]
-    for recommendation in vpa.status.recommendation.container_recommendations:
-        if recommendation.container_name != container:
-            continue
-        for name, size in millis(recommendation.target).items():
-            for lowest, highest in bounds:
-                size = max(size, millis(lowest).get(name, 0))
-                size = min(size, millis(highest).get(name) or size)
-            if name in ceilings and policy.controlled_values == "RequestsOnly":
-                size = min(size, ceilings[name])
-            elif name in ceilings:
-                ceilings[name] = ceilings[name] * size // requests[name] if requests.get(name) else size
-            requests[name] = size
+def _resources(sizes: Sizes) -> Resources:
+    return Resources(_quantities(sizes.requests), _quantities(sizes.limits))
 
 
 def _quantities(sizes: Amounts) -> ResourceList:

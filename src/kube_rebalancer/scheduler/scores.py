@@ -19,7 +19,7 @@ _IMAGE_VOLUMES_RAISE_THE_CEILING_SINCE = 37
 
 def plugin_scores(ledger: Ledger, shape: Shape, feasible: Mask) -> dict[str, Ints | int]:
     """Each plugin's weighted score: one number where it is the same on every node."""
-    assumed, real = shape.scored_incoming, (shape.requests.get(CPU, 0), shape.requests.get(MEMORY, 0))
+    assumed, real = shape.scored_incoming, (shape.held.get(CPU, 0), shape.held.get(MEMORY, 0))
     return {
         "TaintToleration": 3 * (100 - _share_of_highest(shape.placement.soft_taints, feasible)),
         "NodeAffinity": 2 * _share_of_highest(shape.placement.preference, feasible),

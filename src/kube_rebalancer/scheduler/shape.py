@@ -4,9 +4,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.podspec import Container
-from kube_rebalancer.model.quantity import CPU, MEMORY
+from kube_rebalancer.model.pod import Pod, Resize
+from kube_rebalancer.model.podspec import Container, PodSpec
+from kube_rebalancer.model.quantity import CPU, MEMORY, Amounts
 from kube_rebalancer.scheduler.arrays import LARGEST_REQUEST
 from kube_rebalancer.scheduler.census import Cohort
 from kube_rebalancer.scheduler.nodes import NodeTable, Placement
@@ -34,15 +34,17 @@ class Shape:
         resize = pod.resize if minor_version >= _RESIZE_SINCE else None
         self.sample = pod
         self.cohort = cohort
-        self.requests = {
-            name: min(size, LARGEST_REQUEST) for name, size in pod_requests(pod.spec, resize).items()
-        }
-        if pod.spec.init_containers and minor_version < _SIDECARS_SCORED_SINCE:
-            self.scored = _capped(scored_requests_without_sidecars(pod.spec))
-        elif not (resize or pod.spec.resources) and all(map(_asks_for_both, pod.spec.all_containers)):
-            self.scored = self.requests.get(CPU, 0), self.requests.get(MEMORY, 0)
+        self._spec = spec = pod.spec.starting
+        self.requests = _requests(pod.spec, resize)
+        """What it settles at, which is its load."""
+        self.held = self.requests if spec is pod.spec else _requests(spec, resize)
+        """What the scheduler counts, which is more during a startup boost."""
+        if spec.init_containers and minor_version < _SIDECARS_SCORED_SINCE:
+            self.scored = _capped(scored_requests_without_sidecars(spec))
+        elif not (resize or spec.resources) and all(map(_asks_for_both, spec.all_containers)):
+            self.scored = self.held.get(CPU, 0), self.held.get(MEMORY, 0)
         else:
-            self.scored = _capped(scored_requests(pod.spec, resize, incoming=False))
+            self.scored = _capped(scored_requests(spec, resize, incoming=False))
         self.ports = host_ports(pod.spec, minor_version)
         self.terms = compiler.terms(pod)
         self.spreads = compiler.spreads(pod)
@@ -56,7 +58,7 @@ class Shape:
 
     @cached_property
     def scored_incoming(self) -> tuple[int, int]:
-        spec = self.sample.spec
+        spec = self._spec
         if not (spec.resources or spec.init_containers):
             return self.scored
         if self._minor_version < _POD_LEVEL_SCORED_SINCE:
@@ -75,6 +77,10 @@ class Shape:
         if self.spreads:
             return tuple(spread for spread in self.spreads if not spread.required)
         return self._compiler.default_spreads(self.sample, self.placement)
+
+
+def _requests(spec: PodSpec, resize: Resize | None) -> Amounts:
+    return {name: min(size, LARGEST_REQUEST) for name, size in pod_requests(spec, resize).items()}
 
 
 def _asks_for_both(container: Container) -> bool:
