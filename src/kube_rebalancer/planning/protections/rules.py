@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER, DEVICE_CLAIM, PACKING_SCHEDULER
 from kube_rebalancer.model.policy import Allow
@@ -16,6 +15,7 @@ from kube_rebalancer.scheduler.ledger import Ledger
 
 _CRITICAL_PRIORITY = 2_000_000_000
 _MOST_FIELDS_NAMED = 3
+_LONGEST_PATH = 200
 _PACKED = f"this cluster packs its nodes on purpose, with the scheduler {PACKING_SCHEDULER}"
 # Network interfaces are counted as devices, but are made anew for each pod.
 _NETWORK_RESOURCES = "vpc.amazonaws.com/"
@@ -128,7 +128,7 @@ def beyond_model(ledger: Ledger, pod: Pod) -> str | None:
     if unbound := [claim.metadata.name for claim in ledger.volumes.claims(pod) if not claim.bound]:
         return f"its claim {unbound[0]} is not bound"
     if unknown := pod.spec.unknown_fields:
-        fields = ", ".join(map(quoted, unknown[:_MOST_FIELDS_NAMED]))
+        fields = ", ".join(repr(path[:_LONGEST_PATH]) for path in unknown[:_MOST_FIELDS_NAMED])
         more = " and more" if len(unknown) > _MOST_FIELDS_NAMED else ""
         return f"its spec has {fields}{more}, which this release does not know"
     return None
