@@ -53,8 +53,14 @@ def test_the_model_agrees_with_the_real_scheduler(bare_cluster, pytestconfig):
         for _ in range(PODS_PER_CLUSTER):
             (created,) = cluster.create([world.pod()])
             shape = ledger.shape(snapshot.interner.pod(msgspec.convert(created, ApiPod)))
-            best = [ledger.table.names[node] for node in forecast(ledger, shape).nodes]
-            expected = best or [filters.summary(ledger, shape)]
+            # Every scheduler that the sandbox can run, and that has two readings, has the faulty one.
+            reading = shape.readings[0] if shape.readings else shape
+            best, possible = (
+                [ledger.table.names[node] for node in forecast(ledger, each).nodes]
+                for each in (reading, shape)
+            )
+            assert not possible or (best and set(best) <= set(possible))
+            expected = best or [filters.summary(ledger, reading)]
             path = cluster.path_of(created)
             pod, message = verdict_on(cluster, path)
             real = pod["spec"].get("nodeName") or message

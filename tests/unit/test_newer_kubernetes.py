@@ -3,27 +3,14 @@
 import pytest
 
 from kube_rebalancer.scheduler import filters
-from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.scores import plugin_scores
 from tests.support.builders import container, deployment, node, piled, pod, taint
 from tests.support.commands import cli, cli_json, moved_apps, staying
-from tests.support.offline import as_list, changed, expand, plan_of, snapshot_of
+from tests.support.incoming import fitting, incoming
+from tests.support.offline import as_list, changed, expand, plan_of
 
 GPU = "nvidia.com/gpu"
 MIB = 2**20
-
-
-def incoming(objects, version="v1.37.0"):
-    """The books, and the shape of the pod called new."""
-    snapshot = snapshot_of(objects)
-    snapshot.server_version = version
-    ledger = Ledger(snapshot)
-    return ledger, ledger.shape(snapshot.pods["default", "new"])
-
-
-def fitting(objects, version="v1.37.0"):
-    ledger, shape = incoming(objects, version)
-    return [ledger.table.names[each] for each in filters.feasible(ledger, shape).nonzero()[0]]
 
 
 def why_staying(plan, prefix="app"):

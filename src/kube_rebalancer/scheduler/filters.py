@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from functools import reduce
 
 import msgspec
 import numpy as np
@@ -22,6 +23,9 @@ _ANY_ADDRESS = "0.0.0.0"
 
 
 def feasible(ledger: Ledger, shape: Shape) -> Mask:
+    """Where it fits under every reading."""
+    if shape.readings:
+        return reduce(np.logical_and, (feasible(ledger, each) for each in shape.readings))
     if rejection(ledger, shape):
         return ~ledger.table.all
     refused = ~shape.placement.allowed
@@ -35,6 +39,9 @@ def feasible(ledger: Ledger, shape: Shape) -> Mask:
 
 def reasons_by_node(ledger: Ledger, shape: Shape) -> list[list[str]]:
     """For each node, what its first failing plugin says; nothing where the pod fits."""
+    if shape.readings:
+        by_node = zip(*(reasons_by_node(ledger, each) for each in shape.readings), strict=True)
+        return [next(filter(None, said), []) for said in by_node]
     if message := rejection(ledger, shape):
         return [[message] for _ in ledger.table.names]
     reasons: list[list[str]] = [[] for _ in ledger.table.names]
@@ -52,7 +59,7 @@ def summary(ledger: Ledger, shape: Shape) -> str:
     refused = ~feasible(ledger, shape)
     if detail is None:
         counts: Counter[str] = Counter()
-        if ledger.nominees:
+        if ledger.nominees or shape.readings:
             counts.update(reason for reasons in reasons_by_node(ledger, shape) for reason in reasons)
         else:
             for reason, nodes in _first_refusals(ledger, shape):

@@ -25,6 +25,7 @@ class Certainty(StrEnum):
 
 class Forecast(NamedTuple):
     feasible: Mask
+    """Where the scheduler may find that it fits. With two readings, under either."""
     nodes: Ints
     """The nodes that may win, likeliest first. Empty when the pod fits nowhere."""
     certainty: Certainty
@@ -49,7 +50,25 @@ def rank(ledger: Ledger, shape: Shape) -> Ranking:
 
 
 def forecast(ledger: Ledger, shape: Shape) -> Forecast:
+    if shape.readings:
+        return _either(*(forecast(ledger, each) for each in shape.readings))
     return forecast_from(rank(ledger, shape))
+
+
+def _either(one: Forecast, other: Forecast) -> Forecast:
+    """Either reading's winners may win, so a move must be good on all of them."""
+    agreed, possible = one.feasible & other.feasible, one.feasible | other.feasible
+    if not agreed.any():
+        return Forecast(agreed, np.flatnonzero(agreed), Certainty.EXACT)
+    chances = np.zeros((2, len(agreed)))
+    for row, each in zip(chances, (one, other), strict=True):
+        row[each.nodes] = 1 / len(each.nodes) if each.chances is None else each.chances
+    nodes = np.flatnonzero(chances.any(0))
+    nodes = nodes[np.lexsort((-chances.sum(0)[nodes], ~agreed[nodes]))]
+    if Certainty.SAMPLED in (one.certainty, other.certainty):
+        # The least, so that the chance of a useful landing holds whichever reading is true.
+        return Forecast(possible, nodes, Certainty.SAMPLED, chances.min(0)[nodes])
+    return Forecast(possible, nodes, Certainty.TIED if len(nodes) > 1 else Certainty.EXACT)
 
 
 def forecast_from(ranking: Ranking) -> Forecast:

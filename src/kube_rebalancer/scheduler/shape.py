@@ -1,5 +1,6 @@
 """What the scheduler needs to know about a pod, worked out once for all its identical replicas."""
 
+from copy import copy
 from functools import cached_property
 
 from msgspec.structs import replace
@@ -21,7 +22,8 @@ from kube_rebalancer.scheduler.rules import RuleCompiler, Spread, Term
 # In 1.34 the least-allocated score overlooks the incoming pod's pod-level requests.
 _POD_LEVEL_SCORED_SINCE = 36
 # A namespaceSelector that an unlabelled namespace would match is taken to match them all.
-_NAMESPACE_SELECTOR_FAULT_SINCE = 34
+# Patch releases may have the cure, and the scheduler does not tell its version.
+_NAMESPACE_SELECTOR_FAULT = range(34, 37)
 _RESIZE_SINCE = 33
 # Before, the least-allocated score left out the running sidecars of pods already on a node.
 _SIDECARS_SCORED_SINCE = 32
@@ -47,6 +49,8 @@ class Shape:
             self.scored = _capped(scored_requests(spec, resize, incoming=False))
         self.ports = host_ports(pod.spec, minor_version)
         self.terms = compiler.terms(pod)
+        self.incoming_terms = self.terms
+        """Its terms as the scheduler reads them while it places the pod. Only a reading has others."""
         self.spreads = compiler.spreads(pod)
         self._minor_version = minor_version
         self._table = table
@@ -66,11 +70,17 @@ class Shape:
         return _capped(scored_requests(spec, None, incoming=True))
 
     @cached_property
-    def incoming_terms(self) -> tuple[Term, ...]:
-        """Its terms as the scheduler reads them while it places the pod."""
-        if self.terms and self._minor_version >= _NAMESPACE_SELECTOR_FAULT_SINCE:
-            return self._compiler.terms(self.sample, blind_to_namespace_labels=True)
-        return self.terms
+    def readings(self) -> tuple["Shape", ...]:
+        """With the fault and without, if this version may have it and that changes the terms."""
+        if not (self.terms and self._minor_version in _NAMESPACE_SELECTOR_FAULT):
+            return ()
+        faulty = self._compiler.terms(self.sample, blind_to_namespace_labels=True)
+        return () if faulty == self.terms else (self._read_as(faulty), self._read_as(self.terms))
+
+    def _read_as(self, terms: tuple[Term, ...]) -> "Shape":
+        reading = copy(self)
+        reading.incoming_terms, reading.readings = terms, ()
+        return reading
 
     @cached_property
     def scored_spreads(self) -> tuple[Spread, ...]:
