@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import urllib3
 
+from tests.support.stubs import Answer
+
 STALL = "stall"
 LOSE_ANSWER = "lose the answer"
 
@@ -18,6 +20,7 @@ class Request(NamedTuple):
     path: str
     body: bytes
     token: str
+    impersonating: str = ""
 
     @property
     def is_move_step(self):
@@ -28,11 +31,16 @@ class Request(NamedTuple):
 
 
 class Proxy:
-    """`before` may return a status code, STALL or LOSE_ANSWER. `after` runs before the client is answered."""
+    """`before` may return a status code, an Answer, STALL or LOSE_ANSWER.
+
+    `after` runs before the client is answered.
+    """
 
     def __init__(self, sandbox, before=lambda request: None, after=lambda request: None):
         self.before, self.after = before, after
         self.requests = []
+        self.answers = []
+        """Each request that reached the server, with the status, and the body if it was refused."""
         self.frozen = set()
         """The plurals whose watches stay open, but pass nothing on."""
         self._watches = set()
@@ -80,7 +88,9 @@ class Proxy:
     def _handle(self, client):
         body = client.rfile.read(int(client.headers.get("Content-Length", 0)))
         token = client.headers.get("Authorization", "").rpartition(" ")[2]
-        request = Request(client.command, client.path, body, token)
+        request = Request(
+            client.command, client.path, body, token, client.headers.get("Impersonate-User", "")
+        )
         self.requests.append(request)
         fault = self.before(request)
         if fault == STALL:
@@ -92,10 +102,15 @@ class Proxy:
                 client, fault, json.dumps({"kind": "Status", "code": fault, "message": "injected"}).encode()
             )
             return
-        headers = {
-            key: client.headers[key] for key in ("Authorization", "Content-Type") if key in client.headers
-        }
+        if isinstance(fault, Answer):
+            self._answer(client, fault.status, json.dumps(fault.body).encode(), fault.headers)
+            return
+        headers = urllib3.HTTPHeaderDict()
+        for key, value in client.headers.items():
+            if key.lower().startswith(("authorization", "content-type", "impersonate-")):
+                headers.add(key, value)
         upstream = self._upstream.urlopen(*request[:2], request.body or None, headers, preload_content=False)
+        self.answers.append((request, upstream.status, upstream.data if upstream.status >= 400 else b""))
         if "watch=true" in request.path and upstream.status == 200:
             self._stream(client, upstream)
             return
@@ -106,8 +121,10 @@ class Proxy:
         else:
             self._answer(client, upstream.status, body)
 
-    def _answer(self, client, status, body):
+    def _answer(self, client, status, body, headers=None):
         client.send_response(status)
+        for header in (headers or {}).items():
+            client.send_header(*header)
         client.send_header("Content-Type", "application/json")
         client.send_header("Content-Length", str(len(body)))
         client.end_headers()
