@@ -4,6 +4,7 @@ from kube_rebalancer.model import kinds
 from tests.support.builders import node, piled, policy
 from tests.support.commands import outcomes
 from tests.support.proxy import Proxy
+from tests.support.stubs import Answer
 
 
 def answering_watches(plural, status):
@@ -37,3 +38,23 @@ def test_a_cordoned_node_that_is_deleted_during_a_gap_in_the_watch_holds_no_run_
         cluster.api.write("DELETE", cluster.path_of(cordoned), {})
         proxy.before = lambda request: None
         assert outcomes(cluster.await_run(seconds=25)) == ["Moved"]
+
+
+def test_kopf_lists_the_policies_anew_if_its_list_expires_half_way(cluster):
+    first_page = Answer(200, {"metadata": {"resourceVersion": "1", "continue": "old"}, "items": []})
+    answers = [first_page, 410]
+
+    def expire(request):
+        is_kopfs = f"/{kinds.POLICY.plural}?" in request.path and "limit=100" in request.path
+        return answers.pop(0) if is_kopfs and answers else None
+
+    def is_watching():
+        return any(
+            f"/{kinds.POLICY.plural}?" in each.path and "watch=true" in each.path for each in proxy.requests
+        )
+
+    with Proxy(cluster.sandbox, before=expire) as proxy:
+        operator = cluster.operate(server=proxy.url)
+        cluster.wait(lambda: operator.poll() is not None or is_watching(), "the watch on policies")
+        assert operator.poll() is None
+    assert sum("continue=old" in each.path for each in proxy.requests) == 1

@@ -1,9 +1,11 @@
 """Whatever waits or expires, on a clock that makes it take no time."""
 
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
 
+from kube_rebalancer.cluster.access import Access
 from kube_rebalancer.cluster.api import Unreachable, is_transient
 from kube_rebalancer.cluster.credentials import Credentials
 from kube_rebalancer.cluster.lease import DURATION, Lease, LeaseHeld
@@ -115,29 +117,28 @@ def test_a_holder_that_cannot_renew_says_so_and_then_stops_writing_before_anyone
 @pytest.fixture
 def credentials(clock):
     """Once accepted, and with a kubeconfig that always reads."""
-    from kubernetes.client import Configuration
-
-    accepted = Credentials(Configuration(), clock, Configuration)
-    accepted.note_accepted()
+    read = partial(Access, host="http://127.0.0.1")
+    accepted = Credentials(read(), clock, read)
+    accepted.note_answer(200)
     return accepted
 
 
 def test_rejected_credentials_are_lost_after_five_seconds_and_regained_by_one_success(clock, credentials):
     first = RebalancerError("rejected")
-    credentials.note_rejected(credentials.login, first)
+    credentials.note_rejected(credentials.login, first, 60)
     clock.advance(5)
-    credentials.note_rejected(credentials.login, RebalancerError("rejected again"))
+    credentials.note_rejected(credentials.login, RebalancerError("rejected again"), 60)
     assert (credentials.may_recover, credentials.loss) == (True, None)
     clock.advance(0.1)
     assert (credentials.may_recover, credentials.loss) == (False, first)
-    credentials.note_accepted()
+    credentials.note_answer(200)
     assert credentials.loss is None
 
 
 def test_the_kubeconfig_is_read_again_at_most_once_a_second(clock, credentials):
     renewed = []
     for _ in range(5):
-        renewed.append(credentials.note_rejected(credentials.login, RebalancerError("rejected")))
+        renewed.append(credentials.note_rejected(credentials.login, RebalancerError("rejected"), 60))
         clock.advance(0.5)
     assert renewed == [True, False, True, False, True]
 

@@ -5,7 +5,7 @@ The client's models are bypassed: they take seven times the time and five times 
 
 import copy
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 from urllib.parse import urlencode
 
@@ -14,8 +14,11 @@ import urllib3
 
 from kube_rebalancer import __version__
 from kube_rebalancer.clock import Clock
+from kube_rebalancer.cluster.access import Access
 from kube_rebalancer.cluster.credentials import Credentials
-from kube_rebalancer.cluster.patience import retrying
+from kube_rebalancer.cluster.login import Login
+from kube_rebalancer.cluster.patience import TurnedAway, retrying
+from kube_rebalancer.cluster.plugin import PluginFailed
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.names import PRODUCT
@@ -26,9 +29,9 @@ MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 WRITE_TIMEOUT = 5
 """The server is told to give up by then too, so that no write outlives the Lease that allowed it."""
+PATIENCE = 60
 _CONNECT_TIMEOUT = 5
 _READ_TIMEOUT = 30
-_PATIENCE = 60
 _START_BYTES = 2048
 _PIECE_BYTES = 2**20
 
@@ -37,8 +40,8 @@ class Unreachable(RebalancerError):
     """No answer. A write may or may not have happened."""
 
 
-class ApiError(RebalancerError):
-    def __init__(self, status: int, body: bytes, request: str) -> None:
+class ApiError(TurnedAway):
+    def __init__(self, status: int, body: bytes, request: str, retry_after: str | None = None) -> None:
         self.status = status
         self.may_recover = False
         """For a 401: whether fresh credentials may be about to appear."""
@@ -48,6 +51,11 @@ class ApiError(RebalancerError):
             details = _Status(body[:200].decode(errors="replace"))
         self.by_budget = any(cause.reason == "DisruptionBudget" for cause in details.details.causes)
         self.message = details.message
+        # A budget or a webhook speaks of one object and not of load, and its caller knows when to ask again.
+        verdict = self.by_budget or details.message.startswith("admission webhook ")
+        if retry_after and (status == 429 or status >= 500) and not verdict:
+            with suppress(urllib3.exceptions.InvalidHeader, ValueError):
+                self.retry_after = urllib3.Retry().parse_retry_after(retry_after)
         prefixes = {401: "the cluster rejected the credentials", 403: "not permitted"}
         super().__init__(f"{prefixes.get(status, f'{request} failed with {status}')}: {details.message}")
 
@@ -75,30 +83,40 @@ def has_status(error: BaseException, *statuses: int) -> bool:
     return isinstance(error, ApiError) and error.status in statuses
 
 
+def _signed(headers: dict[str, str], login: Login) -> urllib3.HTTPHeaderDict:
+    signed = urllib3.HTTPHeaderDict(headers)
+    for name, value in login.headers():
+        signed.add(name, value.encode().decode("latin-1"))  # It sends Latin-1, and the server reads UTF-8.
+    return signed
+
+
 class Api:
-    def __init__(self, configuration: Any, clock: Clock, read_again: Callable[[], Any] | None = None) -> None:
+    def __init__(
+        self, configuration: Access, clock: Clock, read_again: Callable[[], Access] | None = None
+    ) -> None:
         from kubernetes.client.exceptions import ApiException
 
         self._transport_errors = (urllib3.exceptions.HTTPError, ApiException, OSError)
         self.clock = clock
-        self._credentials = Credentials(configuration, clock, read_again)
-        self.host: str = configuration.host.rstrip("/")
+        self.credentials = Credentials(configuration, clock, read_again)
+        self.host = configuration.host
         self.server_version = ""
-        self._patience: float = _PATIENCE
+        self._patience: float = PATIENCE
         self._read_timeout: float = _READ_TIMEOUT
         self._before_write: Callable[[], None] = lambda: None
 
     @property
-    def configuration(self) -> Any:
-        return self._credentials.login.configuration
+    def configuration(self) -> Access:
+        return self.credentials.login.access
 
-    def authorization(self) -> dict[str, str]:
-        """The headers that carry the credentials. An exec plugin may be run for them."""
-        return self._credentials.login.headers()
+    def authorization(self) -> urllib3.HTTPHeaderDict:
+        """The headers that say who we are, some of which may repeat. An exec plugin may be run for them."""
+        with self._translating_errors():
+            return _signed({}, self.credentials.current(self._read_timeout))
 
     def check_credentials(self) -> None:
         """For those who only wait: a watch that is open outlives the credentials that opened it."""
-        if error := self._credentials.loss:
+        if error := self.credentials.loss:
             raise RebalancerError(str(error))
 
     def guarded(self, check: Callable[[], None]) -> "Api":
@@ -167,7 +185,7 @@ class Api:
             patch = {**patch, "metadata": {**patch.get("metadata", {}), **same}}
             return self.write("PATCH", f"{path}/{subresource}".rstrip("/"), patch, MERGE_PATCH)
 
-        return retrying(self.clock, lambda error: has_status(error, 404, 409), _PATIENCE)(attempt)
+        return retrying(self.clock, lambda error: has_status(error, 404, 409), PATIENCE)(attempt)
 
     @contextmanager
     def stream(self, path: str, *, timeout: float, **query: str | int) -> Iterator[urllib3.BaseHTTPResponse]:
@@ -186,13 +204,25 @@ class Api:
             with self._translating_errors():
                 return self._open(method, path, query, timeout, body, content_type).data
 
-        return self._patiently(attempt)
+        return self._patiently(attempt, writing=method != "GET")
 
-    def _patiently(self, attempt: Callable[[], bytes]) -> bytes:
+    def _patiently(self, attempt: Callable[[], bytes], *, writing: bool = False) -> bytes:
         def may_pass(error: BaseException) -> bool:
-            return is_transient(error) and not self._credentials.loss
+            return is_transient(error) and not self.credentials.loss
 
-        return retrying(self.clock, may_pass, self._patience)(attempt)
+        patiently = retrying(self.clock, may_pass, self._patience)
+        if writing:
+            patiently.sleep = self._wait_to_write
+        return patiently(attempt)
+
+    def _wait_to_write(self, seconds: float) -> None:
+        """The server may ask for a long wait, which is pointless once the Lease has passed on."""
+        while seconds > 1:
+            self.clock.sleep(1)
+            seconds -= 1
+            with suppress(Unreachable):  # The Lease is in doubt, but may yet be renewed.
+                self._before_write()
+        self.clock.sleep(seconds)
 
     def _open(
         self, method: str, path: str, query: Any, timeout: float, body: object = None, content_type: str = ""
@@ -206,27 +236,30 @@ class Api:
         url = f"{self.host}{path}?{urlencode(query)}".rstrip("?")
         # A request that was answered with 401 did nothing, so even a write may be sent again.
         for _ in range(2):
-            login = self._credentials.login
-            signed = headers | login.headers()
+            login = self.credentials.current(timeout)
+            signed = _signed(headers, login)
             if method != "GET":
-                self._before_write()  # Last of all, since a plugin may have taken long over the headers.
+                self._before_write()  # Last of all, since a plugin may have taken long.
             response: urllib3.BaseHTTPResponse = login.client.call_api(
                 method, url, signed, body, _request_timeout=(_CONNECT_TIMEOUT, timeout)
             ).response
-            if response.status != 401 and response.status < 500:
-                self._credentials.note_accepted()
+            self.credentials.note_answer(response.status)
             if 200 <= response.status < 300:
                 return response
-            error = ApiError(response.status, response.data, f"{method} {path}")
-            if response.status != 401 or not self._credentials.note_rejected(login, error):
+            error = ApiError(
+                response.status, response.data, f"{method} {path}", response.headers.get("Retry-After")
+            )
+            if response.status != 401 or not self.credentials.note_rejected(login, error, timeout):
                 break
-        error.may_recover = error.status == 401 and self._credentials.may_recover
+        error.may_recover = error.status == 401 and self.credentials.may_recover
         raise error
 
     @contextmanager
     def _translating_errors(self) -> Iterator[None]:
         try:
             yield
+        except PluginFailed as error:
+            raise Unreachable(str(error)) from None
         except self._transport_errors as error:
             cause = " ".join(str(error.__cause__ or getattr(error, "reason", None) or error).split())
             raise Unreachable(f"cannot reach the cluster at {self.host}: {cause}") from None

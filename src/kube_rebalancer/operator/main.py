@@ -105,8 +105,6 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direc
 
 
 def _check_cluster(api: Api) -> None:
-    if api.configuration.tls_server_name:
-        raise InputError("the operator cannot use a kubeconfig with tls-server-name; the other commands can")
     if not is_served(api, kinds.POLICY):
         raise RebalancerError(
             "the RebalancePolicy CRD is not installed; apply config/crd/rebalancepolicies.yaml"
