@@ -10,6 +10,7 @@ from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.api import ApiError
 from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.listing import pages
+from kube_rebalancer.cluster.watch import Watch
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject
 from tests.support.builders import resource
@@ -73,3 +74,28 @@ def test_a_list_that_expires_half_way_is_an_error_and_not_a_short_list(stocked):
 
     with Proxy(stocked.sandbox, before=expire) as proxy, pytest.raises(ApiError, match="410"):
         names_through(proxy, stocked.sandbox)
+
+
+def test_a_watch_whose_list_expires_half_way_lists_anew_without_an_outage(stocked):
+    expiries, lists, attempts = [], [], []
+
+    def expire_once(request):
+        if "continue=" not in request.path or expiries:
+            return None
+        expiries.append(request)
+        return 410
+
+    with Proxy(stocked.sandbox, before=expire_once) as proxy:
+        kubeconfig = stocked.sandbox.write_kubeconfig("lister", stocked.sandbox.admin_token, proxy.url)
+        watch = Watch(
+            connect(Clock(), str(kubeconfig)),
+            PATH,
+            ApiObject,
+            on_change=print,
+            on_list=lambda items: lists.append([each.metadata.name for each in items]),
+            on_attempt=attempts.append,
+            page_size=2,
+        )
+        stocked.wait(lambda: attempts, "the watch to connect")
+        watch.stop()
+    assert (len(expiries), lists, attempts[0]) == (1, [NAMES], None)

@@ -7,8 +7,9 @@ from queue import SimpleQueue
 from typing import NamedTuple, TypeVar
 
 import msgspec
+import tenacity
 
-from kube_rebalancer.cluster.api import Api, ApiError, Query, Unreachable
+from kube_rebalancer.cluster.api import Api, ApiError, Query, Unreachable, has_status
 from kube_rebalancer.model.decoding import Odd, decode_or_odd
 from kube_rebalancer.model.errors import RebalancerError
 
@@ -16,6 +17,7 @@ T = TypeVar("T")
 
 PAGE_SIZE = 1000
 _SHORT_LIST = 500
+_TRIES = 4
 _NEXT_PAGE = re.compile(rb'"continue":"([-\w=]+)"')
 
 
@@ -37,6 +39,18 @@ class _Loading(NamedTuple):
 
 def refuse(odd: Odd) -> None:
     raise RebalancerError(f"cannot read {odd.namespace}/{odd.name}: {odd.error}")
+
+
+def starting_over(read: Callable[[], T]) -> T:
+    """Calls `read` again if its list expires between two pages. It must discard what it had taken.
+
+    The server offers a token to go on with, but the pages would then be of different moments.
+    """
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_exception(lambda error: has_status(error, 410)),
+        stop=tenacity.stop_after_attempt(_TRIES),
+        reraise=True,
+    )(read)
 
 
 def pages(

@@ -3,9 +3,10 @@
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from kube_rebalancer.cluster.api import Api, ApiError
-from kube_rebalancer.cluster.listing import pages
+from kube_rebalancer.cluster.listing import pages, starting_over
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject, Json
 from kube_rebalancer.model.decoding import Odd
@@ -20,16 +21,22 @@ def read_view(api: Api, wanted: Iterable[Kind[ApiObject]] = kinds.PLANNING_KINDS
     view = View(snapshot=Snapshot(api.server_version), taken_at=api.clock.now())
     adding = threading.Lock()
 
-    def read(kind: Kind[ApiObject]) -> None:
+    def read_afresh(kind: Kind[ApiObject]) -> None:
         def set_aside(odd: Odd) -> None:
             view.snapshot.unreadable.append(odd.of_kind(kind.name))
 
+        if kind.name in view.versions:
+            with adding:
+                _discard(view.snapshot, kind)
+        for items, version in pages(api, kind.path(), kind.type, on_odd=set_aside):
+            view.versions[kind.name] = version
+            with adding:
+                for item in items:
+                    view.snapshot.add_or_set_aside(kind, item)
+
+    def read(kind: Kind[ApiObject]) -> None:
         try:
-            for items, version in pages(api, kind.path(), kind.type, on_odd=set_aside):
-                view.versions[kind.name] = version
-                with adding:
-                    for item in items:
-                        view.snapshot.add_or_set_aside(kind, item)
+            starting_over(partial(read_afresh, kind))
         except ApiError as error:
             if not (kind.custom and _is_absent(api, kind, error)):
                 raise
@@ -52,6 +59,14 @@ def read_policies(api: Api) -> list[Json]:
 def is_served(api: Api, resource: Resource) -> bool:
     served = api.find(f"/apis/{resource.api_version}") or {}
     return any(each["name"] == resource.plural for each in served.get("resources", ()))
+
+
+def _discard(snapshot: Snapshot, kind: Kind[ApiObject]) -> None:
+    if kind is kinds.POD:
+        snapshot.pods.clear()
+    for item in snapshot.all(kind):
+        snapshot.remove(kind, item.key)
+    snapshot.unreadable[:] = [each for each in snapshot.unreadable if each.kind != kind.name]
 
 
 def _is_absent(api: Api, resource: Resource, error: ApiError) -> bool:

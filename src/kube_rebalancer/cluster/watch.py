@@ -10,8 +10,9 @@ import msgspec
 import tenacity
 import urllib3
 
-from kube_rebalancer.cluster.api import Api, ApiError, Unreachable, has_status
-from kube_rebalancer.cluster.listing import PAGE_SIZE, pages, refuse
+from kube_rebalancer.cluster.api import PATIENCE, Api, ApiError, Unreachable, has_status
+from kube_rebalancer.cluster.listing import PAGE_SIZE, pages, refuse, starting_over
+from kube_rebalancer.cluster.patience import backing_off
 from kube_rebalancer.model.decoding import Odd, decode_or_odd
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ class Outage(NamedTuple):
 class Watch(Generic[T]):
     """Calls back from its own thread. Without a `version` to start from, it lists first.
 
+    A list may break off with an error, and `on_list` is then called anew.
     `on_attempt` hears of every connection that is made, as None, and of every error.
     """
 
@@ -91,14 +93,17 @@ class Watch(Generic[T]):
     def _follow(self) -> None:
         persistently = tenacity.Retrying(
             retry=tenacity.retry_if_exception(self._may_pass),
-            wait=tenacity.wait_random_exponential(multiplier=0.05, max=1),
-            sleep=self._api.clock.sleep,
+            wait=backing_off(1),
+            sleep=self._pause,
         )
         try:
             while not self._stopped.is_set():
                 persistently(self._watch_once)
         except Exception as error:
             self.failure = error
+
+    def _pause(self, seconds: float) -> None:
+        self._api.clock.wait(self._stopped, min(seconds, PATIENCE))
 
     def _may_pass(self, error: BaseException) -> bool:
         logger.debug("The watch on %s broke: %s", self._path, error)
@@ -112,7 +117,7 @@ class Watch(Generic[T]):
         if self._stopped.is_set():
             return
         if not self._version:
-            self._on_list(self._list())
+            starting_over(lambda: self._on_list(self._list()))
         query = {"watch": "true", "allowWatchBookmarks": "true", "resourceVersion": self._version}
         try:
             with self._api.stream(
