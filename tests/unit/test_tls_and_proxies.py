@@ -3,19 +3,20 @@
 import os
 import socket
 import ssl
+from contextlib import suppress
 
 import pytest
 import urllib3
 
 from kube_rebalancer.cluster.api import Api, Unreachable
-from kube_rebalancer.cluster.connect import load_configuration
+from kube_rebalancer.cluster.connect import connect, load_configuration
 from kube_rebalancer.model.errors import InputError
 from tests.support.certificates import Authority
 from tests.support.clock import FakeClock
 from tests.support.commands import cli, error_line
 from tests.support.kubeconfigs import BOTH_WAYS, kubeconfig, no_ambient_proxy  # noqa: F401
 from tests.support.plugins import FakePlugin
-from tests.support.stubs import StubApi, Tunnel
+from tests.support.stubs import Answer, StubApi, Tunnel
 
 both_ways = pytest.mark.parametrize("get", BOTH_WAYS)
 NAME = "api.cluster.invalid"
@@ -178,3 +179,22 @@ def test_groups_are_not_sent_where_they_would_be_joined_into_one(tmp_path):
     config = kubeconfig(tmp_path, nowhere, {"proxy-url": nowhere}, {"as": "jo", "as-groups": ["a", "b"]})
     with pytest.raises(InputError, match="several groups"):
         load_configuration(config, None)
+
+
+@both_ways
+def test_in_a_pod_the_service_account_is_used_and_its_token_read_again(tmp_path, monkeypatch, authority, get):
+    token = tmp_path / "token"
+    token.write_text("first")
+    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_TOKEN_FILENAME", str(token))
+    monkeypatch.setattr("kubernetes.config.incluster_config.SERVICE_CERT_FILENAME", str(authority.path))
+    monkeypatch.delenv("KUBECONFIG")
+    with StubApi(tls=authority.serving("localhost")) as stub:
+        monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "localhost")
+        monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(stub.server_port))
+        api = connect(FakeClock())
+        token.write_text("second")
+        stub.answer = lambda request: Answer(200 if request.token.endswith("second") else 401)
+        with suppress(Unreachable):  # kopf is the one to ask again.
+            get(api, "/api")
+        assert get(api, "/api") == {}
+    assert stub.requests[0].token.endswith("first")
