@@ -67,7 +67,7 @@ class LeaseStore:
             raise Unreachable("no answer")
         if self.renewing:
             self.spec = {**self.spec, "renewTime": str(self.clock.elapsed // 2)}
-        return {"spec": self.spec}
+        return {"metadata": {}, "spec": self.spec}
 
     def write(self, method, path, body):
         self.spec = body["spec"]

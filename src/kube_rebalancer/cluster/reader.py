@@ -38,7 +38,8 @@ def read_view(api: Api, wanted: Iterable[Kind[ApiObject]] = kinds.PLANNING_KINDS
         try:
             starting_over(partial(read_afresh, kind))
         except ApiError as error:
-            if not (kind.custom and _is_absent(api, kind, error)):
+            withheld = kind.optional and error.status == 403
+            if not (withheld or (kind.custom and _is_absent(api, kind, error))):
                 raise
 
     with ThreadPoolExecutor(_PARALLEL_LISTS) as pool:

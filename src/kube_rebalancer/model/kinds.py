@@ -7,6 +7,7 @@ from kube_rebalancer.model import autoscalers, names, rollouts, storage, usage, 
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.pod import ApiPod
+from kube_rebalancer.model.vertical_autoscalers import VerticalPodAutoscaler
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ VPA = Kind(
     "VerticalPodAutoscaler",
     "autoscaling.k8s.io/v1",
     "verticalpodautoscalers",
-    type=workloads.VerticalPodAutoscaler,
+    type=VerticalPodAutoscaler,
     custom=True,
 )
 ROLLOUT = Kind(

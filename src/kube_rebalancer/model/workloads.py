@@ -10,7 +10,6 @@ from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.podspec import PodSpec, Present
 from kube_rebalancer.model.quantity import ResourceList, check_resources
 from kube_rebalancer.model.selectors import LabelSelector
-from kube_rebalancer.model.vertical_autoscalers import VerticalPodAutoscaler as VerticalPodAutoscaler
 
 ZERO = (0, "0", "0%")
 """The ways in which a count or a percentage can be none."""

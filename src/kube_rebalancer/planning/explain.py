@@ -191,7 +191,7 @@ def _fits(ledger: Ledger, shape: Shape) -> list[NodeFit]:
 
 def _shortages(ledger: Ledger, shape: Shape, node: int) -> dict[str, Shortage]:
     rooms, shortages = room_on(ledger, node), {}
-    for resource, needed in shape.requests.items():
+    for resource, needed in shape.held.items():
         room = rooms.get(resource) or Room(0, 0, 0, 0, 0)
         if needed > room.free:
             shortages[resource] = Shortage(**asdict(room), needed=needed, short=needed - room.free)

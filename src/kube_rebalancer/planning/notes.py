@@ -6,6 +6,7 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.quantity import CPU, MEMORY, PODS
 from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.planning.future_notes import future_notes
 from kube_rebalancer.planning.idle_settings import idle_annotations, idle_policy_values
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.state.pools import Pools
@@ -17,6 +18,7 @@ _MOST_OF_A_KIND = 5
 def cluster_notes(ledger: Ledger, pools: Pools, spec: PolicySpec) -> list[str]:
     """They speak of the cluster as it is, so they are taken before any move is booked."""
     return [
+        *future_notes(ledger),
         *accounting_notes(ledger),
         *_resources_not_offered(ledger, pools, spec),
         *_some(_full_nodes(ledger, pools, spec)),

@@ -66,5 +66,5 @@ class NodeChanges:
 def _traits(node: Node | None) -> bytes | None:
     if node is None:
         return None
-    metadata = node.metadata
-    return fingerprint(metadata.labels, metadata.annotations, node.spec, node.status.allocatable, node.unfit)
+    metadata, offered = node.metadata, (node.status.allocatable, node.status.declared_features)
+    return fingerprint(metadata.labels, metadata.annotations, node.spec, offered, node.unfit)

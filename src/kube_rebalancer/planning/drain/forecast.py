@@ -13,6 +13,7 @@ from kube_rebalancer.planning.drain.evacuation import Evacuation
 from kube_rebalancer.planning.drain.odds import Mishap, Odds, may_preempt, odds_of_evictions
 from kube_rebalancer.planning.drain.plays import Play
 from kube_rebalancer.planning.drain.terms import Cause, Terms
+from kube_rebalancer.planning.future_notes import future_notes
 from kube_rebalancer.planning.notes import snapshot_notes
 from kube_rebalancer.planning.plan import Move, WorkloadName, describe_move
 from kube_rebalancer.planning.protections.rules import beyond_model
@@ -82,7 +83,7 @@ def forecast_drain(
         problems=sorted(problems, key=_gravest_first),
         without_surges=sorted(further, key=_gravest_first),
         missing_flags=[],
-        notes=[*snapshot_notes(snapshot), *_notes(ledger, departures)],
+        notes=[*future_notes(ledger), *snapshot_notes(snapshot), *_notes(ledger, departures)],
     )
 
 

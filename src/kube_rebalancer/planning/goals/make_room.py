@@ -98,9 +98,9 @@ class MakeRoom(Goal):
 
     def _ways(self, shape: Shape, movable: Movable) -> Iterator[Project]:
         """The fewest pods first, and then the node that lacks the least."""
-        ledger, resources = self._ledger, list(shape.requests)
+        ledger, resources = self._ledger, list(shape.held)
         offered = np.array([ledger.table.allocatable(each) for each in resources], float)
-        wanted = np.array([[shape.requests[each]] for each in resources], float)
+        wanted = np.array([[shape.held[each]] for each in resources], float)
         lacking = np.maximum(np.array([ledger.requested[each] for each in resources]) + wanted - offered, 0)
         usable = np.flatnonzero(
             shape.placement.allowed & self.state.pools.pooled & (wanted <= offered).all(0)
@@ -126,7 +126,7 @@ class MakeRoom(Goal):
         if len(must) < len(clashing):
             return None
         return _Choice(
-            must, [each for each in candidates if each.pod not in clashing], list(shape.requests), lacking
+            must, [each for each in candidates if each.pod not in clashing], list(shape.held), lacking
         )
 
 
@@ -137,7 +137,7 @@ class _Choice:
         self, must: list[Candidate], may: list[Candidate], resources: list[str], lacking: Floats
     ) -> None:
         def sizes(pods: list[Candidate]) -> Floats:
-            rows = [[each.shape.requests.get(name, 0) for name in resources] for each in pods]
+            rows = [[each.shape.held.get(name, 0) for name in resources] for each in pods]
             return np.array(rows, float).reshape(-1, len(resources))
 
         self._must = must

@@ -71,7 +71,7 @@ class Candidates:
 
     def _assess(self, pod: Pod) -> Candidate | Refusal:
         shape = self._ledger.shape(pod)
-        key = shape, id(pod.annotations), pod.generation > 1
+        key = shape, id(pod.annotations), pod.resized
         mobility = self._mobilities.get(key)
         if mobility is None:
             mobility = self._mobilities[key] = self._mobility(pod)

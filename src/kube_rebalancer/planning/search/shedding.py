@@ -148,6 +148,7 @@ class Shedding:
             own = shape if claims or self._judge.state.penalties.ties_to_others(shape) else None
             traits = (
                 *shape.requests.items(),
+                *shape.held.items(),
                 shape.placement,
                 shape.ports,
                 tuple((each.required, each.key) for each in rules),

@@ -19,6 +19,7 @@ from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 from kube_rebalancer.scheduler.forecast import is_sampled, rank
 from kube_rebalancer.scheduler.scores import load_scores
+from kube_rebalancer.scheduler.shape import Shape
 
 Move = tuple[int, int]
 """A pod and its destination, by their places in the sketch."""
@@ -58,7 +59,7 @@ class Sketch:
         self.spans = list(map(slice, starts.tolist(), [*starts[1:].tolist(), len(pods)]))
         self.evicted = np.array([each.mobility.strategies[0] != Strategy.SURGE for each in self.pods])
 
-        asked = {name for each in self.pods for name in each.mobility.replacement.requests}
+        asked = {name for each in self.pods for name in each.mobility.replacement.held}
         held, balanced = [CPU, MEMORY, *sorted(asked - {CPU, MEMORY})], state.loads.resources
         rows = (*ledger.scored, *(ledger.requested[n] for n in held), *(ledger.staying[n] for n in balanced))
         self.books: Floats = np.array(rows, np.float64)[:, nodes]
@@ -67,12 +68,12 @@ class Sketch:
         self.inverse, self.weight = state.loads.inverse[:, nodes], state.loads.weight[:, nodes[:1]]
         self.offered: Mask = self.inverse > 0
 
-        names = (*held, *balanced)
+        def sizes(shape: Shape) -> tuple[int, ...]:
+            settled = (shape.requests.get(name, 0) for name in balanced)
+            return *shape.scored, *(shape.held.get(name, 0) for name in held), *settled
+
         old, new = [each.shape for each in self.pods], [each.mobility.replacement for each in self.pods]
-        self.leaving, self.arriving = (
-            np.array([(*each.scored, *(each.requests.get(n, 0) for n in names)) for each in shapes], float).T
-            for shapes in (old, new)
-        )
+        self.leaving, self.arriving = (np.array(list(map(sizes, each)), float).T for each in (old, new))
         self.size_out, self.size_in = self.leaving[self._balanced], self.arriving[self._balanced]
         self.relief = self.size_out * self.inverse[:, self.source]
         allocatable = (self.offered / np.where(self.offered, self.inverse, 1)).sum(1, keepdims=True)
@@ -173,7 +174,7 @@ class Sketch:
         used = np.array((*ledger.scored, ledger.requested[CPU], ledger.requested[MEMORY]), float)[
             :, self.nodes
         ]
-        wanted = np.array((*shape.scored_incoming, *(shape.requests.get(n, 0) for n in (CPU, MEMORY))))
+        wanted = np.array((*shape.scored_incoming, *(shape.held.get(n, 0) for n in (CPU, MEMORY))))
         by_load = load_scores(ledger, self.nodes, used=used, wanted=wanted[:, None])
         with ledger.supposing(**old_pod_at_scheduling(candidate, strategy)):
             fitting, scores = rank(ledger, shape)
