@@ -17,11 +17,11 @@ $(VENV)/installed: pyproject.toml constraints.txt
 demo: install
 	$(BIN)/kube-rebalancer demo
 
-$(BIN)/promtool: | $(VENV)/installed
-	tests/install-promtool $@
+$(BIN)/prometheus: | $(VENV)/installed
+	tests/install-prometheus $(BIN)
 
 # Each worker has a sandbox. There are more workers than cores, since much of a test is waiting.
-test: install $(BIN)/promtool
+test: install $(BIN)/prometheus
 	$(BIN)/pytest --numprocesses=$(WORKERS) --maxschedchunk=1 $(ARGS)
 
 lint: install
