@@ -12,15 +12,30 @@ from benchmarks import (
     contest,
     fewest,
     files,
+    goals,
     growth,
     guard,
+    packing,
     real_charts,
     scale,
     scratch,
     upgrade,
 )
 
-PARTS = ("contest", "fewest", "platform", "upgrade", "guard", "advice", "scratch", "files", "scale", "growth")
+PARTS = (
+    "contest",
+    "fewest",
+    "platform",
+    "upgrade",
+    "guard",
+    "packing",
+    "goals",
+    "advice",
+    "scratch",
+    "files",
+    "scale",
+    "growth",
+)
 OUT = Path(__file__).parent / "out"
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
@@ -43,6 +58,8 @@ measures = {
     "platform": lambda: real_charts.measure(arguments.drains, binary, OUT / "platform-layouts.jsonl"),
     "upgrade": lambda: upgrade.measure(arguments.upgrades, binary),
     "guard": guard.measure,
+    "packing": lambda: packing.measure(seeds, arguments.solver_seconds, binary),
+    "goals": goals.measure,
     "advice": advice.measure,
     "scratch": scratch.measure,
     "files": files.measure,

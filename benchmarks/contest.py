@@ -78,7 +78,7 @@ def measure(seeds: range, descheduler_binary: Path | None) -> Json:
         cluster.install_operator()
         for name in SCENARIOS:
             for seed in seeds:
-                start = _after_the_drain(cluster, reseeded(name, seed))
+                start = after_the_drain(cluster, reseeded(name, seed))
                 for title, contender in contenders.items():
                     if not cluster.pods():
                         cluster.arrange(*start)
@@ -90,7 +90,7 @@ def measure(seeds: range, descheduler_binary: Path | None) -> Json:
     }
 
 
-def _after_the_drain(cluster: Cluster, scenario: Json) -> list[Json]:
+def after_the_drain(cluster: Cluster, scenario: Json) -> list[Json]:
     cluster.play(scenario)
     layouts: dict[str, Counter[str]] = defaultdict(Counter)
     for pod in cluster.pods():

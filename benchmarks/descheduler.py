@@ -24,9 +24,23 @@ def _profile(*, local_storage: bool) -> Json:
     }
 
 
-def one_pass(binary: Path, sandbox: Sandbox, *, local_storage: bool = False) -> list[str]:
+def _packing_profile(below: int) -> Json:
+    return {
+        "name": "pack",
+        "pluginConfig": [
+            {"name": "DefaultEvictor", "args": {"nodeFit": True}},
+            {"name": "HighNodeUtilization", "args": {"thresholds": {"cpu": below, "memory": below}}},
+        ],
+        "plugins": {"balance": {"enabled": ["HighNodeUtilization"]}},
+    }
+
+
+def one_pass(
+    binary: Path, sandbox: Sandbox, *, local_storage: bool = False, pack_below: int = 0
+) -> list[str]:
     """With `local_storage` it evicts pods that have some, as its Helm chart lets it."""
-    policy, profiles = sandbox.folder / "descheduler.json", [_profile(local_storage=local_storage)]
+    policy = sandbox.folder / "descheduler.json"
+    profiles = [_packing_profile(pack_below) if pack_below else _profile(local_storage=local_storage)]
     policy.write_text(
         json.dumps({"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "profiles": profiles})
     )

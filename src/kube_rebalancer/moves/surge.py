@@ -42,7 +42,11 @@ class Surge(Move):
         self.await_serving(self.site.limits.min_overlap.total_seconds())
         if convoy := self.convoy:
             what = "the replacements of the pods that it is tied to were not Ready"
-            self.wait(lambda: convoy.has_arrived(self.pod.uid), Outcome.DEFERRED, what)
+            self.hindrance = "the pods that it is tied to have none yet"
+            # Longer than they wait themselves, so that the one at fault is the one that fails.
+            longer = 2 * self.site.limits.ready_timeout.total_seconds()
+            self.wait(lambda: convoy.has_arrived(self.pod.uid), Outcome.DEFERRED, what, extra=longer)
+            self.hindrance = ""
 
         def may_pass(error: BaseException) -> bool:
             self.hindrance = str(error)

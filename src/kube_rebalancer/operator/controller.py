@@ -118,6 +118,8 @@ class Controller:
                 # To the back of the queue, so that a busy policy cannot starve the others.
                 others = {key: each for key, each in self._stewards.items() if key != uid}
                 self._stewards = {**others, uid: steward}
+                for other in others.values():
+                    other.look_again(after=steward)
                 self._needs_recovery |= steward.in_error
                 self.wake(policies_changed=True)
                 break

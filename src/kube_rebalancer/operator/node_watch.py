@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.listing import pages
+from kube_rebalancer.cluster.listing import pages, starting_over
 from kube_rebalancer.cluster.watch import Watch
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
@@ -41,7 +41,7 @@ def watch_nodes(api: Api, log: NodeLog, health: Health, wake: Callable[[], None]
         else:
             health.succeeded(_TASK)
 
-    log.resync(first_list())
+    starting_over(lambda: log.resync(first_list()))
     return Watch(
         api.impatient(_READ_SECONDS),  # The watch tries again by itself, and tells of each failure.
         path,

@@ -16,6 +16,7 @@ from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.operator.approval import CRD_OUTDATED, NOT_IN_DRY_RUN, approved_moves, not_current
 from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.operator.node_log import TAINTED, Calm
+from kube_rebalancer.operator.overlaps import overlaps
 from kube_rebalancer.operator.pending_pods import PendingPods
 from kube_rebalancer.operator.schedule import EVERY_POOL, RETRY, Progress, Schedule, Start, Waiting
 from kube_rebalancer.operator.services import Services
@@ -24,9 +25,10 @@ from kube_rebalancer.operator.supervision import Supervision
 from kube_rebalancer.planning.agenda import Agenda
 from kube_rebalancer.planning.plan import Move, Plan, State
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.state.pools import exclusion, owner_among, pool_key
+from kube_rebalancer.planning.state.pools import exclusion, pool_key
+from kube_rebalancer.planning.state.rivals import selects_node
 from kube_rebalancer.planning.verdict import counted, verdict
-from kube_rebalancer.run.policies import older_live_policies
+from kube_rebalancer.run.policies import older_live_policies, other_live_policies
 from kube_rebalancer.run.result import Ending, RunResult
 from kube_rebalancer.run.run import Run
 from kube_rebalancer.run.vetting import vetted_plan
@@ -47,10 +49,11 @@ class Steward:
         self.status = Status(services.api, stored)
         self._policy: Policy | None = None
         self._older: tuple[Policy, ...] = ()
+        self._others: tuple[Policy, ...] = ()
         self._error = ""
         self._plan_is_stale = True
         self._shown_moves: list[Move] = []
-        self._has_read_cluster = False
+        self._has_read_cluster = self._has_moved_pods = False
         self._next_preview = 0.0
         self._known_calm: tuple[int, dict[str, Calm]] | None = None
         self._judging_readiness = threading.Lock()
@@ -78,7 +81,7 @@ class Steward:
         except InputError as error:
             self._policy, self._error = None, str(error)
             return
-        older = older_live_policies(policy, everyone)
+        older, self._others = older_live_policies(policy, everyone), other_live_policies(policy, everyone)
         claims = [[(each.name, each.spec) for each in group] for group in (older, self._older)]
         if previous and (policy.dry_run != previous.dry_run or claims[0] != claims[1]):
             self._make_due("PolicyChanged", at_once=True)
@@ -92,6 +95,16 @@ class Steward:
         ):
             self._schedule.make_due(event, self._clock.now(), pool=pool_key(node, policy.spec))
             self._plan_is_stale = True
+
+    def look_again(self, after: "Steward") -> None:
+        """Another policy's moves change the load on the nodes that we share with it."""
+        ours, theirs = self._policy, after._policy
+        if ours and theirs and after._has_moved_pods:
+            nodes = self._services.nodes.nodes(ours.spec.node_selector.compile())
+            if any(selects_node(theirs.spec, node) for node in nodes):
+                self._plan_is_stale = True
+                if not self._schedule.due:  # A run that is due keeps its cause, and its rest.
+                    self._schedule.hasten(RETRY, self._clock.now())
 
     def health_changed(self) -> None:
         """From any thread."""
@@ -277,6 +290,7 @@ class Steward:
             result, remaining = run.execute()
         finally:
             services.metrics.in_flight.clear()
+        self._has_moved_pods = result.counts.moved > 0
         if remaining:
             self._show(remaining)
         if result.moves or result.trigger != RETRY:
@@ -351,10 +365,6 @@ class Steward:
             if not self._retired:
                 self._services.metrics.ready.labels(self.name).set(not (trouble or self._error))
 
-    def _overlap(self, policy: Policy) -> str | None:
-        nodes = self._services.nodes.nodes(policy.spec.node_selector.compile()) if self._older else []
-        owners = [owner.name for node in nodes if (owner := owner_among(self._older, node.metadata.labels))]
-        if not owners:
-            return None
-        older = ", ".join(sorted(set(owners)))
-        return f"leaves {counted(len(owners), 'selected node')} to the older policy {older}"
+    def _overlap(self, policy: Policy) -> str:
+        nodes = self._services.nodes.nodes(policy.spec.node_selector.compile()) if self._others else []
+        return overlaps(policy, self._others, nodes)

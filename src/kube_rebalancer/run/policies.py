@@ -1,6 +1,7 @@
-"""Which policy applies, and which others have a prior claim on its nodes."""
+"""Which policy applies, and which others have a prior claim on its pods."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model import kinds
@@ -9,25 +10,33 @@ from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.policy import Policy, parse_policy
 from kube_rebalancer.run.result import Ending, Stop
 
+_CLAIMING = ("nodeSelector", "namespaceSelector", "podSelector", "balance")
+
 
 def seniority(policy: Policy) -> tuple[bool, str, str]:
     created = policy.metadata.creation_timestamp
     return created is None, str(created), policy.name
 
 
-def older_live_policies(policy: Policy, stored: Iterable[Json]) -> tuple[Policy, ...]:
-    """A suspended or invalid policy keeps its nodes: neither is an invitation to another to move them."""
+def other_live_policies(policy: Policy, stored: Iterable[Json]) -> tuple[Policy, ...]:
+    """A suspended or invalid policy keeps its pods: neither is an invitation to another to move them."""
     others = (claim for each in stored if (claim := _claim(each)) and claim.name != policy.name)
     live = (each for each in others if not each.dry_run and not each.metadata.deletion_timestamp)
-    return tuple(sorted((each for each in live if seniority(each) < seniority(policy)), key=seniority))
+    return tuple(sorted(live, key=seniority))
+
+
+def older_live_policies(policy: Policy, stored: Iterable[Json]) -> tuple[Policy, ...]:
+    return tuple(each for each in other_live_policies(policy, stored) if seniority(each) < seniority(policy))
 
 
 def _claim(stored: Json) -> Policy | None:
-    selector = (stored.get("spec") or {}).get("nodeSelector")
-    try:
-        return parse_policy({"metadata": stored["metadata"], "spec": {"nodeSelector": selector}})
-    except InputError:
-        return None
+    """As much of it as can be read. What cannot be read narrows nothing."""
+    spec = stored.get("spec") or {}
+    for count in (4, 3, 1):
+        with suppress(InputError):
+            fields = {name: spec.get(name) for name in _CLAIMING[:count]}
+            return parse_policy({"metadata": stored["metadata"], "spec": fields})
+    return None
 
 
 def stop_if_withdrawn(api: Api, policy: Policy, *, approval: str | None = None) -> Stop | None:

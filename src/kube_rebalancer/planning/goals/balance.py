@@ -18,7 +18,7 @@ _LEAST_USAGE_MOVED = 0.01
 class Balance(Goal):
     purpose = Purpose.IMBALANCE
     objection = None
-    evens_out = True
+    evens_out = yields_to_illness = True
 
     @classmethod
     def is_on(cls, state: ClusterState) -> bool:

@@ -51,6 +51,10 @@ class Goal(ABC):
     """It is served by the searches that take pods from full nodes to empty ones."""
     urgent: ClassVar[bool] = False
     """Its projects come before any other move, which might use up what they need."""
+    before_spreading: ClassVar[bool] = False
+    """Its projects go before replicas are spread, which would put pods on the very nodes that it empties."""
+    yields_to_illness: ClassVar[bool] = False
+    """It has no say in where a pod that keeps restarting is recycled to: that pod serves nobody."""
     in_place: ClassVar[bool] = False
     """A replacement on the same node serves it too."""
 

@@ -39,6 +39,7 @@ class PackLimits(Goal):
 class Pack(Goal):
     purpose = Purpose.PACKING
     objection = None
+    before_spreading = True
 
     def __init__(self, state: ClusterState) -> None:
         super().__init__(state)

@@ -30,6 +30,7 @@ class Layout(NamedTuple):
 class ReplicaSpread(Goal):
     purpose = Purpose.REPLICA_SPREAD
     objection = Objection(Reason.WOULD_CROWD_REPLICAS, "whose node or zone has its share of the replicas")
+    yields_to_illness = True
 
     def __init__(self, state: ClusterState) -> None:
         super().__init__(state)

@@ -6,7 +6,7 @@ from kube_rebalancer.model import names
 from kube_rebalancer.planning.goals.goal import Effect, Objection
 from kube_rebalancer.planning.goals.order import GOALS
 from kube_rebalancer.planning.protections.candidates import Candidate
-from kube_rebalancer.planning.reasons import Reason
+from kube_rebalancer.planning.reasons import Purpose, Reason
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.scheduler.arrays import Ints, Mask
 from kube_rebalancer.scheduler.shape import Shape
@@ -49,6 +49,8 @@ class Verdicts:
         state, source = self._state, candidate.source
         verdicts = np.full(len(at), self.neutral)
         changed = [(place, effect) for place, effect in enumerate(effects) if effect is not None]
+        if candidate.ailing and state.focus and state.focus.purpose == Purpose.RECYCLING:
+            changed = [each for each in changed if not self.goals[each[0]].yields_to_illness]
         for place, effect in reversed(changed):
             verdicts[effect < 0] = place
             raised = effect > 0
@@ -68,9 +70,8 @@ class Verdicts:
                 verdicts[effect > 0] = self._raising[place]
         verdicts[at == source] = self.of(RETURNS)
         for place, effect in changed if state.focus else ():
-            if self.goals[
-                place
-            ].is_in_focus:  # What a move does for a higher goal does not make it the project's.
+            # What a move does for a higher goal does not make it the project's.
+            if self.goals[place].is_in_focus:
                 verdicts[(effect >= 0) & (verdicts < self.neutral)] = self.neutral
                 if self.goals[place].in_place:
                     verdicts[at == source] = place

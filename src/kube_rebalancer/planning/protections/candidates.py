@@ -18,6 +18,7 @@ from kube_rebalancer.planning.protections.subject import Setting, Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal, first_of
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.planning.state.rivals import owner_of_pod
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.replacement import Admission
 from kube_rebalancer.scheduler.shape import Shape
@@ -87,6 +88,14 @@ class Candidates:
             return mobility.along_with(outside) if isinstance(mobility, Refusal) else outside
         if isinstance(mobility, Refusal):
             return mobility
+        older = self._setting.situation.older_policies
+        if older and (
+            owner := owner_of_pod(pod, self._ledger.table.nodes[source], self._ledger.snapshot, older)
+        ):
+            why = f"the older policy {owner.name} selects it too, and so owns it"
+            return Refusal(
+                Reason.NOT_SELECTED, why, remedy=f"Leave it to {owner.name}, or narrow that policy."
+            )
         own = None
         for rule in NOT_NOW_FOR_THE_POD:
             if refusal := rule(pod, self._setting):

@@ -12,7 +12,7 @@ from kube_rebalancer.planning.goals.goal import Goal
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.protections.movable import Movable
-from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.search.convoys import convoy_steps
 from kube_rebalancer.planning.search.ladder import rungs_of
 from kube_rebalancer.planning.search.projects import project_steps
@@ -66,6 +66,10 @@ class Search:
         self._refusals.clear()
         self._judge.focus_on(None)
         yield from self._projects(goal for goal in goals if goal.urgent)
+        if early := [goal for goal in goals if goal.before_spreading]:
+            mending = repairs.moves(repairs.survey(), lambda move: move.purpose != Purpose.REPLICA_SPREAD)
+            yield from ((each,) for each in mending)
+            yield from self._projects(early)
         offenders = repairs.survey()
         yield from ((each,) for each in repairs.moves(offenders, lambda move: not whole.foresees(move)))
         offended = {state.pools.of(each.source).key for group in offenders for each in group}
@@ -83,7 +87,7 @@ class Search:
         for pool in () if state.loads.usage else evening:
             if state.version == self._round_began:
                 yield from convoy_steps(self._judge, self._movable, self._refusals, pool)
-        for goal in (goal for goal in goals if not goal.urgent):
+        for goal in (goal for goal in goals if not (goal.urgent or goal.before_spreading)):
             if state.version == self._round_began:
                 yield from self._projects([goal])
 

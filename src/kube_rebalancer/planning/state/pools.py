@@ -9,7 +9,7 @@ from kube_rebalancer.model import names
 from kube_rebalancer.model.node import Node, Platform
 from kube_rebalancer.model.policy import Allow, Policy, PolicySpec
 from kube_rebalancer.model.quantity import amounts, is_extended
-from kube_rebalancer.model.selectors import selects
+from kube_rebalancer.planning.state.rivals import disagreement, owner_of_node, selects_node
 from kube_rebalancer.scheduler.arrays import Ints, Mask
 from kube_rebalancer.scheduler.ledger import Ledger
 
@@ -85,17 +85,14 @@ class Pools:
         return None if node in self.excluded else self.of(node).name
 
 
-def owner_among(policies: tuple[Policy, ...], labels: dict[str, str]) -> Policy | None:
-    return next((each for each in policies if selects(each.spec.node_selector.compile(), labels)), None)
-
-
 def exclusion(node: Node, spec: PolicySpec, older_policies: tuple[Policy, ...] = ()) -> str | None:
     """Why the node would be in no pool even when healthy and in service."""
-    labels, annotations = node.metadata.labels, node.metadata.annotations
-    if not selects(spec.node_selector.compile(), labels):
+    annotations = node.metadata.annotations
+    if not selects_node(spec, node):
         return "not selected by the policy"
-    if owner := owner_among(older_policies, labels):
-        return f"owned by the older policy {owner.name}"
+    if owner := owner_of_node(node, spec, older_policies):
+        field = disagreement(owner.spec, spec)
+        return f"owned by the older policy {owner.name}" + (f", whose {field} differs" if field else "")
     if node.virtual:
         return "virtual"
     if node.role == "control-plane" and any(taint.hard and not taint.passing for taint in node.spec.taints):

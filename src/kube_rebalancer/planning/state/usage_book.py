@@ -21,7 +21,7 @@ class UsageBook:
         self._unknown: list[Pod] = []
         self.measured: Mask = ledger.table.all.copy()
         """The nodes on which every running pod has a figure."""
-        readings = ledger.snapshot.usage
+        readings, starting = ledger.snapshot.usage, list[tuple[Pod, int]]()
         for node, pods in enumerate(ledger.pods_on):
             for pod in pods.values():
                 young = born_by and pod.created and pod.created > born_by
@@ -31,8 +31,12 @@ class UsageBook:
                 elif pod.phase == "Running":
                     self._unknown.append(pod)
                     self.measured[node] = False
+                elif pod.active:
+                    starting.append((pod, node))
         if not self._sizes:
             self.measured[:] = False
+        for pod, node in starting:  # It uses nothing yet, but soon will.
+            self._sizes[pod.uid], self._entered[pod.uid] = self.sizes(pod), node
         self.totals: Floats = np.zeros((len(resources), ledger.table.size))
         sizes = np.array(list(self._sizes.values()), float).reshape(-1, len(resources))
         np.add.at(self.totals.T, np.array(list(self._entered.values()), np.int64), sizes)

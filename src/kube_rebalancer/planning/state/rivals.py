@@ -1,0 +1,44 @@
+"""What a policy leaves to older ones. A pod is the oldest's that selects it, and mostly nodes are shared."""
+
+from kube_rebalancer.model.node import Node
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import Policy, PolicySpec
+from kube_rebalancer.model.selectors import selects
+from kube_rebalancer.model.snapshot import Snapshot
+
+
+def disagreement(one: PolicySpec, other: PolicySpec) -> str | None:
+    """The field by which each would take the other's moves for harm, and undo them."""
+    ours, theirs = one.balance, other.balance
+    differs = {
+        "balance.mode": ours.mode != theirs.mode,
+        "balance.load": ours.load != theirs.load,
+        "balance.resources": set(ours.resources) != set(theirs.resources),
+    }
+    return next((field for field, found in differs.items() if found), None)
+
+
+def takes_whole_nodes(older: PolicySpec, spec: PolicySpec) -> bool:
+    takes_every_pod = not (older.namespace_selector.compile() or older.pod_selector.compile())
+    return takes_every_pod or disagreement(older, spec) is not None
+
+
+def selects_node(spec: PolicySpec, node: Node) -> bool:
+    return selects(spec.node_selector.compile(), node.metadata.labels)
+
+
+def owner_of_node(node: Node, spec: PolicySpec, older: tuple[Policy, ...]) -> Policy | None:
+    return next(
+        (each for each in older if selects_node(each.spec, node) and takes_whole_nodes(each.spec, spec)), None
+    )
+
+
+def owner_of_pod(pod: Pod, node: Node, snapshot: Snapshot, older: tuple[Policy, ...]) -> Policy | None:
+    def claims(spec: PolicySpec) -> bool:
+        return (
+            selects(spec.pod_selector.compile(), pod.labels)
+            and selects(spec.namespace_selector.compile(), snapshot.namespace_labels(pod.namespace))
+            and selects_node(spec, node)
+        )
+
+    return next((each for each in older if claims(each.spec)), None)

@@ -1,0 +1,83 @@
+"""Figures that are unknown, and sources that misbehave."""
+
+import json
+import threading
+from datetime import timedelta
+
+import pytest
+
+from kube_rebalancer.cluster import prometheus
+from kube_rebalancer.model.errors import InputError, RebalancerError
+from kube_rebalancer.model.policy import parse_policy
+from tests.support.builders import deployment, node, pod, policy
+from tests.support.offline import NOW, expand, plan_of
+from tests.support.stubs import Answer, StubApi
+from tests.support.usage import pod_metrics, pods_among
+
+OBJECTS = expand(
+    [node("a"), node("b"), *(deployment(f"w{n}", "100m", on={"ab"[n // 4]: 1}) for n in range(8))]
+)
+PODS = pods_among(OBJECTS)
+USAGE = [pod_metrics(each, "800m" if each["spec"]["nodeName"] == "a" else "10m") for each in PODS]
+
+
+def settings_for(url, **more):
+    return parse_policy(policy(usage={"prometheus": {"url": url, **more}})).spec.usage.prometheus
+
+
+def failure_of(server):
+    with server, pytest.raises(RebalancerError) as raised:
+        prometheus.pod_metrics(settings_for(server.url), NOW)
+    return str(raised.value)
+
+
+@pytest.mark.parametrize("last", [[], [pod_metrics(PODS[-1], "10m", at=NOW - timedelta(minutes=6))]], ids=len)
+def test_a_missing_or_stale_figure_is_unknown_and_never_zero(last):
+    assert len(plan_of([*OBJECTS, *USAGE], balance={"load": "Usage"})["moves"]) == 2
+    plan = plan_of([*OBJECTS, *USAGE[:-1], *last], balance={"load": "Usage"})
+    assert (plan["state"], plan["moves"]) == ("Unmeasured", [])
+    assert "default/w7-0" in plan["unknownUsage"]
+
+
+def test_a_pod_that_has_not_started_counts_at_its_requests():
+    starting = {**pod("new", "3200m", on="b"), "status": {"phase": "Pending"}}
+    plan = plan_of([*OBJECTS, *USAGE, starting], balance={"load": "Usage"})
+    assert (plan["state"], plan["moves"]) == ("WithinTolerance", [])
+
+
+def test_a_pod_moves_only_where_its_requests_fit_however_little_is_used_there():
+    full = expand(
+        [deployment("reserved", "3550m", on={"b": 1}, annotations={"kube-rebalancer.io/skip": "true"})]
+    )
+    idle = [pod_metrics(each, "1m") for each in pods_among(full)]
+    assert plan_of([*OBJECTS, *full, *USAGE, *idle], balance={"load": "Usage"})["moves"] == []
+
+
+def test_a_slow_prometheus_is_given_up_on(monkeypatch):
+    monkeypatch.setattr(prometheus, "_SECONDS", 0.2)
+    done = threading.Event()
+    try:
+        assert "did not answer within" in failure_of(StubApi(lambda _: done.wait(5) and Answer()))
+    finally:
+        done.set()
+
+
+def test_an_answer_with_a_warning_counts_as_partial():
+    body = {"data": {"result": []}, "warnings": ["a store is down"]}
+    assert failure_of(StubApi(lambda _: Answer(body=body))) == "its answer may be partial: a store is down"
+
+
+def test_the_token_is_sent_and_never_repeated(monkeypatch, tmp_path):
+    (tmp_path / "token").write_text("s3cret\r\n", encoding="utf-8-sig")
+    monkeypatch.setenv(prometheus.TOKEN_FILE_VARIABLE, str(tmp_path / "token"))
+    message = failure_of(StubApi(lambda seen: Answer(401, {"error": f"bad token {seen.token}"})))
+    assert message == "it answered 401: bad token [token]"
+
+
+@pytest.mark.parametrize(
+    "source", [{"url": "http://user:s3cret@127.0.0.1"}, {"url": "http://127.0.0.1", "labels": {"a}": "b"}}]
+)
+def test_a_password_in_the_url_and_a_label_name_that_is_no_name_are_refused(source):
+    with pytest.raises(InputError) as raised:
+        settings_for(**source)
+    assert "s3cret" not in json.dumps(str(raised.value))
