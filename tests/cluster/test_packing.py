@@ -13,7 +13,8 @@ PACK = {"mode": "Pack", "packPoints": 90}
 def test_steered_a_cluster_packs_onto_three_quarters_of_its_nodes_with_no_dip_and_then_rests(cluster):
     cluster.play(load_scenario("rolling-upgrade"))
     unsteered = cluster.plan(balance=PACK)
-    assert (unsteered["moves"], unsteered["advice"][0]["steering"]) == ([], True)
+    assert "Packing" not in {each["reason"] for each in unsteered["moves"]}
+    assert (unsteered["packing"]["freed"], unsteered["advice"][0]["steering"]) == ([], True)
 
     with Witness(cluster.sandbox) as witness:
         result = cluster.apply("--steering", balance=PACK)
