@@ -49,7 +49,8 @@ def test_the_crd_has_the_same_defaults_as_the_code_and_accepts_the_samples(clust
     assert parse_policy(stored).spec == PolicySpec()
     samples = sorted((ROOT / "config" / "samples").glob("*.yaml"))
     cluster.kubectl("apply", "--dry-run=server", "-f", samples[0].parent)
-    assert [parse_policy(yaml.safe_load(path.read_text())).dry_run for path in samples] == [True] * 3
+    documents = [each for path in samples for each in yaml.safe_load_all(path.read_text())]
+    assert {parse_policy(each).dry_run for each in documents} == {True}
 
 
 @pytest.mark.parametrize("command", [["operator"], ["apply", "--yes"]])

@@ -16,7 +16,7 @@ MODES = {"usage": {"load": "Both"}, "pack": {"mode": "Pack"}}
 _UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
 
 
-def with_work_for_all(objects, seed, *, share=0.1, pending=("2", "3")):
+def with_work_for_all(objects, seed, *, share=0.1, pending=("2", "3"), **pending_spec):
     """This share of the pods is old, and as many restart. A node is tainted, and some pods are Pending."""
     rng = random.Random(seed)
     tainted = rng.choice([each for each in objects if each["kind"] == "Node"])
@@ -37,5 +37,7 @@ def with_work_for_all(objects, seed, *, share=0.1, pending=("2", "3")):
     objects = list(map(changed, objects))
     usage = [pod_metrics(each, f"{rng.choice([20, 100, 300, 900])}m") for each in pods_among(objects)]
     status = {"phase": "Pending", "conditions": [_UNSCHEDULABLE]}
-    waiting = [{**pod(f"needy{number}", cpu), "status": status} for number, cpu in enumerate(pending)]
+    waiting = [
+        {**pod(f"needy{number}", cpu, **pending_spec), "status": status} for number, cpu in enumerate(pending)
+    ]
     return [*objects, *usage, *waiting]

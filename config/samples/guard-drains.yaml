@@ -1,0 +1,11 @@
+# Starts replacements first, whoever drains. It needs the chart's guard.enabled.
+apiVersion: kube-rebalancer.io/v1alpha1
+kind: RebalancePolicy
+metadata:
+  name: guard-drains
+  annotations:
+    kube-rebalancer.io/dry-run: "true"
+spec:
+  evacuate:
+    when: [Eviction]
+    maxDelay: 5m
