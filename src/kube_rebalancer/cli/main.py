@@ -24,6 +24,7 @@ from kube_rebalancer.cli.options import (
     PlanOutput,
     source_of,
 )
+from kube_rebalancer.cli.preflight_command import preflight
 from kube_rebalancer.model.errors import InputError, RebalancerError
 
 _BRIEF_COMMANDS = ("nodes", "plan", "explain")
@@ -224,6 +225,7 @@ def snapshot(
 
 
 app.command()(convert)
+app.command()(preflight)
 
 
 @app.command()

@@ -1,0 +1,50 @@
+"""Chooses the few workloads on which writes are rehearsed."""
+
+from itertools import zip_longest
+from typing import NamedTuple
+
+from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.planning.protections.candidates import Candidate, Candidates
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.preflight.survey import Survey
+from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.workloads.workload import Workload
+
+_SAMPLES = 5
+
+
+class Sample(NamedTuple):
+    pod: Pod
+    workload: Workload
+
+    @property
+    def title(self) -> str:
+        return f"{self.pod.namespace}/{self.workload.name}"
+
+
+def choose_samples(survey: Survey) -> list[Sample]:
+    """Of those that the policy may move. Admission mostly goes by namespace, so these take turns."""
+    snapshot = survey.snapshot(kinds.NODE, kinds.NAMESPACE, kinds.POD, kinds.DEPLOYMENT, kinds.REPLICA_SET)
+    ledger, spec = Ledger(snapshot), survey.policy.spec
+    candidates = Candidates(ledger, Pools(ledger, spec), spec, Situation(now=survey.api.clock.now()))
+    by_owner = {
+        pod.owner.uid: pod
+        for _, pod in sorted(snapshot.pods.items())
+        if pod.owner and pod.serving and pod.node in ledger.table.index and names.MOVE_LABEL not in pod.labels
+    }
+    by_namespace: dict[str, list[Sample]] = {}
+    for pod in by_owner.values():
+        if isinstance(found := candidates.assess(pod), Candidate):
+            by_namespace.setdefault(pod.namespace, []).append(Sample(pod, found.mobility.workload))
+    queues = (
+        sorted(each, key=_most_kinds_of_write_first)
+        for each in sorted(by_namespace.values(), key=len, reverse=True)
+    )
+    return [each for turn in zip_longest(*queues) for each in turn if each][:_SAMPLES]
+
+
+def _most_kinds_of_write_first(sample: Sample) -> tuple[bool, bool]:
+    return Strategy.SURGE not in sample.workload.strategies, sample.workload.replicas < 2
