@@ -3,7 +3,9 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import typer
 
+from kube_rebalancer.cli.main import app
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.lease import DURATION, Lease
@@ -12,7 +14,7 @@ from kube_rebalancer.model.errors import RebalancerError
 from tests.support.builders import node, piled, policy, resource
 from tests.support.clock import FakeClock
 from tests.support.cluster import LEASE
-from tests.support.commands import cli, error_line, outcomes
+from tests.support.commands import cli, cli_json, error_line, outcomes
 from tests.support.kubeconfigs import by_kopf, no_ambient_proxy, sandbox_kubeconfig  # noqa: F401
 from tests.support.plugins import FakePlugin
 from tests.support.proxy import Proxy
@@ -30,11 +32,21 @@ def test_a_user_with_no_rights_who_is_impersonated_is_refused_by_every_command(c
         "explain default/web": refused,
         "snapshot": refused,
         "apply --yes": refused,
+        "drain a --yes": refused,
+        "drain a --dry-run": refused,
         "recover": refused,
+        "recover --dry-run": refused,
+        "preflight --policy=test": refused,
         "operator": "missing permission to list",
     }
+    commands = typer.main.get_command(app).commands
+    connecting = {name for name, each in commands.items() if "kubeconfig" in [p.name for p in each.params]}
+    assert {command.split()[0] for command in expected} == connecting
     for command, words in expected.items():
         assert words in error_line(cli(*command.split(), "--kubeconfig", config, code=1)), command
+    report = cli_json("preflight", "--kubeconfig", config, code=3)
+    failed = [each["name"] for each in report["checks"] if each["status"] == "Failed"]
+    assert (report["user"], failed) == ("nobody", ["plan", "apply", "drain"])
     assert cluster.api.find(LEASE) is None
 
 
