@@ -20,7 +20,8 @@ _PENDING = {"pending": ("8",) * 5, "nodeSelector": {"veteran": "true"}}
 def measure() -> Json:
     """Each reads the file that a snapshot for its policy would be: only usage needs the pods' figures."""
     objects = with_work_for_all(expand(large.dealt_out(_NODES, pinned=False)), 0, share=0.002, **_PENDING)
-    specs = {"default": {}, **{mode: {**ALL_ON, "balance": balance} for mode, balance in MODES.items()}}
+    specs = {"default": {}, "requests": ALL_ON}
+    specs |= {mode: {**ALL_ON, "balance": balance} for mode, balance in MODES.items()}
     with tempfile.TemporaryDirectory() as folder:
         commands = {}
         for title, spec in specs.items():

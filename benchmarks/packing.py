@@ -22,8 +22,10 @@ _DESCHEDULER_PASSES = 5
 
 
 def measure(seeds: range, solver_seconds: float, binary: Path | None) -> Json:
-    """descheduler gets the bin-packing scheduler that it asks for, and two thresholds."""
-    contenders: dict[str, tuple[Json | None, Callable[[Cluster], object]]] = {"steered": (None, _pack)}
+    """descheduler gets the bin-packing scheduler that it asks for, and two thresholds. It has no ceiling."""
+    contenders: dict[str, tuple[Json | None, Callable[[Cluster], object]]] = {
+        f"steered, up to {points}": (None, partial(_pack, points)) for points in (_POINTS, 100)
+    }
     for below in (60, 70) if binary else ():
         contenders[f"descheduler, below {below}"] = BIN_PACKING, partial(_compact, binary, below)
     rounds: dict[str, list[Json]] = defaultdict(list)
@@ -42,8 +44,8 @@ def measure(seeds: range, solver_seconds: float, binary: Path | None) -> Json:
     return {"solver": rounds.pop("solver"), **{title: summary(each) for title, each in rounds.items()}}
 
 
-def _pack(cluster: Cluster) -> None:
-    cluster.apply("--steering", balance={"mode": "Pack", "packPoints": _POINTS})
+def _pack(points: int, cluster: Cluster) -> None:
+    cluster.apply("--steering", balance={"mode": "Pack", "packPoints": points})
 
 
 def _compact(binary: Path, below: int, cluster: Cluster) -> None:
@@ -58,12 +60,13 @@ def _judged(cluster: Cluster, act: Callable[[Cluster], object], nodes: int) -> J
         started = time.monotonic()
         act(cluster)
         cluster.await_settled()
-    layout = cluster.layout()
+    seconds, layout = time.monotonic() - started, cluster.layout()
     return {
         "empty": nodes - len(layout.keys() - {None}),
         "replaced": len(witness.removed),
         "wasted": witness.wasted,
         "dipped": len(witness.dipped),
+        "fullest": max(max(each["before"].values()) for each in cluster.plan()["nodes"]),
         "pending": layout[None],
-        "seconds": round(time.monotonic() - started, 1),
+        "seconds": round(seconds, 1),
     }

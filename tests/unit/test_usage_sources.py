@@ -10,6 +10,7 @@ from kube_rebalancer.cluster import prometheus
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.policy import parse_policy
 from tests.support.builders import deployment, node, pod, policy
+from tests.support.commands import ROOT, cli_json
 from tests.support.offline import NOW, expand, plan_of
 from tests.support.stubs import Answer, StubApi
 from tests.support.usage import pod_metrics, pods_among
@@ -81,3 +82,12 @@ def test_a_password_in_the_url_and_a_label_name_that_is_no_name_are_refused(sour
     with pytest.raises(InputError) as raised:
         settings_for(**source)
     assert "s3cret" not in json.dumps(str(raised.value))
+
+
+def test_a_snapshot_of_format_3_keeps_usage_and_the_names_of_unknown_fields():
+    """The file is as the release that brought this format wrote it, and is never to be regenerated."""
+    path = ROOT / "tests" / "formats" / "snapshot-3.json"
+    assert json.loads(path.read_text())["formatVersion"] == 3
+    plan = cli_json("plan", "-f", path)
+    assert (plan["pools"][0]["before"]["cpu-usage"], plan["moveCount"]) == (78.8, 2)
+    assert any("quantumZone" in each["message"] for each in plan["skipped"])

@@ -44,6 +44,7 @@ class Readings:
     pods: dict[tuple[str, str], PodMetrics] = field(default_factory=dict)
     nodes: dict[str, NodeMetrics] = field(default_factory=dict)
     _newest: datetime | None = None
+    _sums: dict[str, Amounts | None] = field(default_factory=dict)
 
     def add(self, item: PodMetrics | NodeMetrics) -> None:
         if isinstance(item, PodMetrics):
@@ -51,8 +52,14 @@ class Readings:
         else:
             self.nodes[item.metadata.name] = item
         self._newest = max(self._newest or item.timestamp, item.timestamp)
+        self._sums.clear()
 
     def of_pod(self, pod: Pod) -> Amounts | None:
+        if pod.uid not in self._sums:
+            self._sums[pod.uid] = self._sum_for(pod)
+        return self._sums[pod.uid]
+
+    def _sum_for(self, pod: Pod) -> Amounts | None:
         """Figures have no UID, so one from before the pod was made is a namesake's."""
         found = self.pods.get(pod.key)
         if not (found and self._is_fresh(found.timestamp)) or (pod.created and found.timestamp < pod.created):

@@ -11,9 +11,6 @@ from kube_rebalancer.planning.state.loads import EPSILON
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.scheduler.arrays import Ints
 
-# Of a node. Idle pods are many, and moving them all would gain next to nothing.
-_LEAST_USAGE_MOVED = 0.01
-
 
 class Balance(Goal):
     purpose = Purpose.IMBALANCE
@@ -39,14 +36,11 @@ class Balance(Goal):
         if (focus := self.state.focus) and focus.is_minor:
             return np.where(gaps > max(widest, loads.tolerance) + EPSILON, 1, 0)
         out, into = (here + left) * leaving, (there + arrived) * arriving
-        gains = sure = (out - into) * loads.weight[:, source, None]
+        gains = (out - into) * loads.weight[:, source, None]
         apart = here - loads.low.take(at, 1) > tolerance
-        if loads.usage:
-            sure = gains - loads.noise * (out + into) * loads.weight[:, source, None]
-            telling = (loads.noise == 0) | (here - left >= _LEAST_USAGE_MOVED)
-            apart &= telling & loads.pressing[:, source, None]
+        sure = loads.beyond_noise(leaving, arriving, source, at)[:, 0] if loads.usage else gains > EPSILON
         gain = gains.sum(0)
-        helps = (apart & (sure > EPSILON)).any(0) & (gain > EPSILON)
+        helps = (apart & sure).any(0) & (gain > EPSILON)
         return np.where((gaps > widest + EPSILON) | (gain < -EPSILON), 1, -1 * helps)
 
     def cost(self, pool: Pool) -> tuple[float, ...]:

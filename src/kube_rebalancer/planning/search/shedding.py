@@ -136,9 +136,9 @@ class Shedding:
             self._given_up[alike] = result._replace(message=f"{why}; for the last, {result.message}")
 
     def _alike(self, candidate: Candidate, fullest_in: int) -> tuple[int, ...]:
-        usage = self._loads.usage
-        magnitudes = (size.bit_length() for size in usage.sizes(candidate.pod)) if usage else ()
-        return self._kind_of(candidate), fullest_in, *magnitudes
+        if usage := self._loads.usage:
+            return self._kind_of(candidate), fullest_in, *map(int.bit_length, usage.sizes(candidate.pod))
+        return self._kind_of(candidate), fullest_in
 
     def _kind_of(self, candidate: Candidate) -> int:
         shape = candidate.mobility.replacement

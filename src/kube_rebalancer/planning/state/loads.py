@@ -19,6 +19,8 @@ from kube_rebalancer.scheduler.shape import Shape
 # Far above rounding error, and far below the effect of the smallest real pod.
 EPSILON = 1e-13
 _NOISE = 0.1
+# Of a node. Idle pods are many, and moving them all would gain next to nothing.
+_LEAST_USAGE_MOVED = 0.01
 _EMPTIEST_KEPT = 16
 _LOPSIDEDNESS_WEIGHT = 4
 
@@ -174,9 +176,28 @@ class Loads:
         step = self.inverse[:, here] + self.inverse.take(at, 1)
         gains = sizes.T @ (2 * gap * self.weight[:, here]) - sizes.T**2 @ (step * self.weight[:, here])
         appeals[gains <= EPSILON] = -np.inf
+        if self.usage:
+            appeals[~self._is_beyond_noise(sizes, source, at)] = -np.inf
         # Rounded, so that equal pods rank by name and not by the order of a sum.
         best: Floats = appeals.max(1).round(12)
         return best
+
+    def beyond_noise(self, leaving: Floats, arriving: Floats, source: int, at: Ints) -> Mask:
+        """Whether a move gains even if the figures are off. By resource, pod and destination."""
+        here, noise = self.load[:, source, None, None], self.noise[:, :, None]
+        leaving, arriving = leaving[:, :, None], arriving[:, :, None]
+        relief = leaving * self.inverse[:, source, None, None]
+        out = (2 * here - relief) * leaving
+        into = (2 * self.load.take(at, 1)[:, None] + arriving * self.inverse.take(at, 1)[:, None]) * arriving
+        sure = (out * (1 - noise) - into * (1 + noise)) * self.weight[:, source, None, None] > EPSILON
+        telling = ((noise == 0) | (relief >= _LEAST_USAGE_MOVED)) & self.pressing[:, source, None, None]
+        found: Mask = sure & telling
+        return found
+
+    def _is_beyond_noise(self, sizes: Floats, source: int, at: Ints) -> Mask:
+        apart = self.load[:, source, None] - self.low.take(at, 1) > self.tolerance
+        found: Mask = np.any(self.beyond_noise(sizes, sizes, source, at) & apart[:, None], 0)
+        return found
 
     def _mean(self, pool: Pool) -> Floats:
         if pool.name not in self._means:
