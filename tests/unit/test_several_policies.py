@@ -51,6 +51,13 @@ def test_a_policy_that_would_undo_the_olders_moves_leaves_it_the_nodes_and_names
     assert f"old, whose balance.{next(iter(balance))} differs" in plan["skipped"][0]["message"]
 
 
+def test_a_policy_that_tolerates_any_gap_disagrees_with_none_about_what_to_even_out():
+    assert (
+        moved(plan_beside({**RED, "balance": {"resources": ["pods"], "tolerancePoints": 100}}))
+        == ["blue"] * 2
+    )
+
+
 def test_an_invalid_policy_keeps_the_pods_that_it_selects_or_all_if_that_cannot_be_read():
     assert set(moved(plan_beside({**RED, "balance": {"tolerancePoints": "many"}}))) == {"blue"}
     assert moved(plan_beside({"podSelector": {"matchLabels": 3}})) == []

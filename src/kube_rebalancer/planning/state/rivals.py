@@ -10,10 +10,11 @@ from kube_rebalancer.model.snapshot import Snapshot
 def disagreement(one: PolicySpec, other: PolicySpec) -> str | None:
     """The field by which each would take the other's moves for harm, and undo them."""
     ours, theirs = one.balance, other.balance
+    both_balance = max(ours.tolerance_points, theirs.tolerance_points) < 100
     differs = {
         "balance.mode": ours.mode != theirs.mode,
-        "balance.load": ours.load != theirs.load,
-        "balance.resources": set(ours.resources) != set(theirs.resources),
+        "balance.load": both_balance and ours.load != theirs.load,
+        "balance.resources": both_balance and set(ours.resources) != set(theirs.resources),
     }
     return next((field for field, found in differs.items() if found), None)
 
