@@ -22,6 +22,10 @@ namespace:
   # Renders the Namespace itself, for `helm template`. With `helm install`, use --create-namespace.
   create: false
 
+uninstallHook:
+  # A pre-delete Job that stops the operator and undoes its moves. Never rendered with namespace.create.
+  enabled: true
+
 rbac:
   # Set this on OpenShift, or wherever OwnerReferencesPermissionEnforcement is on. Surge needs it there.
   ownerReferencesEnforcement: false

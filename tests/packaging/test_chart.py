@@ -61,6 +61,29 @@ def test_the_optional_parts_render():
     assert objects["MutatingWebhookConfiguration"]["webhooks"][0]["failurePolicy"] == "Ignore"
 
 
+@pytest.mark.parametrize(
+    ("settings", "hooked"),
+    [
+        ((), True),
+        (("uninstallHook=null",), True),
+        (("uninstallHook.enabled=false",), False),
+        (("namespace.create=true",), False),
+        (("namespace.create=true", "uninstallHook.enabled=true"), False),
+    ],
+)
+def test_the_uninstall_hook_is_left_out_when_asked_and_whenever_the_namespace_is_rendered(settings, hooked):
+    assert (("Job", "kube-rebalancer-recover") in by_name(render(*settings).stdout)) == hooked
+
+
+@pytest.mark.parametrize("cert_manager", ["true", "false"])
+def test_both_webhook_configurations_tell_aks_to_leave_their_selectors_alone(cert_manager):
+    settings = "steering.enabled=true", "guard.enabled=true", f"guard.certManager={cert_manager}"
+    objects = by_name(render(*settings).stdout)
+    for kind in ("MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"):
+        annotations = objects[kind, "kube-rebalancer"]["metadata"]["annotations"]
+        assert annotations["admissions.enforcer/disabled"] == "true"
+
+
 def test_the_kustomization_installs_what_the_manifest_does(cluster):
     built = cluster.kubectl("kustomize", ROOT / "deploy").stdout
     manifest = (ROOT / "deploy" / "install.yaml").read_text()

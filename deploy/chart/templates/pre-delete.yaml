@@ -1,3 +1,5 @@
+{{- /* To kubectl a hook is an ordinary Job, which would stop the new operator. Reused values may lack the key. */ -}}
+{{- if and (dig "enabled" true (.Values.uninstallHook | default dict)) (not .Values.namespace.create) }}
 # Stops the operator and undoes its moves while the service account still exists.
 apiVersion: batch/v1
 kind: Job
@@ -21,3 +23,4 @@ spec:
       - name: recover
         {{- include "kube-rebalancer.container" . | nindent 8 }}
         args: [recover, --stop-operator={{ .Release.Namespace }}/kube-rebalancer]
+{{- end }}
