@@ -791,6 +791,7 @@ spec:
           timeoutSeconds: 5
 ---
 # RBAC can only grant `patch` on whole objects. This narrows it to the fields that moves use.
+# A pod's mark is an annotation. The label is for gated pods, Deployments, and the moves of an earlier release.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -836,8 +837,8 @@ spec:
   - expression: |-
       variables.deleting ||
       [[dyn(object.metadata.?annotations.orValue({})), dyn(oldObject.metadata.?annotations.orValue({}))], [dyn(oldObject.metadata.?annotations.orValue({})), dyn(object.metadata.?annotations.orValue({}))]].all(pair,
-        pair[0].all(key, key in ["kube-rebalancer.io/move-record","controller.kubernetes.io/pod-deletion-cost"] || (key in pair[1] && pair[0][key] == pair[1][key])))
-    message: kube-rebalancer may change no annotation but its record and the deletion cost
+        pair[0].all(key, key in ["kube-rebalancer.io/move","kube-rebalancer.io/move-record","controller.kubernetes.io/pod-deletion-cost"] || (key in pair[1] && pair[0][key] == pair[1][key])))
+    message: kube-rebalancer may change no annotation but its mark, its record and the deletion cost
   - expression: |-
       variables.deleting ||
       object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([])
@@ -847,7 +848,8 @@ spec:
       [[object.metadata.?ownerReferences.orValue([]), oldObject.metadata.?ownerReferences.orValue([])],
        [oldObject.metadata.?ownerReferences.orValue([]), object.metadata.?ownerReferences.orValue([])]].all(pair,
         pair[0].all(owner, owner in pair[1] || (variables.pod && owner.kind in ["ReplicaSet", "Deployment", "Rollout"] &&
-          [object, oldObject].exists(pod, "kube-rebalancer.io/move" in pod.metadata.?labels.orValue({})))))
+          [object, oldObject].exists(pod,
+            "kube-rebalancer.io/move" in pod.metadata.?annotations.orValue({}) || "kube-rebalancer.io/move" in pod.metadata.?labels.orValue({})))))
     message: kube-rebalancer may only pass a marked pod between a ReplicaSet and a Deployment or Rollout
   - expression: |-
       variables.deleting || !variables.pod ||

@@ -11,6 +11,7 @@ import pytest
 from kube_rebalancer.model import kinds
 from tests.support.builders import OURS, deployment, node, piled, pod, policy
 from tests.support.charts import enable_direct_steering
+from tests.support.cluster import mark_of
 from tests.support.commands import cli, error_line
 from tests.support.proxy import LOSE_ANSWER, STALL, Proxy
 from tests.support.witness import Witness
@@ -132,7 +133,7 @@ def test_kills_at_random_moments_are_put_right_and_do_no_harm(cluster, pytestcon
 def has_move_in_flight(cluster):
     """A pod that is already going does not count: its mark would vanish with no recovery."""
     objects = cluster.pods() + cluster.api.items(kinds.DEPLOYMENT.path())
-    return any(OURS + "move" in each["metadata"].get("labels", {}) for each in objects)
+    return any(map(mark_of, objects))
 
 
 def assassin(operator, rng):

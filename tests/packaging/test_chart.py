@@ -117,6 +117,7 @@ def test_the_admission_policy_confines_the_service_account(cluster):
             {"metadata": {"labels": {OURS + "move": "handed-over"}, "ownerReferences": stranger}},
             "only pass a marked pod",
         ),
+        ("PATCH", pod, {"metadata": {"ownerReferences": []}}, "only pass a marked pod"),
         ("PATCH", f"{pod}/status", {"status": {"phase": "Failed"}}, "nothing in a pod's status"),
         ("PATCH", workload, {"spec": {"template": image}}, "nothing in a spec"),
         ("PATCH", workload, {"spec": {"replicas": 0}}, "only by one"),
@@ -156,12 +157,14 @@ def test_the_admission_policy_lets_the_operator_create_nothing_but_unprivileged_
         schedulingGates=[{"name": OURS + "steering"}],
         metadata={
             "generateName": "web-abc-",
-            "labels": {OURS + "move": "created", "pod-template-hash": "abc"},
-            "annotations": {OURS + "move-record": "{}"},
+            "labels": {"pod-template-hash": "abc"},
+            "annotations": {OURS + "move": "v2.created", OURS + "move-record": "{}"},
             "ownerReferences": [owner],
         },
     )
     assert refusal_of(api, replacement) is None
+    labelled = {"labels": {OURS + "move": "created"}, "annotations": {OURS + "move": ""}}
+    assert refusal_of(api, merged(replacement, {"metadata": labelled})) is None
 
     def secured(**context):
         return [container(name="other", securityContext=context)]
@@ -173,7 +176,7 @@ def test_the_admission_policy_lets_the_operator_create_nothing_but_unprivileged_
     attempts = [
         ({"metadata": {"namespace": "kube-system"}}, "excludedNamespaces"),
         ({"metadata": {"namespace": NAMESPACE}, "spec": restricted}, "its own namespace"),
-        ({"metadata": {"labels": {OURS + "move": "gated"}}}, "bear its mark"),
+        ({"metadata": {"annotations": {OURS + "move": "v2.gated"}}}, "bear its mark"),
         ({"metadata": {"ownerReferences": []}}, "a Deployment controls"),
         ({"metadata": {"ownerReferences": [owner | {"kind": "DaemonSet"}]}}, "a Deployment controls"),
         ({"metadata": {"ownerReferences": [owner | {"controller": False}]}}, "a Deployment controls"),

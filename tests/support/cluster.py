@@ -34,6 +34,11 @@ def load_scenario(name):
     return yaml.load((SCENARIOS / f"{name}.yaml").read_text(), yaml.CSafeLoader)
 
 
+def mark_of(item):
+    annotation = item["metadata"].get("annotations", {}).get(OURS + "move", "")
+    return annotation.removeprefix("v2.") or item["metadata"].get("labels", {}).get(OURS + "move")
+
+
 class Cluster(Admin):
     def __init__(self, sandbox):
         super().__init__(sandbox)
@@ -197,7 +202,7 @@ class Cluster(Admin):
         }
 
     def marked(self, mark):
-        return [each for each in self.pods() if each["metadata"].get("labels", {}).get(OURS + "move") == mark]
+        return [each for each in self.pods() if mark_of(each) == mark]
 
     def handed_over(self):
         return self.marked("handed-over")

@@ -21,6 +21,7 @@ class Request(NamedTuple):
     body: bytes
     token: str
     impersonating: str = ""
+    accept: str = ""
 
     @property
     def is_move_step(self):
@@ -88,9 +89,8 @@ class Proxy:
     def _handle(self, client):
         body = client.rfile.read(int(client.headers.get("Content-Length", 0)))
         token = client.headers.get("Authorization", "").rpartition(" ")[2]
-        request = Request(
-            client.command, client.path, body, token, client.headers.get("Impersonate-User", "")
-        )
+        told = (client.headers.get(name, "") for name in ("Impersonate-User", "Accept"))
+        request = Request(client.command, client.path, body, token, *told)
         self.requests.append(request)
         fault = self.before(request)
         if fault == STALL:

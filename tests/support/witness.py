@@ -36,6 +36,9 @@ class Witness:
         """(app, node) of each pod that was nominated to a node before it was bound, by UID."""
         self.overlaps = []
         """For each removal, how long before it the app's newest pod had become Ready."""
+        self.relabelled = set()
+        """The names of the pods whose labels changed once they had a node."""
+        self._labels = {}
         self._gone = set()
 
     def __enter__(self):
@@ -171,6 +174,9 @@ class Witness:
             self.overlaps.append(time.monotonic() - self._ready_since.get(app, 0))
 
     def _count(self, pod, deleted):
+        labels = pod["metadata"].get("labels")
+        if pod["spec"].get("nodeName") and self._labels.setdefault(pod["metadata"]["uid"], labels) != labels:
+            self.relabelled.add(pod["metadata"]["name"])
         serving = _is_ready(pod) and not deleted and "deletionTimestamp" not in pod["metadata"]
         change = serving - self._serving.get(pod["metadata"]["uid"], False)
         self._serving[pod["metadata"]["uid"]] = serving

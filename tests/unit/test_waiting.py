@@ -10,6 +10,7 @@ from kube_rebalancer.cluster.api import Unreachable, is_transient
 from kube_rebalancer.cluster.credentials import Credentials
 from kube_rebalancer.cluster.lease import DURATION, Lease, LeaseHeld
 from kube_rebalancer.cluster.patience import poll_until, retrying
+from kube_rebalancer.cluster.trail import Trail
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.moves.webhook_surge import Switchboard
@@ -54,6 +55,7 @@ class LeaseStore:
 
     def __init__(self, clock, holder="", *, renewing=False):
         self.clock, self.renewing, self.down = clock, renewing, False
+        self.trail = Trail(clock)
         self.spec = {"holderIdentity": holder, "leaseDurationSeconds": DURATION, "renewTime": "long ago"}
 
     def guarded(self, check):

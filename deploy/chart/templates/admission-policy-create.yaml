@@ -25,7 +25,8 @@ spec:
       !(request.namespace in {{ append $excluded .Release.Namespace | toJson }})
     message: kube-rebalancer may create no pod in its own namespace or in steering.excludedNamespaces
   - expression: |-
-      variables.labels[?"kube-rebalancer.io/move"].orValue("") == "created" &&
+      (object.metadata.?annotations[?"kube-rebalancer.io/move"].orValue("") == "v2.created" ||
+        variables.labels[?"kube-rebalancer.io/move"].orValue("") == "created") &&
       "kube-rebalancer.io/move-record" in object.metadata.?annotations.orValue({})
     message: kube-rebalancer may create only pods that bear its mark and record
   - expression: |-

@@ -1,6 +1,7 @@
 {{- if .Values.admissionPolicy.enabled }}
 {{- $move := "kube-rebalancer.io/move" -}}
 # RBAC can only grant `patch` on whole objects. This narrows it to the fields that moves use.
+# A pod's mark is an annotation. The label is for gated pods, Deployments, and the moves of an earlier release.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -41,8 +42,8 @@ spec:
     message: kube-rebalancer may change no label but its own
   - expression: |-
       variables.deleting ||
-      {{- include "kube-rebalancer.sameExcept" (dict "path" "metadata.?annotations.orValue({})" "keys" (list "kube-rebalancer.io/move-record" "controller.kubernetes.io/pod-deletion-cost")) | nindent 6 }}
-    message: kube-rebalancer may change no annotation but its record and the deletion cost
+      {{- include "kube-rebalancer.sameExcept" (dict "path" "metadata.?annotations.orValue({})" "keys" (list $move "kube-rebalancer.io/move-record" "controller.kubernetes.io/pod-deletion-cost")) | nindent 6 }}
+    message: kube-rebalancer may change no annotation but its mark, its record and the deletion cost
   - expression: |-
       variables.deleting ||
       object.metadata.?finalizers.orValue([]) == oldObject.metadata.?finalizers.orValue([])
@@ -52,7 +53,8 @@ spec:
       [[object.metadata.?ownerReferences.orValue([]), oldObject.metadata.?ownerReferences.orValue([])],
        [oldObject.metadata.?ownerReferences.orValue([]), object.metadata.?ownerReferences.orValue([])]].all(pair,
         pair[0].all(owner, owner in pair[1] || (variables.pod && owner.kind in ["ReplicaSet", "Deployment", "Rollout"] &&
-          [object, oldObject].exists(pod, "{{ $move }}" in pod.metadata.?labels.orValue({})))))
+          [object, oldObject].exists(pod,
+            "{{ $move }}" in pod.metadata.?annotations.orValue({}) || "{{ $move }}" in pod.metadata.?labels.orValue({})))))
     message: kube-rebalancer may only pass a marked pod between a ReplicaSet and a Deployment or Rollout
   - expression: |-
       variables.deleting || !variables.pod ||

@@ -19,6 +19,7 @@ from kube_rebalancer.cluster.credentials import Credentials
 from kube_rebalancer.cluster.login import Login
 from kube_rebalancer.cluster.patience import TurnedAway, retrying
 from kube_rebalancer.cluster.plugin import PluginFailed
+from kube_rebalancer.cluster.trail import Trail
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.names import PRODUCT
@@ -101,6 +102,8 @@ class Api:
         self.credentials = Credentials(configuration, clock, read_again)
         self.host = configuration.host
         self.server_version = ""
+        self.trail = Trail(clock)
+        self._accept = "application/json"
         self._patience: float = PATIENCE
         self._read_timeout: float = _READ_TIMEOUT
         self._before_write: Callable[[], None] = lambda: None
@@ -129,6 +132,12 @@ class Api:
         """A view that tries once, for callers that must look again before they repeat themselves."""
         view = copy.copy(self)
         view._patience, view._read_timeout = 0, timeout
+        return view
+
+    def metadata_only(self) -> "Api":
+        """A view for lists, whose objects come without spec and status."""
+        view = copy.copy(self)
+        view._accept = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json"
         return view
 
     def get_raw(self, path: str, **query: str | int) -> bytes:
@@ -227,7 +236,7 @@ class Api:
     def _open(
         self, method: str, path: str, query: Any, timeout: float, body: object = None, content_type: str = ""
     ) -> urllib3.BaseHTTPResponse:
-        headers = {"Accept": "application/json", "User-Agent": f"{PRODUCT}/{__version__}"}
+        headers = {"Accept": self._accept, "User-Agent": f"{PRODUCT}/{__version__}"}
         if content_type:
             headers["Content-Type"] = content_type
         if "limit" in query:

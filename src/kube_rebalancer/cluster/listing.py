@@ -54,7 +54,13 @@ def starting_over(read: Callable[[], T]) -> T:
 
 
 def pages(
-    api: Api, path: str, into: type[T], *, size: int = PAGE_SIZE, on_odd: Callable[[Odd], None] = refuse
+    api: Api,
+    path: str,
+    into: type[T],
+    *,
+    size: int = PAGE_SIZE,
+    cached: bool = True,
+    on_odd: Callable[[Odd], None] = refuse,
 ) -> Iterator[tuple[Iterator[T], str]]:
     """Each page's objects, and the list's resource version. Two pages load at a time."""
 
@@ -66,13 +72,15 @@ def pages(
 
     def first_page() -> _Page:
         newest = fetch({"limit": min(size, _SHORT_LIST)})
-        if not newest.metadata.next_page:
+        if not (cached and newest.metadata.next_page):
             return newest
         # At the version that the server's cache has reached, it can serve every page from there. That
         # is far quicker than from etcd, and at worst a moment old.
-        cached = fetch({"resourceVersion": "0", "fieldSelector": "metadata.name=-"}).metadata.resource_version
+        reached = fetch(
+            {"resourceVersion": "0", "fieldSelector": "metadata.name=-"}
+        ).metadata.resource_version
         try:
-            return fetch({"resourceVersion": cached, "resourceVersionMatch": "Exact"})
+            return fetch({"resourceVersion": reached, "resourceVersionMatch": "Exact"})
         except ApiError as error:
             if error.status == 410:
                 return newest

@@ -14,6 +14,10 @@ ALLOW = f"{GROUP}/allow"
 DISPOSABLE_VOLUMES = f"{GROUP}/disposable-volumes"
 
 MOVE_LABEL = f"{GROUP}/move"
+"""On Deployments and gated pods. Earlier releases also put it on running pods."""
+MOVE_MARK = f"{GROUP}/move"
+"""The annotation for a pod that runs, or will: a change of labels would change its Cilium identity."""
+MARK_FORMAT = "v2."
 MOVE_RECORD = f"{GROUP}/move-record"
 RESTORE_LABEL = f"{GROUP}/restore"
 STEERING_GATE = f"{GROUP}/steering"
@@ -47,6 +51,7 @@ KEPT_ANNOTATIONS = frozenset(
         SKIP,
         ALLOW,
         DISPOSABLE_VOLUMES,
+        MOVE_MARK,
         MIRROR,
         CONFIG_SOURCE,
         SAFE_TO_EVICT,
@@ -63,6 +68,13 @@ KEPT_ANNOTATIONS = frozenset(
 def is_on(value: str | None) -> bool:
     """Reads a switch that stops moves. Only `false` turns one off, so that a typo moves nothing."""
     return value is not None and value.lower() != "false"
+
+
+def mark_in(labels: dict[str, str], annotations: dict[str, str]) -> str | None:
+    """Reads the mark of a move. One of a newer format keeps its prefix, and so matches none that we know."""
+    if MOVE_MARK in annotations:
+        return annotations[MOVE_MARK].removeprefix(MARK_FORMAT)
+    return labels.get(MOVE_LABEL)
 
 
 def words(value: str | None) -> list[str]:

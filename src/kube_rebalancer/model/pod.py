@@ -13,6 +13,7 @@ from kube_rebalancer.model.base import (
     OwnerReference,
     Part,
 )
+from kube_rebalancer.model.names import mark_in
 from kube_rebalancer.model.podspec import DEVICE_CLAIM, PodSpec, Present, Resources
 from kube_rebalancer.model.quantity import ResourceList, check_resources
 
@@ -105,6 +106,11 @@ class Pod(msgspec.Struct, kw_only=True, eq=False, gc=False):
     @property
     def serving(self) -> bool:
         return self.ready and self.active
+
+    @property
+    def mark(self) -> str | None:
+        """That of a move in flight."""
+        return mark_in(self.labels, self.annotations)
 
     def to_api(self) -> ApiPod:
         """The object that reads back as this pod."""

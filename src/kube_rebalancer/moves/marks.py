@@ -14,7 +14,7 @@ LOWEST_COST = -(2**31) + 1
 
 
 class Mark(StrEnum):
-    """The values of the move label."""
+    """The values of the move annotation, and of the label."""
 
     HANDED_OVER = "handed-over"
     FIRST_TO_GO = "first-to-go"
@@ -48,8 +48,7 @@ def title_of(kind: kinds.Resource, item: Json) -> str:
 
 
 def mark_of(item: Json) -> str | None:
-    mark: str | None = item["metadata"].get("labels", {}).get(names.MOVE_LABEL)
-    return mark
+    return names.mark_in(item["metadata"].get("labels", {}), item["metadata"].get("annotations", {}))
 
 
 def is_active(pod: Json) -> bool:
@@ -92,13 +91,18 @@ def recorded_owner(pod: Json) -> Json:
 
 
 def marked(mark: Mark, record: MoveRecord) -> Json:
-    """Metadata for a merge patch."""
+    """Metadata for a merge patch. Recovery finds it only if the pod is on the Api's trail."""
     text = msgspec.json.encode(record).decode()
-    return {"labels": {names.MOVE_LABEL: mark.value}, "annotations": {names.MOVE_RECORD: text}}
+    annotations = {names.MOVE_MARK: names.MARK_FORMAT + mark.value, names.MOVE_RECORD: text}
+    return {**unmarked(), "annotations": annotations}
 
 
 def unmarked() -> Json:
-    return {"labels": {names.MOVE_LABEL: None}, "annotations": {names.MOVE_RECORD: None}}
+    """Also drops the label that an earlier release may have left."""
+    return {
+        "labels": {names.MOVE_LABEL: None},
+        "annotations": {names.MOVE_MARK: None, names.MOVE_RECORD: None},
+    }
 
 
 def first_to_go(pod: Json) -> Json:
@@ -117,6 +121,7 @@ def mark_first_to_go(api: Api, path: str, uid: str) -> bool:
             return None
         return {"metadata": first_to_go(pod)}
 
+    api.trail.note(path)
     pod = api.amend(path, change)
     return pod is not None and mark_of(pod) == Mark.FIRST_TO_GO
 

@@ -46,7 +46,7 @@ def manifest(replica_set: Json, workload: Json, old: Json) -> Json:
             "namespace": replica_set["metadata"]["namespace"],
             "name": prefix[:_LONGEST_PREFIX] + suffix,
             "generateName": prefix,
-            "labels": given.get("labels", {}) | ours["labels"],
+            "labels": given.get("labels", {}),
             "annotations": given.get("annotations", {}) | ours["annotations"],
             "finalizers": given.get("finalizers", []),
             "ownerReferences": [workload],
@@ -57,6 +57,7 @@ def manifest(replica_set: Json, workload: Json, old: Json) -> Json:
 
 
 def create(api: Api, wanted: Json) -> Json:
+    api.trail.note(marks.path_of(kinds.POD, wanted))
     try:
         return api.write("POST", kinds.POD.path(wanted["metadata"]["namespace"]), wanted)
     except ApiError as error:
@@ -73,7 +74,7 @@ def is_over_quota(error: ApiError) -> bool:
 def difference(ours: Json, siblings: list[Json]) -> str | None:
     """Admission runs as us, and some of it decides by who asks. Then our pod is no true replica."""
     if gate.ungating(ours) is None or marks.mark_of(ours) != Mark.CREATED:
-        return "admission removes the gate or the label from a pod that we create"
+        return "admission removes the gate or the mark from a pod that we create"
     mine = _traits(ours)
     differing = min(
         ([what for what, value in _traits(each).items() if value != mine[what]] for each in siblings), key=len
@@ -110,6 +111,7 @@ def hand_over(api: Api, path: str, *, first_to_go: bool = False) -> Json | None:
         metadata["ownerReferences"] = marks.with_controller(pod, marks.recorded_owner(pod))
         return {"metadata": metadata, **(gate.ungating(pod) or {})}
 
+    api.trail.note(path)
     return api.amend(path, change)
 
 

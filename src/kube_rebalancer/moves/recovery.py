@@ -11,6 +11,7 @@ from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.moves import gate, marks, own_pod
+from kube_rebalancer.moves.marked_pods import marked_pods
 from kube_rebalancer.moves.marks import Mark, UnreadableRecord
 from kube_rebalancer.moves.replica_set import wait_for_no_surplus
 from kube_rebalancer.moves.scale_cycle import count_to_restore, restore_count
@@ -46,13 +47,14 @@ _ORDER: list[str | None] = [Mark.SCALED_DOWN, Mark.GATED, Mark.HANDED_OVER, Mark
 
 def recover(api: Api, *, dry_run: bool = False) -> Recovery:
     """The caller holds the Lease, and has no move in flight. One bad leftover does not hold up the rest."""
-    found = [
+    found: list[tuple[kinds.Resource, Json]] = [
         (kind, item)
-        for kind in (*catalog.api_kinds(Strategy.SCALE_CYCLE), kinds.POD)
+        for kind in catalog.api_kinds(Strategy.SCALE_CYCLE)
         if not kind.custom or is_served(api, kind)
         for item in api.items(kind.path(), labelSelector=names.MOVE_LABEL)
-        if "deletionTimestamp" not in item["metadata"]
     ]
+    found += [(kinds.POD, pod) for pod in marked_pods(api)]
+    found = [(kind, item) for kind, item in found if "deletionTimestamp" not in item["metadata"]]
     found.sort(key=lambda entry: _ORDER.index(mark) if (mark := marks.mark_of(entry[1])) in _ORDER else -1)
     leftovers = []
     for kind, item in found:
@@ -86,7 +88,7 @@ def _remedy(api: Api, kind: kinds.Resource, item: Json) -> _Remedy:
             marks.record_of(item)
             return _Remedy("restore its deletion cost", partial(_restore_cost, api, item))
     raise UnreadableRecord(
-        f"{marks.title_of(kind, item)} has a {names.MOVE_LABEL} label that this release does not know"
+        f"{marks.title_of(kind, item)} has a {names.MOVE_LABEL} mark that this release does not know"
     )
 
 

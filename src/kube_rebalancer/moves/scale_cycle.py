@@ -74,7 +74,7 @@ class ScaleCycle(Evict):
 
     def _is_marked(self) -> bool:
         pod = self.site.feed.latest(self.pod)
-        return pod is None or names.MOVE_LABEL in pod.labels
+        return pod is None or pod.mark is not None
 
     def _scale_down(self, current: Json) -> Json | None:
         if marks.mark_of(current) == Mark.SCALED_DOWN:

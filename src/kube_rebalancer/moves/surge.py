@@ -7,7 +7,7 @@ import uuid
 
 from kube_rebalancer.cluster.api import MERGE_PATCH, Api, ApiError, has_status, is_transient
 from kube_rebalancer.cluster.patience import retrying
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.moves import gate, marks
@@ -118,9 +118,8 @@ class Surge(Move):
         A changed UID makes the reference count as new, as the restored one will.
         """
         rehearsal = marks.with_controller(pod, {**(marks.controller_of(pod) or {}), "uid": str(uuid.uuid4())})
-        patch = {
-            "metadata": {"ownerReferences": rehearsal, "labels": {names.MOVE_LABEL: Mark.HANDED_OVER.value}}
-        }
+        mark = marks.marked(Mark.HANDED_OVER, MoveRecord(marks.FORMAT))
+        patch = {"metadata": {**mark, "ownerReferences": rehearsal}}
         try:
             retrying(self.site.clock, lambda error: has_status(error, 409), 10)(
                 self.site.api.write, "PATCH", self.path, patch, MERGE_PATCH, dryRun="All"
@@ -153,6 +152,7 @@ class Surge(Move):
             self.begun = True
             return {"metadata": {**metadata, "ownerReferences": marks.with_controller(pod, workload)}}
 
+        self.site.api.trail.note(self.path)
         if self.site.api.amend(self.path, change) is None:
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
 

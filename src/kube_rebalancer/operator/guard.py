@@ -186,6 +186,6 @@ class Guard:
 
 def _is_ours(pod: Pod) -> bool:
     named = pod.labels.get("app.kubernetes.io/name") == names.PRODUCT
-    return pod.labels.get(names.MOVE_LABEL) == Mark.CREATED or (
+    return pod.mark == Mark.CREATED or (
         named and pod.namespace == os.environ.get("POD_NAMESPACE", pod.namespace)
     )

@@ -13,6 +13,7 @@ from kube_rebalancer.cluster.usage import view_for
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import Policy, PolicySpec
+from kube_rebalancer.moves.marked_pods import note_marked
 from kube_rebalancer.moves.move import Site
 from kube_rebalancer.moves.recovery import recover
 from kube_rebalancer.moves.steering import Steering
@@ -153,6 +154,7 @@ class Run:
 
     def _dispatch(self, score: Scorecard, situation: Situation) -> Stop | None:
         view = view_for(self.api, self.spec)
+        note_marked(self.api, view.snapshot)
         held = self.held_pools.union(self._maintenance)
         now = self.consent.as_of if self.consent else view.taken_at
         givens = Ledger(view.snapshot), self.spec, replace(situation, now=now, held_pools=held)

@@ -3,7 +3,6 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from kube_rebalancer.model import names
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec, Strategy
 from kube_rebalancer.planning.drain.terms import Cause, Terms
@@ -103,7 +102,7 @@ class Departures:
             return Refusal(Reason.NOT_READY, "it is not Ready")
         if refusal := never_surges(self._ledger, pod, workload, subject.spec):
             return refusal
-        marked = any(names.MOVE_LABEL in each.labels for each in replicas)
+        marked = any(each.mark is not None for each in replicas)
         if workload.in_rollout or len(replicas) != workload.replicas or marked:
             return Refusal(Reason.WORKLOAD_UNSETTLED, f"{workload.title} is in a rollout", temporary=True)
         return self._strategies.refusal(Strategy.SURGE, subject, replacement)

@@ -1,6 +1,5 @@
 """The quick look by which the guard lets an eviction through at once. A doubt is left to the drain."""
 
-from kube_rebalancer.model import names
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
@@ -18,7 +17,7 @@ def why_no_surge(
     ledger: Ledger, admission: Admission, pod: Pod, spec: PolicySpec, *, fit: bool
 ) -> Refusal | None:
     """`fit` says whether the books know every node."""
-    if names.MOVE_LABEL in pod.labels:
+    if pod.mark is not None:
         return None  # Its Surge is under way.
     workload = find_workload(ledger.snapshot, pod)
     if isinstance(workload, Refusal):

@@ -45,7 +45,7 @@ def unfinished_workloads(snapshot: Snapshot) -> Iterator[str]:
             if names.MOVE_LABEL in each.metadata.labels:
                 yield workload_key(each.metadata.namespace, kind.name, each.metadata.name)
     for pod in snapshot.pods.values():
-        if names.MOVE_LABEL in pod.labels and pod.active and pod.owner:
+        if pod.mark is not None and pod.active and pod.owner:
             if _is_handed_over(pod.owner.kind):
                 yield workload_key(pod.namespace, pod.owner.kind, pod.owner.name)
             elif isinstance(workload := find_workload(snapshot, pod), Workload):
