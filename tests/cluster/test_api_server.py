@@ -48,6 +48,7 @@ def test_under_owner_reference_enforcement_a_surge_can_be_undone_or_is_not_start
     with Witness(cluster.sandbox) as witness:
         (move,) = cluster.await_run()["moves"]
         assert move["outcome"] == "NotPermitted"
+        assert "RBAC must grant delete on pods" in move["message"]
         # This would be enough to hand the pod over, but not to take it back.
         cluster.grant({"apiGroups": [""], "resources": ["pods"], "verbs": ["delete"]})
         (move,) = cluster.run_now("half")["moves"]

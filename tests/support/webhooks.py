@@ -38,12 +38,13 @@ def hook(name, url, bundle, failure_policy):
     }
 
 
-def register(cluster, name, url, bundle):
+def register(cluster, name, url, bundle, operation="CREATE"):
     """Returns once it is in force, which a second hook shows by failing for a probe pod."""
     probe = hook("probe", f"https://127.0.0.1:{cluster.sandbox.port}/no-webhook", bundle, "Fail") | {
         "objectSelector": {"matchLabels": {"probe": name}}
     }
     hooks = [hook(name, url, bundle, "Ignore"), probe]
+    hooks[0]["rules"][0]["operations"] = [operation]
     cluster.add(
         resource("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", name, webhooks=hooks)
     )
@@ -62,8 +63,11 @@ def enable_steering(cluster, folder):
 
 
 @contextmanager
-def mutating(cluster, folder, patch_for):
-    """A webhook on new pods, in force for as long as the context lasts. `patch_for` gives a JSON patch."""
+def mutating(cluster, folder, patch_for, operation="CREATE", denial=None):
+    """A webhook on pods, in force for as long as the context lasts.
+
+    `patch_for` gives a JSON patch. With `denial`, a Status, it refuses instead.
+    """
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
@@ -72,6 +76,8 @@ def mutating(cluster, folder, patch_for):
             patch = patch_for(request) if "app" in request["object"]["metadata"].get("labels", {}) else []
             encoded = base64.b64encode(json.dumps(patch).encode()).decode()
             response = {"uid": request["uid"], "allowed": True, "patchType": "JSONPatch", "patch": encoded}
+            if denial:
+                response = {"uid": request["uid"], "allowed": False, "status": denial}
             body = json.dumps({**review, "response": response}).encode()
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
@@ -88,7 +94,7 @@ def mutating(cluster, folder, patch_for):
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            register(cluster, "mutate", f"https://127.0.0.1:{server.server_port}/", bundle)
+            register(cluster, "mutate", f"https://127.0.0.1:{server.server_port}/", bundle, operation)
             yield
         finally:
             server.shutdown()

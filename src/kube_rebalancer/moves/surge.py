@@ -10,7 +10,7 @@ from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.moves import gate, marks
+from kube_rebalancer.moves import denial, gate, marks
 from kube_rebalancer.moves.marks import Mark, MoveRecord
 from kube_rebalancer.moves.move import Move, is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
@@ -121,18 +121,18 @@ class Surge(Move):
         mark = marks.marked(Mark.HANDED_OVER, MoveRecord(marks.FORMAT))
         patch = {"metadata": {**mark, "ownerReferences": rehearsal}}
         try:
-            retrying(self.site.clock, lambda error: has_status(error, 409), 10)(
+            admitted = retrying(self.site.clock, lambda error: has_status(error, 409), 10)(
                 self.site.api.write, "PATCH", self.path, patch, MERGE_PATCH, dryRun="All"
             )
         except ApiError as error:
+            if why := denial.why_denied(error):
+                raise MoveEnded(Outcome.NOT_PERMITTED, why) from None
             if error.status == 404:
                 raise MoveEnded(Outcome.DEFERRED, "the pod is already going") from None
-            if error.status in (400, 403, 422):
-                needs = "it may need delete on pods and update on replicasets/finalizers"
-                raise MoveEnded(
-                    Outcome.NOT_PERMITTED, f"a Surge could not be undone ({needs}): {error.message}"
-                ) from None
             raise
+        # A new image passes validation, and would restart the old pod. The second look rules out a resize.
+        if not (denial.same_spec(admitted, pod) or denial.same_spec(admitted, self.site.api.get(self.path))):
+            raise MoveEnded(Outcome.NOT_PERMITTED, denial.SPEC_IS_ALTERED)
 
     def _hand_over(self, replicas: list[Json]) -> None:
         workload = self.workload_as_controller()
