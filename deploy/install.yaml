@@ -660,6 +660,9 @@ rules:
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
 - {apiGroups: [apps], resources: [deployments], verbs: [patch]}
+# Our own two objects, wherever they are: to make sure of a single Lease, and to follow a change of stateNamespace.
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-rebalancer], verbs: [get, list, create, update]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [kube-rebalancer-cooldowns], verbs: [get, update]}
 # Reporting.
 - {apiGroups: [kube-rebalancer.io], resources: [rebalancepolicies/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -679,7 +682,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kube-rebalancer
-  namespace: kube-system
+  namespace: "kube-system"
   labels:
     app.kubernetes.io/name: kube-rebalancer
     app.kubernetes.io/version: "0.1.0"
@@ -693,7 +696,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: kube-rebalancer
-  namespace: kube-system
+  namespace: "kube-system"
   labels:
     app.kubernetes.io/name: kube-rebalancer
     app.kubernetes.io/version: "0.1.0"

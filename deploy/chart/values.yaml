@@ -26,6 +26,9 @@ uninstallHook:
   # A pre-delete Job that stops the operator and undoes its moves. Never rendered with namespace.create.
   enabled: true
 
+# Where the Lease and the cooldowns are kept. It must exist. On GKE Autopilot, name the release's namespace.
+stateNamespace: kube-system
+
 rbac:
   # Set this on OpenShift, or wherever OwnerReferencesPermissionEnforcement is on. Surge needs it there.
   ownerReferencesEnforcement: false

@@ -84,6 +84,21 @@ def test_both_webhook_configurations_tell_aks_to_leave_their_selectors_alone(cer
         assert annotations["admissions.enforcer/disabled"] == "true"
 
 
+def test_with_a_state_namespace_the_chart_puts_nothing_in_kube_system():
+    text = render("stateNamespace=ours").stdout
+    objects = by_name(text)
+    assert "kube-system" not in text
+    assert {objects[kind, NAMESPACE]["metadata"]["namespace"] for kind in ("Role", "RoleBinding")} == {"ours"}
+    for name in (("Deployment", NAMESPACE), ("Job", "kube-rebalancer-recover")):
+        assert "--state-namespace=ours" in objects[name]["spec"]["template"]["spec"]["containers"][0]["args"]
+    assert "stateNamespace" in render("stateNamespace=Not/One", code=1).stderr
+
+
+def test_values_reused_from_a_chart_without_the_newer_keys_render_as_the_defaults_do():
+    absent = (f"{key}=null" for key in ("stateNamespace", "uninstallHook", "guard", "prometheus"))
+    assert render(*absent).stdout == render().stdout
+
+
 def test_the_kustomization_installs_what_the_manifest_does(cluster):
     built = cluster.kubectl("kustomize", ROOT / "deploy").stdout
     manifest = (ROOT / "deploy" / "install.yaml").read_text()

@@ -386,7 +386,7 @@ class Cluster(Admin):
         self.kubelet.release()
         self.kubelet.start_delay, self.kubelet.stop_delay = 0.1, 0.5
         self.wait(self._remove_workloads, "the workloads to go")
-        for path in sorted({*self._created, LEASE, COOLDOWNS}):
+        for path in sorted({*self._created, *self._state()}):
             if self.api.find(path):
                 self.api.write("DELETE", path, {})
         self.wait(lambda: not any(map(self.api.find, self._created)), "the objects to go")
@@ -395,6 +395,11 @@ class Cluster(Admin):
             self.api.write(
                 "DELETE", kinds.EVENT.path(each["metadata"]["namespace"], each["metadata"]["name"]), {}
             )
+
+    def _state(self):
+        for kind, name in ((kinds.LEASE, "kube-rebalancer"), (kinds.CONFIG_MAP, "kube-rebalancer-cooldowns")):
+            for each in self.api.items(kind.path(), fieldSelector=f"metadata.name={name}"):
+                yield kind.path(each["metadata"]["namespace"], name)
 
     def _remove_workloads(self):
         clean = True

@@ -55,7 +55,7 @@ class LeaseStore:
 
     def __init__(self, clock, holder="", *, renewing=False):
         self.clock, self.renewing, self.down = clock, renewing, False
-        self.trail = Trail(clock)
+        self.trail, self.state_home, self.state_flag = Trail(clock), "", ""
         self.spec = {"holderIdentity": holder, "leaseDurationSeconds": DURATION, "renewTime": "long ago"}
 
     def guarded(self, check):
@@ -69,7 +69,10 @@ class LeaseStore:
             raise Unreachable("no answer")
         if self.renewing:
             self.spec = {**self.spec, "renewTime": str(self.clock.elapsed // 2)}
-        return {"metadata": {}, "spec": self.spec}
+        return {"metadata": {"namespace": "kube-system"}, "spec": self.spec}
+
+    def items(self, path, **query):
+        return [self.find(path)]
 
     def write(self, method, path, body):
         self.spec = body["spec"]

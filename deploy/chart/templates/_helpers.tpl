@@ -43,6 +43,11 @@ resources:
 {{- if (.Values.guard).enabled }}true{{ end }}
 {{- end }}
 
+{{/* Values reused from an older chart have none. */}}
+{{- define "kube-rebalancer.stateNamespace" -}}
+{{ .Values.stateNamespace | default "kube-system" }}
+{{- end }}
+
 {{- define "kube-rebalancer.webhooks" -}}
 {{- if or (include "kube-rebalancer.guard" .) (eq (include "kube-rebalancer.steering" .) "webhook") }}true{{ end }}
 {{- end }}

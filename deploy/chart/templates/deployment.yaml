@@ -34,6 +34,9 @@ spec:
         - operator
         - --health-addr=:8080
         - --log-format={{ .Values.logFormat }}
+        {{- if ne (include "kube-rebalancer.stateNamespace" .) "kube-system" }}
+        - --state-namespace={{ .Values.stateNamespace }}
+        {{- end }}
         {{- if $webhooks }}
         - --webhook-addr=:9443
         - --webhook-cert-dir=/etc/kube-rebalancer/tls

@@ -22,5 +22,10 @@ spec:
       containers:
       - name: recover
         {{- include "kube-rebalancer.container" . | nindent 8 }}
-        args: [recover, --stop-operator={{ .Release.Namespace }}/kube-rebalancer]
+        args:
+        - recover
+        - --stop-operator={{ .Release.Namespace }}/kube-rebalancer
+        {{- if ne (include "kube-rebalancer.stateNamespace" .) "kube-system" }}
+        - --state-namespace={{ .Values.stateNamespace }}
+        {{- end }}
 {{- end }}

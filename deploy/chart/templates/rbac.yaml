@@ -40,6 +40,9 @@ rules:
 - {apiGroups: [""], resources: [pods], verbs: [delete]}
 - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
 {{- end }}
+# Our own two objects, wherever they are: to make sure of a single Lease, and to follow a change of stateNamespace.
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-rebalancer], verbs: [get, list, create, update]}
+- {apiGroups: [""], resources: [configmaps], resourceNames: [kube-rebalancer-cooldowns], verbs: [get, update]}
 # Reporting.
 - {apiGroups: [kube-rebalancer.io], resources: [rebalancepolicies/status], verbs: [patch]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
@@ -48,7 +51,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: kube-rebalancer
-  namespace: kube-system
+  namespace: {{ include "kube-rebalancer.stateNamespace" $ | quote }}
   labels: {{- include "kube-rebalancer.labels" . | nindent 4 }}
 rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
@@ -62,7 +65,7 @@ kind: {{ $kind }}Binding
 metadata:
   name: kube-rebalancer
   {{- if eq $kind "Role" }}
-  namespace: kube-system
+  namespace: {{ include "kube-rebalancer.stateNamespace" $ | quote }}
   {{- end }}
   labels: {{- include "kube-rebalancer.labels" $ | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: kube-rebalancer}

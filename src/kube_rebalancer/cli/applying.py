@@ -16,6 +16,7 @@ from kube_rebalancer.cluster import permissions
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.lease import Lease
 from kube_rebalancer.cluster.patience import poll_until
+from kube_rebalancer.cluster.state import state_namespace
 from kube_rebalancer.cluster.usage import add_usage
 from kube_rebalancer.model import names
 from kube_rebalancer.model.cooldowns import workload_key
@@ -133,8 +134,8 @@ class Apply:
         )
 
     def _require_permissions(self, spec: PolicySpec) -> None:
-        needed = [*permissions.to_run(spec.strategy), *(self.steering.permissions if self.steering else ())]
-        permissions.require(self.api, needed)
+        needed = permissions.to_run(spec.strategy, state_namespace(self.api))
+        permissions.require(self.api, [*needed, *(self.steering.permissions if self.steering else ())])
 
     def _run(
         self,

@@ -56,6 +56,7 @@ def drain(
     example: options.Example = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
 ) -> None:
     """Cordon nodes and empty them, starting each replacement first. Or forecast that."""
     from kube_rebalancer.cli.draining import DrainCommand, forecast

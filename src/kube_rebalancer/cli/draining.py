@@ -15,6 +15,7 @@ from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster import permissions
 from kube_rebalancer.cluster.api import MERGE_PATCH, Api
 from kube_rebalancer.cluster.lease import Lease
+from kube_rebalancer.cluster.state import state_namespace
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.pod import Pod
@@ -83,7 +84,8 @@ class DrainCommand:
             raise RebalancerError(f"{refusal_for(missing)}; nothing was changed")
         strategy = Strategy.EVICT if self.inputs.policy.spec.strategy == Strategy.EVICT else Strategy.AUTO
         steered = self.steering.permissions if self.steering else ()
-        permissions.require(self.api, [*permissions.to_run(strategy), permissions.TO_CORDON, *steered])
+        needed = permissions.to_run(strategy, state_namespace(self.api))
+        permissions.require(self.api, [*needed, permissions.TO_CORDON, *steered])
         plan = forecast(self.inputs, self.request, steering=self.steering is not None)
         show_forecast(Printer(sys.stderr), plan)
         if self.confirmed or is_confirmed(f"Drain {', '.join(plan.nodes)} in {self.api.host}?"):

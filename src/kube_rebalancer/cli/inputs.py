@@ -11,6 +11,7 @@ from kube_rebalancer.cluster.api import Api, ApiError
 from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.reader import read_policies, read_view
+from kube_rebalancer.cluster.state import StateInDoubt
 from kube_rebalancer.cluster.usage import add_usage
 from kube_rebalancer.files.completeness import check_complete
 from kube_rebalancer.files.saved import read_policy_file, read_saved
@@ -53,12 +54,15 @@ class Inputs:
 class Source:
     kubeconfig: str | None = None
     context: str | None = None
+    state_namespace: str = ""
     files: list[str] = field(default_factory=list)
     example: bool = False
     clock: Clock = field(default_factory=Clock)
 
     def connect(self) -> Api:
-        return connect(self.clock, self.kubeconfig, self.context)
+        api = connect(self.clock, self.kubeconfig, self.context)
+        api.state_flag = self.state_namespace
+        return api
 
     def gather(
         self,
@@ -125,6 +129,8 @@ def read_live(api: Api, wanted: Wanted = kinds.PLANNING_KINDS) -> View:
             if error.status != 403:
                 raise
             view.warnings.append(f"Cooldowns are left out, as reading them is {error}")
+        except StateInDoubt as doubt:
+            view.warnings.append(f"Cooldowns are left out, as {doubt}")
     return view
 
 

@@ -42,6 +42,7 @@ def root(
     call: typer.Context,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
     version: Annotated[bool, typer.Option("--version", help="Print the version.")] = False,
 ) -> None:
     """Drains Kubernetes nodes and rebalances the cluster, starting each replacement first."""
@@ -69,6 +70,7 @@ def nodes(
     example: options.Example = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
 ) -> None:
     """Show each node's capacity, what is reserved, and what pods request and use."""
     from kube_rebalancer.cli.output import emit
@@ -95,6 +97,7 @@ def plan(
     ignore_cooldowns: options.IgnoreCooldowns = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
 ) -> None:
     """Show the moves that would restore the balance, and why the other pods stay."""
     from kube_rebalancer.cli.output import emit, write
@@ -133,6 +136,7 @@ def explain(
     steering: options.Steering = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
 ) -> None:
     """Show why a pod, or each pod of a workload, fits a node or not, and whether it would be moved."""
     from kube_rebalancer.cli.naming import find_named, split_name
@@ -169,6 +173,7 @@ def apply(
     ignore_cooldowns: options.IgnoreCooldowns = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
 ) -> None:
     """Rebalance once, with nothing installed in the cluster."""
     from kube_rebalancer.cli.applying import Apply
@@ -217,6 +222,7 @@ def snapshot(
     example: options.Example = False,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
 ) -> None:
     """Save what planning needs, without env values, commands or unrelated annotations."""
     from kube_rebalancer.cli.saving import save_snapshot
@@ -241,6 +247,7 @@ def recover(
     ] = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
 ) -> None:
     """Undo whatever an interrupted run left behind."""
     from kube_rebalancer.cli.recovering import recover_cluster
@@ -266,6 +273,7 @@ def operator(
     log_format: Annotated[LogFormat, typer.Option(help="One JSON object a line, or text.")] = LogFormat.TEXT,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
 ) -> None:
     """Watch the nodes, and carry out the cluster's RebalancePolicies."""
     from kube_rebalancer.operator.memory import choose_allocator

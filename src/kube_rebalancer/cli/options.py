@@ -1,5 +1,6 @@
 """The flags that several commands share."""
 
+import re
 from datetime import timedelta
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated
@@ -7,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from kube_rebalancer.model.duration import parse_duration
-from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.errors import InputError, quoted
 
 if TYPE_CHECKING:
     from kube_rebalancer.cli.inputs import Source
 
 EXIT_FOUND = 3
 """From --check."""
+_NAMESPACE = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
 
 class Output(StrEnum):
@@ -48,6 +50,12 @@ Kubeconfig = Annotated[
     ),
 ]
 Context = Annotated[str | None, typer.Option(metavar="NAME", help="The kubeconfig's context to use.")]
+StateNamespace = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME", help="Of the Lease and cooldowns. A command finds those that exist by itself."
+    ),
+]
 PolicyChoice = Annotated[
     str | None,
     typer.Option(
@@ -90,9 +98,13 @@ def source_of(call: typer.Context) -> "Source":
     from kube_rebalancer.cli.inputs import Source
 
     own, outer = call.params, call.find_root().params
+    state_namespace = own.get("state_namespace") or outer["state_namespace"] or ""
+    if state_namespace and not _NAMESPACE.fullmatch(state_namespace):
+        raise InputError(f"--state-namespace: {quoted(state_namespace)} is not the name of a namespace")
     return Source(
         kubeconfig=own["kubeconfig"] or outer["kubeconfig"],
         context=own["context"] or outer["context"],
+        state_namespace=state_namespace,
         files=list(own.get("files") or ()),
         example=own.get("example", False),
     )

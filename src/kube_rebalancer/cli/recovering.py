@@ -5,6 +5,7 @@ from kube_rebalancer.cli.output import emit
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.lease import Lease, LeaseHeld
 from kube_rebalancer.cluster.patience import retrying
+from kube_rebalancer.cluster.state import state_namespace
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.moves.recovery import Recovery, recover
@@ -22,6 +23,7 @@ def recover_cluster(source: Source, *, output: str, dry_run: bool, stop_operator
         recovery = recover(api, dry_run=True)
     else:
         if operator:
+            state_namespace(api)  # A wrong flag must not get as far as stopping the operator.
             api.amend(kinds.DEPLOYMENT.path(*operator), lambda _: {"spec": {"replicas": 0}})
         patience = _OPERATOR_STOP_SECONDS if operator else 0
         recovery = retrying(api.clock, lambda error: isinstance(error, LeaseHeld), patience)(

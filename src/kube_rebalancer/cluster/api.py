@@ -102,6 +102,10 @@ class Api:
         self.credentials = Credentials(configuration, clock, read_again)
         self.host = configuration.host
         self.server_version = ""
+        self.state_flag = ""
+        """The namespace that --state-namespace names, if it is given."""
+        self.state_home = ""
+        """In the view that a Lease guards, that Lease's namespace."""
         self.trail = Trail(clock)
         self._accept = "application/json"
         self._patience: float = PATIENCE

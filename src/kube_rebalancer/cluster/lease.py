@@ -7,8 +7,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from kube_rebalancer.cluster import state
 from kube_rebalancer.cluster.api import Api, ApiError, Unreachable, is_transient
 from kube_rebalancer.cluster.patience import poll_until, retrying
+from kube_rebalancer.cluster.rivals import Rivals
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
@@ -23,8 +25,6 @@ _RENEW_EVERY = 2
 _OVERDUE_AFTER = 6
 _REQUEST_STANDS_FOR = 6
 _GIVING_WAY_TAKES = 120
-_PATH = kinds.LEASE.path(names.STATE_NAMESPACE, names.LEASE_NAME)
-_TITLE = f"the Lease {names.STATE_NAMESPACE}/{names.LEASE_NAME}"
 
 
 class LeaseLost(RebalancerError):
@@ -36,17 +36,23 @@ class LeaseHeld(RebalancerError):
 
 
 class Lease:
-    def __init__(self, api: Api, role: str) -> None:
+    def __init__(self, api: Api, role: str, *, move_to: str = "") -> None:
+        """It is taken where the cluster has it. With `move_to`, it is brought there once it is free."""
+        self.namespace = move_to or state.state_namespace(api)
         self.identity = f"{role}@{socket.gethostname()}/{secrets.token_hex(3)}"
         self.holder = ""
         self.api = api.guarded(self.check)
         """The only way to write anything else to the cluster."""
+        self.api.state_home = self.namespace
         self._api = api.impatient(timeout=3)
+        self._path = state.lease_path(self.namespace)
+        self._title = f"the Lease {self.namespace}/{names.LEASE_NAME}"
+        self._rivals = Rivals(self._api, self.namespace, self._is_free, may_retire=bool(move_to))
         self._clock = api.clock
         self._holding = False
         self._renewed = 0.0
         self._last_error = ""
-        self._seen: tuple[Json | None, float] = (None, 0.0)
+        self._seen: dict[str, tuple[Json, float]] = {}
         self._request: tuple[str, float] = ("", 0.0)
         self._writing = threading.Lock()
         self._released = threading.Event()
@@ -64,7 +70,7 @@ class Lease:
     def failure(self) -> str | None:
         """Why renewals are overdue, if they are."""
         if self._holding and self._clock.monotonic() - self._renewed > _OVERDUE_AFTER:
-            return f"{_TITLE} could not be renewed: {self._last_error or 'no answer'}"
+            return f"{self._title} could not be renewed: {self._last_error or 'no answer'}"
         return None
 
     @property
@@ -76,10 +82,10 @@ class Lease:
 
     def check(self) -> None:
         if not self._holding:
-            raise LeaseLost(f"{_TITLE} was lost to {self.holder or 'another process'}")
+            raise LeaseLost(f"{self._title} was lost to {self.holder or 'another process'}")
         if not self.trusted:
             # Not final: if a renewal succeeds after all, nobody else has acted in between.
-            raise Unreachable(self.failure or f"{_TITLE} could not be renewed")
+            raise Unreachable(self.failure or f"{self._title} could not be renewed")
 
     def try_acquire(self) -> bool:
         if not self._claim():
@@ -96,7 +102,7 @@ class Lease:
 
         With `on_asking`, an operator that holds it is asked to stand aside.
         """
-        sightings: list[Json | None] = []
+        sightings: list[tuple[Json, float] | None] = []
 
         def settled() -> bool:
             if retrying(self._clock, is_transient, DURATION)(self.try_acquire):
@@ -105,7 +111,7 @@ class Lease:
                 on_asking()
                 self._ask()
                 return False
-            sightings.append(self._seen[0])
+            sightings.append(self._seen.get(self.namespace))
             return sightings[0] != sightings[-1]
 
         poll_until(self._clock, settled, _GIVING_WAY_TAKES if on_asking else 4 * DURATION)
@@ -113,7 +119,7 @@ class Lease:
             advice = f"; to start a run, annotate the policy with {names.RUN}" * self.holder.startswith(
                 "operator"
             )
-            raise LeaseHeld(f"{_TITLE} is held by {self.holder}{advice}")
+            raise LeaseHeld(f"{self._title} is held by {self.holder}{advice}")
         try:
             yield self.api
         finally:
@@ -128,15 +134,16 @@ class Lease:
     def _ask(self) -> None:
         """Each request differs from the last, so that the others can tell that we are still here."""
         with suppress(RebalancerError):
-            current = self._api.get(_PATH)
+            current = self._api.get(self._path)
             annotations = current["metadata"].setdefault("annotations", {})
             annotations[names.LEASE_REQUEST] = f"{self.identity} {int(self._clock.monotonic())}"
-            self._api.write("PUT", _PATH, current)
+            self._api.write("PUT", self._path, current)
 
-    def _vacate(self) -> None:
-        current = self._api.find(_PATH)
+    def _vacate(self, *, retiring: bool = False) -> None:
+        current = self._api.find(self._path)
         if current and current["spec"].get("holderIdentity") == self.identity:
-            self._api.write("PUT", _PATH, {**current, "spec": {**current["spec"], "holderIdentity": ""}})
+            vacant = {**current, "spec": {**current["spec"], "holderIdentity": ""}}
+            self._api.write("PUT", self._path, state.retired(current) if retiring else vacant)
 
     def _renew(self, released: threading.Event) -> None:
         while not self._clock.wait(released, _RENEW_EVERY) and self._holding:
@@ -144,7 +151,7 @@ class Lease:
                 self._claim(renewing=True)
             except RebalancerError as error:
                 if str(error) != self._last_error:
-                    logger.warning("Could not renew %s: %s", _TITLE, error)
+                    logger.warning("Could not renew %s: %s", self._title, error)
                 self._last_error = str(error)
 
     def _claim(self, *, renewing: bool = False) -> bool:
@@ -152,15 +159,21 @@ class Lease:
             if renewing and not self._holding:
                 return False
             started = self._clock.monotonic()
-            current = self._api.find(_PATH)
+            current = self._api.find(self._path)
             spec = current.get("spec", {}) if current else {}
             self.holder = spec.get("holderIdentity", "")
             self._note_request(current)
-            if self.holder != self.identity and (renewing or not self._is_free(spec) or self.requested):
+            free = (current and state.is_retired(current)) or self._is_free(self.namespace, spec)
+            if self.holder != self.identity and (renewing or not free or self.requested):
                 self._holding = False
+                return False
+            if rival := self._rivals.intruder() if renewing else self._rivals.in_the_way():
+                self.holder, self._holding = state.holder_of(rival), False
                 return False
             try:
                 self._store(current, spec)
+                if not (renewing or self._stand_alone(current, started)):
+                    return False
             except ApiError as error:
                 if error.status == 409:
                     return False
@@ -169,18 +182,35 @@ class Lease:
             self.holder, self._holding = self.identity, True
             return True
 
+    def _stand_alone(self, before: Json | None, claimed_at: float) -> bool:
+        """Failing that, our claim is withdrawn, so that it leaves no second Lease in use."""
+
+        def check_claim() -> None:
+            if self._clock.monotonic() - claimed_at > _TRUSTED_FOR:
+                raise Unreachable(f"{self._title} took too long to gain")
+
+        alone = False
+        try:
+            alone = self._rivals.retire_all(self._api.guarded(check_claim))
+        finally:
+            if not alone:
+                with suppress(RebalancerError):
+                    self._vacate(retiring=before is None or state.is_retired(before))
+        return alone
+
     def _note_request(self, current: Json | None) -> None:
         """And takes it off the record that is about to be stored: whoever still wants it asks again."""
         request = current["metadata"].get("annotations", {}).pop(names.LEASE_REQUEST, "") if current else ""
         if request and request != self._request[0]:
             self._request = request, self._clock.monotonic()
 
-    def _is_free(self, spec: Json) -> bool:
+    def _is_free(self, namespace: str, spec: Json) -> bool:
         """Expiry goes by our own clock, from when we saw the record change: clocks may disagree."""
-        if spec != self._seen[0]:
-            self._seen = spec, self._clock.monotonic()
-        expired: bool = self._clock.monotonic() - self._seen[1] > spec.get("leaseDurationSeconds", DURATION)
-        return expired or not self.holder
+        now = self._clock.monotonic()
+        if namespace not in self._seen or spec != self._seen[namespace][0]:
+            self._seen[namespace] = spec, now
+        expired: bool = now - self._seen[namespace][1] > spec.get("leaseDurationSeconds", DURATION)
+        return expired or not spec.get("holderIdentity")
 
     def _store(self, current: Json | None, spec: Json) -> None:
         now = self._clock.now().strftime("%Y-%m-%dT%H:%M:%S.%fZ")
@@ -188,7 +218,7 @@ class Lease:
         if self.holder != self.identity:
             spec |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         if current:
-            self._api.write("PUT", _PATH, {**current, "spec": spec})
+            self._api.write("PUT", self._path, {**current, "spec": spec})
         else:
             body = {"metadata": {"name": names.LEASE_NAME}, "spec": spec}
-            self._api.write("POST", kinds.LEASE.path(names.STATE_NAMESPACE), body)
+            self._api.write("POST", kinds.LEASE.path(self.namespace), body)

@@ -32,24 +32,29 @@ TO_CORDON = Permission("patch", kinds.NODE)
 TO_CREATE_PODS = Permission("create", kinds.POD)
 
 
-def _own_object(resource: kinds.Resource, name: str) -> list[Permission]:
-    named = [Permission(verb, resource, "", names.STATE_NAMESPACE, name) for verb in ("get", "update")]
-    return [*named, Permission("create", resource, "", names.STATE_NAMESPACE)]
+def _to_keep_state(namespace: str) -> list[Permission]:
+    needed = [
+        Permission(verb, resource, "", namespace, "" if verb == "create" else name)
+        for resource, name in ((kinds.LEASE, names.LEASE_NAME), (kinds.CONFIG_MAP, names.COOLDOWNS_NAME))
+        for verb in ("get", "update", "create")
+    ]
+    if namespace != names.DEFAULT_STATE_NAMESPACE:
+        needed.append(Permission("list", kinds.LEASE, name=names.LEASE_NAME))
+    return needed
 
 
-def to_run(strategy: Strategy) -> list[Permission]:
+def to_run(strategy: Strategy, state_namespace: str = names.DEFAULT_STATE_NAMESPACE) -> list[Permission]:
     """Leaves out custom kinds, which the cluster need not have."""
-    return [each for each in _to_move(strategy) if not each.resource.custom]
+    return [each for each in _to_move(strategy, state_namespace) if not each.resource.custom]
 
 
-def _to_move(strategy: Strategy) -> list[Permission]:
+def _to_move(strategy: Strategy, state_namespace: str) -> list[Permission]:
     owners = dict.fromkeys(kind for each in catalog.KINDS for kind in (each.api, each.pod_owner))
     needed = [
         *(Permission("list", kind) for kind in kinds.PLANNING_KINDS),
         *(Permission("watch", kind) for kind in watched_kinds()),
         *(Permission("get", kind) for kind in (kinds.POD, *owners)),
-        *_own_object(kinds.LEASE, names.LEASE_NAME),
-        *_own_object(kinds.CONFIG_MAP, names.COOLDOWNS_NAME),
+        *_to_keep_state(state_namespace),
         Permission("create", kinds.POD, "eviction"),
         Permission("create", kinds.EVENT),
     ]
@@ -60,9 +65,9 @@ def _to_move(strategy: Strategy) -> list[Permission]:
     return needed
 
 
-def to_operate() -> list[Permission]:
+def to_operate(state_namespace: str = names.DEFAULT_STATE_NAMESPACE) -> list[Permission]:
     return [
-        *(each for each in _to_move(Strategy.SCALE_CYCLE) if not each.resource.optional),
+        *(each for each in _to_move(Strategy.SCALE_CYCLE, state_namespace) if not each.resource.optional),
         *(Permission(verb, kinds.POLICY) for verb in ("get", "list", "watch")),
         Permission("patch", kinds.POLICY, "status"),
     ]

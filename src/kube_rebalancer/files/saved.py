@@ -17,7 +17,7 @@ from kube_rebalancer.files.safe_yaml import line_of
 from kube_rebalancer.files.size_limits import PLAN_LIMIT
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.base import Instant, Json
-from kube_rebalancer.model.cooldowns import Cooldowns, cooldowns_in
+from kube_rebalancer.model.cooldowns import Cooldowns, cooldowns_in, longest_of
 from kube_rebalancer.model.decoding import decode
 from kube_rebalancer.model.errors import InputError, RebalancerError, quoted
 from kube_rebalancer.model.policy import Policy, parse_policy
@@ -199,8 +199,9 @@ def _add(saved: Saved, item: _Item) -> None:
         _add_snapshot_head(saved, item)
     elif item.kind.endswith("List"):
         saved.lists[item.kind] += 1
-    elif _title(item) == f"ConfigMap {names.STATE_NAMESPACE}/{names.COOLDOWNS_NAME}":
-        view.cooldowns |= cooldowns_in(msgspec.json.decode(item.json, type=dict[str, Json | str]))
+    elif item.kind == kinds.CONFIG_MAP.name and _title(item).endswith(f"/{names.COOLDOWNS_NAME}"):
+        stored = cooldowns_in(msgspec.json.decode(item.json, type=dict[str, Json | str]))
+        view.cooldowns = longest_of(view.cooldowns, stored)
     elif meant := _SPELLINGS.get((item.group, unicodedata.normalize("NFKC", item.kind).lower().strip(" ."))):
         # Ignored like other kinds, a misspelt budget would leave its pods unprotected.
         raise InputError(f"there is no kind {quoted(item.kind)}; did you mean {meant}?")

@@ -10,7 +10,6 @@ from kube_rebalancer.model.errors import RebalancerError
 
 STORED_FORMAT = 1
 STORED_KEY = "cooldowns.json"
-_TITLE = f"the ConfigMap {names.STATE_NAMESPACE}/{names.COOLDOWNS_NAME}"
 _LONGEST_BACKOFF = timedelta(days=1)
 _LEAST_NODE_BASE = timedelta(minutes=30)
 
@@ -33,13 +32,18 @@ def cooldowns_in(config_map: Json) -> Cooldowns:
     text = (config_map.get("data") or {}).get(STORED_KEY)
     if text is None:
         return {}
+    title = f"the ConfigMap {config_map.get('metadata', {}).get('namespace', '')}/{names.COOLDOWNS_NAME}"
     try:
         stored = msgspec.json.decode(text, type=_Stored)
         if stored.version != STORED_FORMAT:
-            raise RebalancerError(f"{_TITLE} has format {stored.version}, which needs a newer release")
+            raise RebalancerError(f"{title} has format {stored.version}, which needs a newer release")
         return msgspec.json.decode(stored.workloads, type=Cooldowns)
     except msgspec.DecodeError as error:
-        raise RebalancerError(f"{_TITLE} is damaged ({error}); delete it to forget all cooldowns") from None
+        raise RebalancerError(f"{title} is damaged ({error}); delete it to forget all cooldowns") from None
+
+
+def longest_of(one: Cooldowns, other: Cooldowns) -> Cooldowns:
+    return one | {key: each for key, each in other.items() if key not in one or each.until > one[key].until}
 
 
 def workload_key(namespace: str, kind: str, name: str) -> str:

@@ -25,7 +25,7 @@ OWN_EVICTION = f"{GROUP}/own-eviction"
 LEASE_REQUEST = f"{GROUP}/requested-by"
 LEADER_LABEL = f"{GROUP}/leader"
 
-STATE_NAMESPACE = "kube-system"
+DEFAULT_STATE_NAMESPACE = "kube-system"
 LEASE_NAME = PRODUCT
 COOLDOWNS_NAME = f"{PRODUCT}-cooldowns"
 

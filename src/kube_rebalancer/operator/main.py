@@ -15,7 +15,7 @@ from kube_rebalancer.cluster import permissions
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.lease import Lease
 from kube_rebalancer.cluster.reader import is_served
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.moves.direct_surge import DirectSteering
 from kube_rebalancer.moves.steering import Steering, check_version
@@ -54,8 +54,9 @@ class Endpoints:
 
 def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direct_steering: bool) -> None:
     _check_cluster(api)
-    steering = _choose_steering(api, direct=direct_steering, serving=bool(endpoints.webhook))
-    lease, ready, metrics = Lease(api, "operator"), threading.Event(), Metrics(api.clock)
+    home = api.state_flag or names.DEFAULT_STATE_NAMESPACE
+    steering = _choose_steering(api, home, direct=direct_steering, serving=bool(endpoints.webhook))
+    lease, ready, metrics = Lease(api, "operator", move_to=home), threading.Event(), Metrics(api.clock)
     health = Health(lambda: lease.failure, api.clock)
     services = Services(
         api=lease.api,
@@ -111,7 +112,7 @@ def _check_cluster(api: Api) -> None:
         )
 
 
-def _choose_steering(api: Api, *, direct: bool, serving: bool) -> Steering | None:
+def _choose_steering(api: Api, home: str, *, direct: bool, serving: bool) -> Steering | None:
     """Also checks the permissions. Whoever serves webhooks only for the guard grants none for steering."""
     steering: Steering | None = DirectSteering() if direct else None
     if serving and not direct:
@@ -119,7 +120,7 @@ def _choose_steering(api: Api, *, direct: bool, serving: bool) -> Steering | Non
             steering = Switchboard(api.clock)
         else:
             logger.info("Not steering, for want of permission to %s.", permissions.TO_NOMINATE)
-    permissions.require(api, [*permissions.to_operate(), *(steering.permissions if steering else ())])
+    permissions.require(api, [*permissions.to_operate(home), *(steering.permissions if steering else ())])
     if steering and (warning := check_version(api.server_version)):
         logger.warning("%s", warning)
     return steering
