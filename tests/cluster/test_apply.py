@@ -101,7 +101,10 @@ def test_nodes_that_come_and_go_in_another_pool_neither_stop_a_run_nor_restart_i
         run = cluster.finish_apply(cluster.start_apply(proxy.url, limits={"maxConcurrent": 1}))
     assert (run["result"], outcomes(run)) == ("Completed", ["Moved"] * 4)
     # To show the plan, to run, to hold the other pool, to look once more at the end, and to measure.
-    assert sum(each.path.startswith("/api/v1/pods?limit") for each in proxy.requests) <= 5
+    lists = [each for each in proxy.requests if each.path.startswith("/api/v1/pods?limit")]
+    searches = sum("PartialObjectMetadata" in each.accept for each in lists)
+    assert searches == 1, "for marks, on gaining the Lease"
+    assert len(lists) - searches <= 5
 
 
 def test_objects_that_cannot_be_read_are_named_and_the_rest_is_balanced(cluster):
