@@ -52,10 +52,10 @@ def test_a_policy_put_in_dry_run_mid_run_lets_no_more_start(cluster):
 
 def test_pods_that_are_too_young_are_waited_for_within_a_bound(cluster):
     cluster.arrange(*piled())
-    declined = cluster.finish_apply(cluster.start_apply(protect={"minPodAge": "1h"}))
+    declined = cluster.finish_apply(cluster.start_apply(protect={"minPodAge": "1h59m"}))
     assert (declined["result"], declined["state"], declined["moves"]) == ("Incomplete", "Fixable", [])
     assert "4 TooYoung" in declined["message"]
-    cluster.await_words("Pods that would help come of age in 59m")
+    cluster.await_words("Pods that would help come of age in 1h5")
 
     # The age is set from the pods' own, so that they are too young however long the above took.
     process = cluster.start_apply(protect={"minPodAge": f"{cluster.age_of_newest_pod() + 8}s"})

@@ -2,14 +2,12 @@
 
 import json
 from datetime import UTC, datetime, timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from kube_rebalancer.clock import Clock
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.policy import parse_policy
-from kube_rebalancer.operator.health import Health
-from kube_rebalancer.operator.metrics import Metrics
 from kube_rebalancer.operator.status import Status
 from kube_rebalancer.operator.supervision import Supervision
 from tests.support.builders import OURS, deployment, node, piled, policy, taint
@@ -169,14 +167,8 @@ def test_a_closed_window_stops_a_run_unless_it_was_requested(cluster):
 
     def stop(requested):
         status = Status(cluster.api, stored)
-        return Supervision(
-            cluster.api,
-            parse_policy(stored),
-            status,
-            Metrics(Clock()),
-            Health(lambda: None, Clock()),
-            requested=requested,
-        ).should_stop()
+        services = SimpleNamespace(api=cluster.api, metrics=None, health=None, urgent=None)
+        return Supervision(services, parse_policy(stored), status, requested=requested).should_stop()
 
     assert stop(requested=False).ending == "WindowClosed"
     assert stop(requested=True) is None

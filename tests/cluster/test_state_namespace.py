@@ -257,3 +257,15 @@ def test_a_state_namespace_that_is_no_name_or_does_not_exist_is_refused(cluster)
     )
     assert '"nowhere" not found' in error_line(cluster.cli("recover", "--state-namespace=nowhere", code=1))
     assert leases(cluster) == {}
+
+
+def test_preflight_names_the_states_namespace_and_fails_a_flag_that_disagrees(cluster):
+    def state(*flags):
+        done = cluster.cli("preflight", "-o", "json", *flags, code=None)
+        (found,) = (each for each in json.loads(done.stdout)["checks"] if each["name"] == "state")
+        return found["status"], found["message"]
+
+    assert state("--state-namespace=default") == ("Ok", "The Lease and the cooldowns go in default.")
+    cluster.add(resource("coordination.k8s.io/v1", "Lease", NAME, "kube-system"))
+    status, message = state("--state-namespace=default")
+    assert (status, "is in the namespace kube-system" in message) == ("Failed", True)

@@ -14,6 +14,7 @@ def preflight(
     policy: options.PolicyChoice = None,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,
+    state_namespace: options.StateNamespace = None,
 ) -> None:
     """Say what will work on this cluster, and how to cure the rest. Changes nothing."""
     from kube_rebalancer.cli.output import emit

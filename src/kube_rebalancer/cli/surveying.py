@@ -3,7 +3,6 @@
 from kube_rebalancer.cli.inputs import Source, Wanted
 from kube_rebalancer.cluster.api import Api, ApiError
 from kube_rebalancer.cluster.reader import read_policies
-from kube_rebalancer.model import names
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.view import View
@@ -42,5 +41,4 @@ def survey_of(source: Source, choice: str | None) -> Survey:
         policy_is_stored=inputs.policy_is_stored,
         policies=inputs.view.policies,
         policies_refused=lenient.refusal,
-        state_namespace=names.STATE_NAMESPACE,
     )

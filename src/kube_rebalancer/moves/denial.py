@@ -10,12 +10,11 @@ SPEC_IS_ALTERED = (
 )
 # The second is from the chart's admission policy, for the few fields that may change, such as an image.
 _SIGNS_OF_ALTERING = ("pod updates may not change fields other than", "may change nothing in a spec")
-_DENIERS = {
-    "admission webhook": re.compile(r'admission webhook "([^"]+)" denied the request:? ?(.*)', re.DOTALL),
-    "admission policy": re.compile(
-        r"ValidatingAdmissionPolicy '([^']+)' (?:with binding '[^']+' )?denied request: (.*)", re.DOTALL
-    ),
-}
+BY_WEBHOOK = re.compile(r'(?s)admission webhook "([^"]+)" denied the request:? ?(.*)')
+BY_POLICY = re.compile(
+    r"(?s)ValidatingAdmissionPolicy '([^']+)' (?:with binding '[^']+' )?denied request: (.*)"
+)
+_DENIERS = {"admission webhook": BY_WEBHOOK, "admission policy": BY_POLICY}
 _SIGNS_OF_ENFORCEMENT = ("cannot set an ownerRef", "cannot set blockOwnerDeletion")
 
 

@@ -126,7 +126,7 @@ class Surge(Move):
             )
         except ApiError as error:
             if why := denial.why_denied(error):
-                raise MoveEnded(Outcome.NOT_PERMITTED, why) from None
+                raise MoveEnded(Outcome.NOT_PERMITTED, why) from error
             if error.status == 404:
                 raise MoveEnded(Outcome.DEFERRED, "the pod is already going") from None
             raise

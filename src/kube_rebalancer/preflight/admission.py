@@ -10,6 +10,7 @@ from kube_rebalancer.cluster.impersonation import impersonation_headers
 from kube_rebalancer.cluster.permissions import Permission
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.moves.denial import SPEC_IS_ALTERED
 from kube_rebalancer.moves.move import is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.planning.verdict import counted
@@ -93,7 +94,11 @@ def _ask(rehearsal: Rehearsal) -> _Answer | None:
     except (ApiError, MoveEnded, Unreachable) as error:
         if has_status(error, 401):
             raise
-        return _interpreted(rehearsal, error)
+        # A move rewords a refusal. The server's own words say more, unless they quote the pod's spec.
+        reworded = isinstance(error, MoveEnded) and str(error) != SPEC_IS_ALTERED
+        return _interpreted(
+            rehearsal, error.__cause__ if reworded and isinstance(error.__cause__, ApiError) else error
+        )
     return _Answer(rehearsal)
 
 

@@ -1,7 +1,8 @@
-"""The server's version, and the policy by which the other checks go."""
+"""The server's version, and the policy and the state's namespace by which the other checks go."""
 
 from collections.abc import Iterator
 
+from kube_rebalancer.cluster.state import StateInDoubt, state_namespace
 from kube_rebalancer.model.snapshot import minor_of
 from kube_rebalancer.model.versions import NEWEST_TESTED, newer_than_tested
 from kube_rebalancer.preflight.result import Finding, Status, a_few
@@ -36,3 +37,10 @@ def policy(survey: Survey) -> Iterator[Finding]:
         yield Finding(Status.WARNING, f"The checks go by {survey.policy_title}, which is {state}.", remedy)
     else:
         yield Finding(Status.OK, f"The checks go by {survey.policy_title}.")
+
+
+def state(survey: Survey) -> Iterator[Finding]:
+    try:
+        yield Finding(Status.OK, f"The Lease and the cooldowns go in {state_namespace(survey.api)}.")
+    except StateInDoubt as doubt:
+        yield Finding(Status.FAILED, f"No command would act: {doubt}.")

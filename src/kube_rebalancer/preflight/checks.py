@@ -13,6 +13,7 @@ Probe = Callable[[Survey], Iterable[Finding]]
 CHECKS: dict[str, Probe] = {
     "version": basics.version,
     "policy": basics.policy,
+    "state": basics.state,
     "plan": rights.to_plan,
     "apply": rights.to_apply,
     "drain": rights.to_drain,

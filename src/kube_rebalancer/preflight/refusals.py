@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from kube_rebalancer.model.names import PRODUCT
+from kube_rebalancer.moves.denial import BY_POLICY, BY_WEBHOOK
 
 _FOR_LACK_OF_RIGHTS = re.compile(r'User ".*" cannot (\w+) resource "([^"]+)"')
 _EXEMPT = "Exempt these writes there."
@@ -29,11 +30,11 @@ def lacking_right(message: str) -> str | None:
 
 
 def refuser_in(message: str) -> Refuser | None:
-    if found := re.search(r'(?s)admission webhook "([^"]+)" denied the request:? ?(.*)', message):
+    if found := BY_WEBHOOK.search(message):
         return Refuser(f"webhook {found[1]}", found[2], _EXEMPT)
     if found := re.search(r'(?s)failed calling webhook "([^"]+)": (.*)', message):
         return Refuser(f"webhook {found[1]}", f"it is down: {found[2]}", "Mend or remove that webhook.")
-    if found := re.search(r"(?s)ValidatingAdmissionPolicy '([^']+)'.*? denied request: (.*)", message):
+    if found := BY_POLICY.search(message):
         remedy = _OWN_POLICY if found[1] == PRODUCT else _EXEMPT
         return Refuser(f"ValidatingAdmissionPolicy {found[1]}", found[2], remedy)
     if found := re.search(r"cannot set (an ownerRef|blockOwnerDeletion)[^:]*", message):

@@ -27,12 +27,12 @@ def to_apply(survey: Survey) -> Iterator[Finding]:
     strategy = survey.policy.spec.strategy
     steers = all(map(survey.may, DirectSteering.permissions))
     good = f"You may move pods by {strategy}, {'also' if steers else 'but not'} with --steering."
-    yield _of_the_caller(survey, permissions.to_run(strategy), good)
+    yield _of_the_caller(survey, permissions.to_run(strategy, survey.state_namespace), good)
 
 
 def to_drain(survey: Survey) -> Iterator[Finding]:
     strategy = Strategy.EVICT if survey.policy.spec.strategy == Strategy.EVICT else Strategy.AUTO
-    needed = [*permissions.to_run(strategy), permissions.TO_CORDON]
+    needed = [*permissions.to_run(strategy, survey.state_namespace), permissions.TO_CORDON]
     yield _of_the_caller(survey, needed, "You may cordon nodes and move their pods.")
 
 
@@ -56,7 +56,7 @@ def to_operate(survey: Survey) -> Iterator[Finding]:
 
 
 def _operators_needs(survey: Survey, operator: Operator) -> list[Permission]:
-    needed, spec = permissions.to_operate(), survey.policy.spec
+    needed, spec = permissions.to_operate(survey.state_namespace), survey.policy.spec
     if operator.steers_directly:
         needed += DirectSteering.permissions
     elif survey.may(Permission("get", webhooks.STEER.kind)) and webhooks.STEER.find(survey.api):

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from kube_rebalancer.cluster import permissions
+from kube_rebalancer.cluster import permissions, state
 from kube_rebalancer.cluster.api import Api, ApiError, has_status
 from kube_rebalancer.cluster.reader import is_served, read_view
 from kube_rebalancer.model import kinds, names
@@ -36,7 +36,6 @@ class Survey:
     policy_is_stored: bool
     policies: list[Json]
     policies_refused: ApiError | None
-    state_namespace: str
     _granted: dict[permissions.Permission, bool] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
@@ -58,6 +57,14 @@ class Survey:
     def find_custom(self, kind: kinds.Resource, name: str = "") -> Json:
         """Empty if it is not there. Discovery comes first, since a missing CRD can answer 403."""
         return (is_served(self.api, kind) and self.api.find(kind.path(name=name))) or {}
+
+    @cached_property
+    def state_namespace(self) -> str:
+        """Where that is in doubt, its own check says so, and the others go on."""
+        try:
+            return state.state_namespace(self.api)
+        except (state.StateInDoubt, ApiError):
+            return self.api.state_flag or state.DEFAULT
 
     @cached_property
     def operator(self) -> Operator | None:
