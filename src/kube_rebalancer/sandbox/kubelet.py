@@ -1,6 +1,7 @@
 """The one stand-in: it marks bound pods Ready after a delay, and finishes their deletion."""
 
 import heapq
+import ipaddress
 import itertools
 import logging
 import threading
@@ -19,6 +20,8 @@ from kube_rebalancer.model.errors import RebalancerError
 logger = logging.getLogger(__name__)
 
 _WORKERS = 4
+# A pod is no endpoint without an address, and loopback is refused there. These are reserved for tests.
+_ADDRESSES = ipaddress.ip_network("198.18.0.0/15")
 _STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
 
@@ -54,6 +57,7 @@ class Kubelet:
         self._handled: set[tuple[str, bool]] = set()
         self._queue: list[tuple[float, int, _Pod]] = []
         self._order = itertools.count()
+        self._started = itertools.count(1)
         self._changed = threading.Condition()
         self._stopped = False
         self._watch = Watch(api, kinds.POD.path(), _Pod, on_change=self._see, on_list=self._see_all)
@@ -135,7 +139,8 @@ class Kubelet:
             {"type": kind, "status": "True", "lastTransitionTime": now}
             for kind in ("Ready", "ContainersReady")
         ]
-        status = {"phase": "Running", "startTime": now, "conditions": conditions}
+        address = str(_ADDRESSES[next(self._started) % _ADDRESSES.num_addresses])
+        status = {"phase": "Running", "startTime": now, "conditions": conditions, "podIP": address}
         self._api.write(
             "PATCH", f"{path}/status", {"metadata": {"uid": uid}, "status": status}, _STRATEGIC_PATCH
         )
