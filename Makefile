@@ -3,7 +3,7 @@ WORKERS ?= 4
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint manifests chaos versions drains oracle oracle-oldest oracle-newest bench
+.PHONY: install demo test lint manifests neighbours chaos versions drains oracle oracle-oldest oracle-newest bench
 
 # Tests start the program hundreds of times, and PYTHONDONTWRITEBYTECODE would have it compiled for each.
 install: $(VENV)/installed
@@ -23,6 +23,11 @@ $(BIN)/prometheus: | $(VENV)/installed
 # Each worker has a sandbox. There are more workers than cores, since much of a test is waiting.
 test: install $(BIN)/prometheus
 	$(BIN)/pytest --numprocesses=$(WORKERS) --maxschedchunk=1 $(ARGS)
+
+# As root, for the image.
+neighbours: install $(BIN)/prometheus
+	tests/neighbours/install-buildah
+	$(BIN)/pytest tests/neighbours $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .
