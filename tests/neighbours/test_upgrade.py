@@ -5,11 +5,11 @@ import re
 import shlex
 
 from kube_rebalancer.model import kinds
-from tests.support.builders import deployment, node, policy, taint
+from tests.support.builders import deployment, node
 from tests.support.charts import NAMESPACE
 from tests.support.cluster import LEASE
 from tests.support.commands import ROOT, moved_apps, outcomes, reasons
-from tests.support.releases import check_out, run_helm, start_installed_operator
+from tests.support.releases import HOME, VALUES, check_out, run_helm, start_installed_operator
 from tests.support.witness import Witness
 
 FIRST_RELEASE = "7006d45"
@@ -17,15 +17,9 @@ POLICY = kinds.POLICY.path(name="test")
 
 
 def install(cluster, checkout):
-    """With a policy of the chart's, and its own pods on a node that is not balanced."""
-    values = {
-        "defaultPolicy": {"enabled": True, "name": "test", "dryRun": False, "spec": policy()["spec"]},
-        "nodeSelector": {"system": "true"},
-        "tolerations": [{"key": "system"}],
-    }
     flags = [f"--namespace={NAMESPACE}", "--create-namespace", "--values=-"]
     run_helm(
-        cluster, "install", "kube-rebalancer", "deploy/chart", *flags, stdin=json.dumps(values), cwd=checkout
+        cluster, "install", "kube-rebalancer", "deploy/chart", *flags, stdin=json.dumps(VALUES), cwd=checkout
     )
 
 
@@ -53,8 +47,7 @@ def includes(whole, part):
 
 def test_an_upgrade_recovers_a_surge_killed_in_flight_and_keeps_the_rest(bare_cluster, tmp_path):
     cluster, first = bare_cluster, check_out(FIRST_RELEASE, tmp_path / "first")
-    home = node("home", taints=[taint("system")], labels={"system": "true"})
-    cluster.arrange(home, node("a"), node("b"), deployment("rested", on={"a": 2}))
+    cluster.arrange(HOME, node("a"), node("b"), deployment("rested", on={"a": 2}))
     cluster.await_scheduler()
     install(cluster, first)
     old = start_installed_operator(cluster, "old", first)

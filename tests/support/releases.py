@@ -5,8 +5,17 @@ import sys
 from kube_rebalancer.model import kinds
 from kube_rebalancer.sandbox.binaries import helm
 from kube_rebalancer.sandbox.processes import free_ports
+from tests.support.builders import node, policy, taint
 from tests.support.charts import NAMESPACE
 from tests.support.commands import ROOT, run
+
+# A policy of the chart's, and the operator's own pods on a node that is not balanced.
+HOME = node("home", taints=[taint("system")], labels={"system": "true"})
+VALUES = {
+    "defaultPolicy": {"enabled": True, "name": "test", "dryRun": False, "spec": policy()["spec"]},
+    "nodeSelector": {"system": "true"},
+    "tolerations": [{"key": "system"}],
+}
 
 
 def check_out(commit, folder):
