@@ -52,6 +52,7 @@ def test_metrics_follow_a_run_and_cover_the_alerts_and_the_dashboard(cluster):
         "strategy",
         "outcome",
         "result",
+        "decision",
         "le",
     }
 

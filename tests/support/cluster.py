@@ -2,8 +2,6 @@
 
 import contextlib
 import json
-import subprocess
-import urllib.request
 from collections import Counter
 from datetime import UTC, datetime
 
@@ -13,9 +11,10 @@ from kube_rebalancer.cluster.api import MERGE_PATCH
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.sandbox.admin import Admin
-from kube_rebalancer.sandbox.processes import free_ports, isolated_environment
 from tests.support import builders, commands
 from tests.support.builders import OURS
+from tests.support.cluster_commands import Commands
+from tests.support.cluster_operator import Operators
 
 SCENARIOS = commands.ROOT / "tests" / "scenarios"
 LEASE = kinds.LEASE.path("kube-system", "kube-rebalancer")
@@ -39,7 +38,7 @@ def mark_of(item):
     return annotation.removeprefix("v2.") or item["metadata"].get("labels", {}).get(OURS + "move")
 
 
-class Cluster(Admin):
+class Cluster(Commands, Operators, Admin):
     def __init__(self, sandbox):
         super().__init__(sandbox)
         self.kubelet = sandbox.kubelet
@@ -247,134 +246,10 @@ class Cluster(Admin):
         stored = self.api.find(COOLDOWNS)
         return json.loads(stored["data"]["cooldowns.json"])["workloads"] if stored else {}
 
-    # The command line.
-
-    def kubectl(self, *arguments, **options):
-        flags = [f"--kubeconfig={self.sandbox.kubeconfig}", f"--cache-dir={self.sandbox.folder / 'kubectl'}"]
-        return commands.run(self.sandbox.programs / "kubectl", *flags, *arguments, **options)
-
-    def cli(self, *arguments, **options):
-        return commands.cli(*arguments, f"--kubeconfig={self.sandbox.kubeconfig}", **options)
-
-    def ask(self, *arguments, code=0, **spec):
-        done = self.cli(
-            *arguments, "--policy=-", "-o", "json", stdin=json.dumps(builders.policy(**spec)), code=code
-        )
-        return json.loads(done.stdout)
-
-    def plan(self, *flags, **spec):
-        return self.ask("plan", *flags, **spec)
-
-    def apply(self, *flags, code=0, **spec):
-        self.await_scheduler()
-        return self.ask("apply", "--yes", *flags, code=code, **spec)
-
-    def start_apply(self, server=None, *flags, **spec):
-        return self.start_run("apply", server, *flags, **spec)
-
-    def start_run(self, command, server, *flags, **spec):
-        self.await_scheduler()
-        path = self.sandbox.folder / "apply-policy.json"
-        path.write_text(json.dumps(builders.policy(**spec)))
-        kubeconfig = self.sandbox.write_kubeconfig("applier", self.sandbox.admin_token, server)
-        arguments = [command, "--yes", "-o", "json", f"--policy={path}", f"--kubeconfig={kubeconfig}"]
-        self.operators["apply"] = None
-        return self.start_command("apply", *arguments, *flags)
-
-    def finish_apply(self, process, code=0):
-        process.wait(120)
-        log = self.log("apply")
-        assert code is None or process.returncode == code, log
-        assert "Traceback" not in log
-        return json.JSONDecoder().raw_decode(log[log.index('{\n  "apiVersion"') :])[0]
-
-    def await_words(self, words, name="apply"):
-        """In a process's output, however that is wrapped."""
-        self.wait(lambda: words in " ".join(self.log(name).split()), f"{name} to say {words!r}", 60)
-
-    @contextlib.contextmanager
-    def conversing(self, *flags):
-        """`apply` with the stored policy, and its prompts left to the test."""
-        self.await_scheduler()
-        self.operators["apply"] = None
-        command = [
-            *commands.COMMAND,
-            "apply",
-            "-o",
-            "json",
-            f"--kubeconfig={self.sandbox.kubeconfig}",
-            *flags,
-        ]
-        with self.sandbox.processes.log_of("apply").open("wb") as log:
-            process = subprocess.Popen(
-                command, stdin=subprocess.PIPE, stdout=log, stderr=log, bufsize=0, env=isolated_environment()
-            )
-        with process:
-            try:
-                yield process
-            finally:
-                process.kill()
-
-    # The operator.
-
-    def operate(self, *flags, name="operator", server=None):
-        self.await_scheduler()
-        (port,) = free_ports(1)
-        process = self.start_operator(f"--health-addr=127.0.0.1:{port}", *flags, name=name, server=server)
-        self.operators[name] = port
-        return process
-
-    def endpoint(self, path, name="operator"):
-        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        try:
-            with opener.open(f"http://127.0.0.1:{self.operators[name]}{path}", timeout=10) as answer:
-                return answer.read().decode()
-        except OSError:
-            return None
-
-    def metric(self, series, name="operator"):
-        lines = (self.endpoint("/metrics", name) or "").splitlines()
-        return next(
-            (float(line.split()[-1]) for line in lines if line.startswith(f"kube_rebalancer_{series} ")), None
-        )
-
-    def log(self, name="operator"):
-        return self.sandbox.processes.log_of(name).read_text()
-
-    def status(self, name="test"):
-        return self.api.get(kinds.POLICY.path(name=name)).get("status", {})
-
-    def condition(self, kind, name="test"):
-        return next((each for each in self.status(name).get("conditions", []) if each["type"] == kind), {})
-
-    def await_condition(self, kind, reason, name="test"):
-        def holding():
-            found = self.condition(kind, name)
-            return found if found.get("reason") == reason else None
-
-        return self.until(holding, f"{kind} to have the reason {reason}")
-
-    def await_run(self, number=1, name="test", seconds=120):
-        self.wait(lambda: len(self.status(name).get("history", [])) >= number, f"run {number}", seconds)
-        return self.status(name)["lastRun"]
-
-    def annotate(self, annotations, name="test"):
-        marks = {OURS + key: value for key, value in annotations.items()}
-        self.patch(kinds.POLICY.path(name=name), {"metadata": {"annotations": marks}})
-
-    def run_now(self, token="now", name="test"):
-        self.annotate({"run": token}, name)
-        self.wait(lambda: self.status(name).get("lastHandledRun") == token, "the requested run")
-        return self.status(name).get("lastRun")
-
     def expire_lease(self):
         """Spares a test the 15 s for which the Lease of a holder that it has killed would last."""
         if self.api.find(LEASE):
             self.patch(LEASE, {"spec": {"holderIdentity": ""}})
-
-    def print_operator_logs(self):
-        for name in self.operators:
-            print(f"--- {name}\n{self.log(name)[-6000:]}")
 
     # Between tests.
 
