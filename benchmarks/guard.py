@@ -1,5 +1,6 @@
 """How long the guard takes to answer while the same process makes a plan for 1,000 nodes."""
 
+import gc
 import itertools
 import json
 import statistics
@@ -29,7 +30,12 @@ def measure() -> Json:
         cluster = Cluster(sandbox)
         cluster.install_operator()
         cloning.load(cluster, large.dealt_out(1000, pinned=False))
-        return _answering(cluster)
+        # The stand-in kubelet shares this process, and its pauses must not count as the guard's.
+        gc.disable()
+        try:
+            return _answering(cluster)
+        finally:
+            gc.enable()
 
 
 def _answering(cluster: Cluster) -> Json:

@@ -1,7 +1,6 @@
 """Starts the operator: checks, endpoints, watchers, and then the controller."""
 
 import logging
-import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -24,6 +23,7 @@ from kube_rebalancer.operator import webhook
 from kube_rebalancer.operator.controller import Controller
 from kube_rebalancer.operator.guard import Guard
 from kube_rebalancer.operator.health import Health
+from kube_rebalancer.operator.memory import keep_pauses_short
 from kube_rebalancer.operator.metrics import Metrics
 from kube_rebalancer.operator.node_log import NodeLog
 from kube_rebalancer.operator.node_watch import watch_nodes
@@ -33,8 +33,6 @@ from kube_rebalancer.operator.services import Services
 from kube_rebalancer.operator.serving import Answer, Routes, parse_address, serve
 
 logger = logging.getLogger(__name__)
-
-_TURN_SECONDS = 0.0005
 
 
 @dataclass(frozen=True)
@@ -127,8 +125,7 @@ def _choose_steering(api: Api, home: str, *, direct: bool, serving: bool) -> Ste
 
 
 def _serve_webhooks(address: tuple[str, int], certificate: webhook.Certificate, services: Services) -> None:
-    # An answer takes many turns at the interpreter, and by default each waits 5 ms for a thread that plans.
-    sys.setswitchinterval(_TURN_SECONDS)
+    keep_pauses_short()
     routes: Routes = {
         ("POST", "/steer"): partial(webhook.steer, services.switchboard),
         ("POST", "/evict"): partial(webhook.evict, services.guard),
