@@ -3,6 +3,7 @@
 import gc
 import itertools
 import json
+import ssl
 import statistics
 import time
 from collections import defaultdict
@@ -20,7 +21,7 @@ from tests.support.builders import policy
 from tests.support.cluster import Cluster
 from tests.support.drainers import install_guard
 
-_PLANS = 5
+_PLANS = 8
 _NODES_DRAINED = 4
 _SECONDS_APART = 0.02  # kubectl's own limit is 50 requests a second.
 
@@ -49,10 +50,10 @@ def _answering(cluster: Cluster) -> Json:
         lambda: all("plan" in cluster.status(name) for name in ("guard", "preview")), "the plans", 300
     )
     cluster.await_condition("Guarding", "Armed", "guard")
-    url, http = (
-        f"https://{flags[0].partition('=')[2]}/evict",
-        urllib3.PoolManager(cert_reqs="CERT_NONE", maxsize=32),
-    )
+    url = f"https://{flags[0].partition('=')[2]}/evict"
+    # One context for all connections, or making each would take longer than the answers.
+    context = urllib3.util.create_urllib3_context(cert_reqs=ssl.CERT_NONE)
+    http = urllib3.PoolManager(ssl_context=context, cert_reqs=ssl.CERT_NONE, maxsize=32)
     urllib3.disable_warnings()
     nodes, seconds = (f"node-{number:04}" for number in itertools.count()), defaultdict(list)
 

@@ -139,7 +139,8 @@ class Steward:
                 self._schedule.stay_due(self._clock.now())
                 self.status.announce("Error", self._error, warning=True)
         self._report()
-        if self._has_read_cluster:
+        # That pauses every thread, so it waits while the guard has evictions to answer.
+        if self._has_read_cluster and not self._services.guard.holds.wanted():
             self._has_read_cluster = False
             return_free_memory()
         return ran
