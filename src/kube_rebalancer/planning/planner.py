@@ -1,5 +1,7 @@
 """Runs the search to its end, and writes the result down as a plan."""
 
+from collections import defaultdict
+
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
@@ -128,7 +130,7 @@ def _pools_touched(course: Course, moves: list[Proposal]) -> set[str]:
 def _staying(course: Course, findings: Findings, *, at_limit: bool) -> list[tuple[Pod, Refusal]]:
     loads, movable, search, ledger = course.state.loads, course.movable, course.search, course.state.ledger
     kept = {each.name: each.message for each in findings.packing.kept} if findings.packing else {}
-    staying = []
+    staying: dict[str, list[tuple[Pod, Refusal]]] = defaultdict(list)
     for node, (pods, excess) in enumerate(zip(ledger.pods_on, loads.excess().tolist(), strict=True)):
         untried = _AT_LIMIT if at_limit and excess > loads.tolerance else IN_TOLERANCE
         if why := kept.get(ledger.table.names[node]):
@@ -141,8 +143,9 @@ def _staying(course: Course, findings: Findings, *, at_limit: bool) -> list[tupl
                 if not isinstance(refusal, Refusal):
                     tried = None if refusal.waiting else search.why_it_stays(refusal)
                     refusal = refusal.waiting or (tried and _unsteered(course, refusal, tried)) or untried
-                staying.append((pod, refusal))
-    return sorted(staying, key=lambda each: each[0].key)
+                staying[pod.namespace].append((pod, refusal))
+    # A namespace at a time, since no other thread runs during a sort.
+    return [each for space in sorted(staying) for each in sorted(staying[space], key=lambda one: one[0].name)]
 
 
 def _unsteered(course: Course, candidate: Candidate, refusal: Refusal) -> Refusal:
