@@ -26,6 +26,16 @@ def keep_pauses_short() -> None:
     gc.set_threshold(*gc.get_threshold()[:2], _NEVER)
 
 
+def release_gradually(stack: list[object]) -> None:
+    """Empties the list, freeing one object at a time. All at once, that would stop every thread meanwhile."""
+    item = object()
+    alone = sys.getrefcount(item)
+    while stack:
+        item = stack.pop()
+        if sys.getrefcount(item) == alone:
+            stack += gc.get_referents(item)
+
+
 def return_free_memory() -> None:
     gc.collect()
     with suppress(OSError, AttributeError):  # Only glibc has it.

@@ -14,7 +14,7 @@ from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.policy import Occasion, Policy, parse_policy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.operator.approval import CRD_OUTDATED, NOT_IN_DRY_RUN, approved_moves, not_current
-from kube_rebalancer.operator.memory import return_free_memory
+from kube_rebalancer.operator.memory import release_gradually, return_free_memory
 from kube_rebalancer.operator.node_log import TAINTED, Calm
 from kube_rebalancer.operator.overlaps import overlaps
 from kube_rebalancer.operator.pending_pods import PendingPods
@@ -54,6 +54,7 @@ class Steward:
         self._plan_is_stale = True
         self._shown_moves: list[Move] = []
         self._has_read_cluster = self._has_moved_pods = False
+        self._spent: list[object] = []
         self._next_preview = 0.0
         self._known_calm: tuple[int, dict[str, Calm]] | None = None
         self._judging_readiness = threading.Lock()
@@ -139,7 +140,8 @@ class Steward:
                 self._schedule.stay_due(self._clock.now())
                 self.status.announce("Error", self._error, warning=True)
         self._report()
-        # That pauses every thread, so it waits while the guard has evictions to answer.
+        release_gradually(self._spent)
+        # A collection pauses every thread, so it waits while the guard has evictions to answer.
         if self._has_read_cluster and not self._services.guard.holds.wanted():
             self._has_read_cluster = False
             return_free_memory()
@@ -259,7 +261,14 @@ class Steward:
             older_policies=self._older,
         )
         started = self._clock.monotonic()
-        plan, situation = vetted_plan(services.api, services.steering, view.snapshot, policy.spec, situation)
+        plan, situation = vetted_plan(
+            services.api,
+            services.steering,
+            view.snapshot,
+            policy.spec,
+            situation,
+            spent=self._spent if services.guard.serving else None,
+        )
         services.metrics.planning.observe(self._clock.monotonic() - started)
         return view.snapshot, plan, situation
 

@@ -45,7 +45,15 @@ _REMEDIES_WHEN_STEERED = {
 _ADVICE_CUT_SHORT = "Not every change of policy was tried for advice, to keep planning quick."
 
 
-def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, advise: bool = True) -> Plan:
+def make_plan(
+    snapshot: Snapshot,
+    spec: PolicySpec,
+    situation: Situation,
+    *,
+    advise: bool = True,
+    spent: list[object] | None = None,
+) -> Plan:
+    """The working state is added to `spent`, for a caller that cannot bear its being freed all at once."""
     ledger = Ledger(snapshot)
     grouping = Pools(ledger, spec, situation.older_policies)
     start, notes = Loads(ledger, grouping, spec, situation.now), cluster_notes(ledger, grouping, spec)
@@ -113,6 +121,8 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
         plan.advice, complete = find_advice(rehearsal, situation, staying)
         if not complete and not plan.advice:
             plan.notes.append(_ADVICE_CUT_SHORT)
+    if spent is not None:
+        spent += rehearsal, staying, plan
     return plan
 
 

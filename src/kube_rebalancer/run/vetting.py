@@ -28,16 +28,17 @@ def vetted_plan(
     situation: Situation,
     *,
     advise: bool = True,
+    spent: list[object] | None = None,
 ) -> tuple[Plan, Situation]:
     """Also gives the situation in which that plan was made."""
-    plan = make_plan(snapshot, spec, situation, advise=advise)
+    plan = make_plan(snapshot, spec, situation, advise=advise, spent=spent)
     steered = [move for move in plan.moves if move.certainty == Certainty.STEERED]
     if not (steering and objections_to(api, steering, snapshot, steered)):
         return plan, situation
     # The next plan will turn to other workloads, and what refuses one often refuses many.
     unsteerable = _objections(api, steering, _a_pod_of_each_workload(snapshot))
     situation = replace(situation, unsteerable=unsteerable)
-    return make_plan(snapshot, spec, situation, advise=advise), situation
+    return make_plan(snapshot, spec, situation, advise=advise, spent=spent), situation
 
 
 def objections_to(
