@@ -169,7 +169,8 @@ def test_a_surge_that_fails_lets_its_pod_through_before_max_delay(cluster, guard
     ask = guarded(*singles(1), limits={"readyTimeout": "2s"})
     cluster.kubelet.hold()
     cluster.wait(lambda: ask("one0", "Held")[0] == ALLOWED, "the release")
-    assert (answers(cluster, "SurgeFailed"), cluster.traces()) == (1, [])
+    assert answers(cluster, "SurgeFailed") == 1
+    cluster.wait(lambda: cluster.traces() == [], "the ReplicaSet to drop the replacement")
 
 
 @pytest.mark.parametrize("sign", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "frozen"])

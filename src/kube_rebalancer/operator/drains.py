@@ -69,7 +69,8 @@ class Drains(Observer):
         guard = self._guard
         guarding = {each.name: each for each in guard.mandates.on(Occasion.EVICTION)}
         for name, status in self._statuses().items():
-            status.fields.held_since = guard.holds.held_since(name)
+            if guard.has_taken_over:
+                status.fields.held_since = guard.holds.held_since(name)
             if policy := guarding.get(name):
                 status.set_condition("Guarding", *self._guarding(policy))
             else:

@@ -70,6 +70,11 @@ class Guard:
         self._leading = False
         metrics.held_pods.set_function(lambda: len(self.holds.wanted()))
 
+    @property
+    def has_taken_over(self) -> bool:
+        """Until then, what a policy's status says of held evictions is an earlier leader's, and unread."""
+        return self._leading
+
     def policies_changed(self) -> None:
         """It reads them itself, since the controller may be deep in a run."""
         self._read_policies_at = 0
