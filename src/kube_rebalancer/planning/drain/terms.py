@@ -7,8 +7,8 @@ from kube_rebalancer.model import names
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Policy, PolicySpec
-from kube_rebalancer.model.selectors import selects
 from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.planning.state.rivals import selects_node, selects_pod
 
 
 class Cause(StrEnum):
@@ -27,12 +27,8 @@ class Terms(NamedTuple):
 
 def covers_node(spec: PolicySpec, node: Node) -> bool:
     skipped = names.is_on(node.metadata.annotations.get(names.SKIP))
-    return selects(spec.node_selector.compile(), node.metadata.labels) and not skipped
+    return selects_node(spec, node) and not skipped
 
 
 def covers(spec: PolicySpec, snapshot: Snapshot, pod: Pod, node: Node) -> bool:
-    return (
-        covers_node(spec, node)
-        and selects(spec.namespace_selector.compile(), snapshot.namespace_labels(pod.namespace))
-        and selects(spec.pod_selector.compile(), pod.labels)
-    )
+    return covers_node(spec, node) and selects_pod(spec, snapshot, pod)

@@ -28,6 +28,11 @@ def selects_node(spec: PolicySpec, node: Node) -> bool:
     return selects(spec.node_selector.compile(), node.metadata.labels)
 
 
+def selects_pod(spec: PolicySpec, snapshot: Snapshot, pod: Pod) -> bool:
+    in_namespace = selects(spec.namespace_selector.compile(), snapshot.namespace_labels(pod.namespace))
+    return in_namespace and selects(spec.pod_selector.compile(), pod.labels)
+
+
 def owner_of_node(node: Node, spec: PolicySpec, older: tuple[Policy, ...]) -> Policy | None:
     return next(
         (each for each in older if selects_node(each.spec, node) and takes_whole_nodes(each.spec, spec)), None
@@ -35,11 +40,5 @@ def owner_of_node(node: Node, spec: PolicySpec, older: tuple[Policy, ...]) -> Po
 
 
 def owner_of_pod(pod: Pod, node: Node, snapshot: Snapshot, older: tuple[Policy, ...]) -> Policy | None:
-    def claims(spec: PolicySpec) -> bool:
-        return (
-            selects(spec.pod_selector.compile(), pod.labels)
-            and selects(spec.namespace_selector.compile(), snapshot.namespace_labels(pod.namespace))
-            and selects_node(spec, node)
-        )
-
-    return next((each for each in older if claims(each.spec)), None)
+    claiming = (each for each in older if selects_pod(each.spec, snapshot, pod))
+    return next((each for each in claiming if selects_node(each.spec, node)), None)
