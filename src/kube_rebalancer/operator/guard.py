@@ -67,13 +67,9 @@ class Guard:
         self._health = health
         self._news: deque[_News] = deque(maxlen=10_000)
         self._read_policies_at = 0.0
-        self._leading = False
-        metrics.held_pods.set_function(lambda: len(self.holds.wanted()))
-
-    @property
-    def has_taken_over(self) -> bool:
+        self.has_taken_over = False
         """Until then, what a policy's status says of held evictions is an earlier leader's, and unread."""
-        return self._leading
+        metrics.held_pods.set_function(lambda: len(self.holds.wanted()))
 
     def policies_changed(self) -> None:
         """It reads them itself, since the controller may be deep in a run."""
@@ -94,7 +90,8 @@ class Guard:
             if self._lease.trusted:
                 self._read_policies()
             else:
-                self._leading, self.mandates, self.holds = False, Mandates(), Holds()
+                self.has_taken_over, self._read_policies_at = False, 0
+                self.mandates, self.holds = Mandates(), Holds()
             if self.serving and self.mandates.on(Occasion.EVICTION):
                 self.memory.tend()
             else:
@@ -145,17 +142,17 @@ class Guard:
 
     def _read_policies(self) -> None:
         now = self._api.clock.monotonic()
-        if self._leading and now < self._read_policies_at:
+        if now < self._read_policies_at:
             return
         self._read_policies_at = now + _RESYNC_SECONDS
         try:
             stored = self._api.impatient().items(kinds.POLICY.path())
         except RebalancerError:  # The controller reports it. Nobody could suspend us now.
-            self._read_policies_at, self._leading, self.mandates = now + 1, True, Mandates()
+            self._read_policies_at, self.mandates = now + 1, Mandates()
             return
-        for each in () if self._leading else stored:
+        for each in () if self.has_taken_over else stored:
             self.holds.resume(each["metadata"]["name"], stored_status(each).held_since, self._api.clock.now())
-        self._leading, self.mandates = True, Mandates(stored)
+        self.has_taken_over, self.mandates = True, Mandates(stored)
         self.on_demand()
 
     def _forget_what_is_over(self) -> None:
