@@ -23,6 +23,7 @@ from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.model.words import counted
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.moves.steering import Steering
 from kube_rebalancer.planning.agenda import Agenda
@@ -32,7 +33,6 @@ from kube_rebalancer.planning.reviewed import look_ahead
 from kube_rebalancer.planning.ripening import worthwhile_wait
 from kube_rebalancer.planning.saved_plan import SavedPlan
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.report import runs
 from kube_rebalancer.report.plan_screen import show_plan
 from kube_rebalancer.report.text import Printer

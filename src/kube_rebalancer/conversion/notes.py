@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from kube_rebalancer.model import names
 from kube_rebalancer.model.errors import quoted
+from kube_rebalancer.model.words import a_few
 
 SKIP_THEM = f'To keep them in place, annotate their workloads {names.SKIP}: "true"'
 _MOST_LISTED = 8
@@ -27,6 +28,4 @@ def warning(topic: str, which: str, remedy: str = SKIP_THEM) -> Note:
 
 def listed(words: Iterable[str]) -> str:
     """Words from the file."""
-    distinct = list(dict.fromkeys(words))
-    more = f" and {len(distinct) - _MOST_LISTED} more" if len(distinct) > _MOST_LISTED else ""
-    return ", ".join(map(quoted, distinct[:_MOST_LISTED])) + more
+    return a_few([quoted(each) for each in dict.fromkeys(words)], _MOST_LISTED)

@@ -62,6 +62,11 @@ class ScaleCycle(Evict):
         self.await_creation()
         return self.await_binding()
 
+    def rehearse(self) -> None:
+        """Its writes, with no waiting between them. For an Api that makes only dry runs."""
+        marks.mark_first_to_go(self.site.api, self.path, self.pod.uid)
+        self.site.api.amend(self._workload_path, self._scale_down)
+
     def undo(self) -> str:
         if self._may_have_marked:
             restore_count(self.site.api, self.kind, self._workload_path)

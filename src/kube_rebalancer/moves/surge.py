@@ -34,6 +34,15 @@ class Surge(Move):
         self.start_replacement(replicas)
         return self.await_binding()
 
+    def rehearse(self) -> None:
+        """Its writes, with no waiting between them. For an Api that makes only dry runs."""
+        replicas, _ = replicas_of(self.site.api, self.pod.namespace, self.owner)
+        if not any(each["metadata"]["uid"] == self.pod.uid for each in replicas):
+            raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
+        self._require_undo_permitted(self.old_pod_among(replicas))
+        self._hand_over(replicas)
+        marks.mark_first_to_go(self.site.api, self.path, self.pod.uid)
+
     def start_replacement(self, replicas: list[Json]) -> None:
         self._hand_over(replicas)
         self.await_creation()

@@ -4,13 +4,13 @@ from collections import Counter
 
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.policy import Policy
+from kube_rebalancer.model.words import counted
 from kube_rebalancer.planning.state.rivals import disagreement, owner_of_node, selects_node, takes_whole_nodes
-from kube_rebalancer.planning.verdict import counted
-from kube_rebalancer.run.policies import seniority
+from kube_rebalancer.run.policies import older_than
 
 
 def overlaps(policy: Policy, others: tuple[Policy, ...], selected: list[Node]) -> str:
-    older = tuple(each for each in others if seniority(each) < seniority(policy))
+    older = older_than(policy, others)
     owners = {node.name: owner_of_node(node, policy.spec, older) for node in selected}
     ceded = Counter(owner.name for owner in owners.values() if owner)
     kept = [node for node in selected if not owners[node.name]]

@@ -7,6 +7,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from kube_rebalancer.model.policy import Trigger
+from kube_rebalancer.model.words import a_few
 from kube_rebalancer.operator.node_log import Calm
 
 _FIRST_RETRY = timedelta(seconds=10)
@@ -143,10 +144,8 @@ def _unrest(trigger: Trigger, calm: Calm, deadline: datetime, now: datetime) -> 
     if now >= deadline:
         return None
     if recent := [each for each in calm.maintenance if now < each.since + trigger.max_wait]:
-        others = f" and {len(recent) - 1} more" if len(recent) > 1 else ""
-        return Waiting(
-            Progress.MAINTENANCE, f"{recent[0].what}{others}; waiting until {stamp(deadline)} at most"
-        )
+        what = a_few([each.what for each in recent], 1)
+        return Waiting(Progress.MAINTENANCE, f"{what}; waiting until {stamp(deadline)} at most")
     if now < (settled := min(calm.since + trigger.settle, deadline)):
         return Waiting(Progress.SETTLING, f"waiting until {stamp(settled)} in case more maintenance follows")
     return None

@@ -13,6 +13,7 @@ from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.policy import Occasion, Policy, parse_policy
 from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.model.words import counted
 from kube_rebalancer.operator.approval import CRD_OUTDATED, NOT_IN_DRY_RUN, approved_moves, not_current
 from kube_rebalancer.operator.memory import release_gradually, return_free_memory
 from kube_rebalancer.operator.node_log import TAINTED, Calm
@@ -27,8 +28,8 @@ from kube_rebalancer.planning.plan import Move, Plan, State
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.pools import exclusion, pool_key
 from kube_rebalancer.planning.state.rivals import selects_node
-from kube_rebalancer.planning.verdict import counted, verdict
-from kube_rebalancer.run.policies import older_live_policies, other_live_policies
+from kube_rebalancer.planning.verdict import verdict
+from kube_rebalancer.run.policies import older_than, other_live_policies
 from kube_rebalancer.run.result import Ending, RunResult
 from kube_rebalancer.run.run import Run
 from kube_rebalancer.run.vetting import vetted_plan
@@ -82,7 +83,8 @@ class Steward:
         except InputError as error:
             self._policy, self._error = None, str(error)
             return
-        older, self._others = older_live_policies(policy, everyone), other_live_policies(policy, everyone)
+        self._others = other_live_policies(policy, everyone)
+        older = older_than(policy, self._others)
         claims = [[(each.name, each.spec) for each in group] for group in (older, self._older)]
         if previous and (policy.dry_run != previous.dry_run or claims[0] != claims[1]):
             self._make_due("PolicyChanged", at_once=True)

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from kube_rebalancer.model.policy import Allow, EmptyDirs, PolicySpec, Strategy
+from kube_rebalancer.model.words import a_few
 from kube_rebalancer.planning.reasons import Lever, Lift
 
 _NAMES_SHOWN = 4
@@ -98,8 +99,7 @@ class Change(NamedTuple):
 
 
 def _disposing_of(volumes: list[str]) -> str:
-    rest = f" and {len(volumes) - _NAMES_SHOWN} more" if len(volumes) > _NAMES_SHOWN else ""
-    return f"list emptyDir {', '.join(volumes[:_NAMES_SHOWN])}{rest} as disposable"
+    return f"list emptyDir {a_few(volumes, _NAMES_SHOWN)} as disposable"
 
 
 def _difference(old: Any, new: Any) -> Any:

@@ -11,6 +11,7 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.quantity import PODS
 from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.model.words import counted
 from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.plan import Move, Plan, Skipped, WorkloadName, describe_skipped
 from kube_rebalancer.planning.planner import IN_TOLERANCE, make_plan
@@ -20,7 +21,6 @@ from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.planning.usage import Room, room_on
-from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.forecast import Certainty, forecast
 from kube_rebalancer.scheduler.ledger import Ledger

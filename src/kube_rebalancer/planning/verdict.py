@@ -3,6 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
+from kube_rebalancer.model.words import counted
 from kube_rebalancer.planning.findings import Packing
 from kube_rebalancer.planning.plan import Advice, Plan, PoolChange, Skipped, State
 from kube_rebalancer.planning.reasons import REMEDIES, Purpose, Reason
@@ -19,10 +20,6 @@ class StayingGroup(NamedTuple):
     reason: Reason
     remedy: str
     pods: list[Skipped]
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
 
 
 def verdict(plan: Plan) -> str:

@@ -10,13 +10,13 @@ from kube_rebalancer.cluster.impersonation import impersonation_headers
 from kube_rebalancer.cluster.permissions import Permission
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.words import a_few, counted
 from kube_rebalancer.moves.denial import SPEC_IS_ALTERED
 from kube_rebalancer.moves.move import is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
-from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.preflight.dry_api import DryApi
 from kube_rebalancer.preflight.refusals import Refuser, lacking_right, refuser_in
-from kube_rebalancer.preflight.result import Finding, Status, a_few, excerpt
+from kube_rebalancer.preflight.result import Finding, Status, excerpt
 from kube_rebalancer.preflight.samples import choose_samples
 from kube_rebalancer.preflight.survey import Survey
 from kube_rebalancer.preflight.writes import Rehearsal, Write, rehearsals

@@ -11,7 +11,7 @@ from kube_rebalancer.model.policy import Load, Mode
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.usage import MEASURED, Readings
 from kube_rebalancer.model.view import View
-from kube_rebalancer.planning.verdict import counted
+from kube_rebalancer.model.words import counted
 from kube_rebalancer.preflight.refusals import lacking_right
 from kube_rebalancer.preflight.result import Finding, Status, excerpt
 from kube_rebalancer.preflight.survey import Survey

@@ -8,9 +8,10 @@ from kube_rebalancer.cluster.api import ApiError
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.policy import Allow, Mode, Occasion, PolicySpec
+from kube_rebalancer.model.words import a_few
 from kube_rebalancer.preflight.programs import RUNNERS, Program, active_programs
 from kube_rebalancer.preflight.refusals import lacking_right
-from kube_rebalancer.preflight.result import Finding, Status, a_few, excerpt
+from kube_rebalancer.preflight.result import Finding, Status, excerpt
 from kube_rebalancer.preflight.survey import Survey
 
 T = TypeVar("T")

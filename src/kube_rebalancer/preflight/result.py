@@ -5,9 +5,8 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from kube_rebalancer.model.document import Document, Record
-from kube_rebalancer.planning.verdict import counted
+from kube_rebalancer.model.words import counted
 
-_NAMED = 3
 _LONGEST_QUOTE = 240
 
 
@@ -51,11 +50,6 @@ class Preflight(Document):
         parts += [counted(warnings, "warning")] if warnings else []
         parts += [f"{unknown} unknown"] if unknown else []
         return f"{', '.join(parts)}."
-
-
-def a_few(names: Sequence[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more
 
 
 def excerpt(text: str) -> str:

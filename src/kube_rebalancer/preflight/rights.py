@@ -10,9 +10,10 @@ from kube_rebalancer.cluster.permissions import Permission
 from kube_rebalancer.cluster.reader import is_served
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.words import a_few
 from kube_rebalancer.moves.direct_surge import DirectSteering
 from kube_rebalancer.preflight import webhooks
-from kube_rebalancer.preflight.result import Finding, Status, a_few
+from kube_rebalancer.preflight.result import Finding, Status
 from kube_rebalancer.preflight.survey import Operator, Survey
 
 _PARALLEL_QUESTIONS = 4

@@ -7,8 +7,8 @@ from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER, PACKING_SCHEDULER
 from kube_rebalancer.model.policy import Mode
-from kube_rebalancer.planning.verdict import counted
-from kube_rebalancer.preflight.result import Finding, Status, a_few
+from kube_rebalancer.model.words import a_few, counted
+from kube_rebalancer.preflight.result import Finding, Status
 from kube_rebalancer.preflight.survey import Survey, command_line
 
 _OPENSHIFT = kinds.Resource("Scheduler", "config.openshift.io/v1", "schedulers", False, custom=True)

@@ -10,11 +10,9 @@ from kube_rebalancer.cluster.api import MERGE_PATCH
 from kube_rebalancer.cluster.feed import Feed
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.policy import Limits, Strategy
-from kube_rebalancer.moves import marks
 from kube_rebalancer.moves.direct_surge import DirectSteering
 from kube_rebalancer.moves.move import Site, evict
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
-from kube_rebalancer.moves.replica_set import replicas_of
 from kube_rebalancer.moves.scale_cycle import ScaleCycle
 from kube_rebalancer.moves.surge import Surge
 from kube_rebalancer.preflight.dry_api import DryApi
@@ -44,22 +42,6 @@ class _NoFeed(Feed):
         pass
 
 
-class _Surge(Surge):
-    def rehearse(self) -> None:
-        replicas, _ = replicas_of(self.site.api, self.pod.namespace, self.owner)
-        if not any(each["metadata"]["uid"] == self.pod.uid for each in replicas):
-            raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
-        self._require_undo_permitted(self.old_pod_among(replicas))
-        self._hand_over(replicas)
-        marks.mark_first_to_go(self.site.api, self.path, self.pod.uid)
-
-
-class _ScaleCycle(ScaleCycle):
-    def rehearse(self) -> None:
-        marks.mark_first_to_go(self.site.api, self.path, self.pod.uid)
-        self.site.api.amend(self._workload_path, self._scale_down)
-
-
 def rehearsals(api: DryApi, samples: list[Sample], state_namespace: str) -> Iterator[Rehearsal]:
     for kind, name in ((kinds.LEASE, names.LEASE_NAME), (kinds.CONFIG_MAP, names.COOLDOWNS_NAME)):
         yield Rehearsal(Write.STATE, state_namespace, partial(_store, api, kind, state_namespace, name))
@@ -69,11 +51,11 @@ def rehearsals(api: DryApi, samples: list[Sample], state_namespace: str) -> Iter
         move = site, pod, workload.object, pod.node
         yield Rehearsal(Write.EVICTION, sample.title, partial(evict, site, pod, dry_run=True))
         if Strategy.SURGE in workload.strategies:
-            yield Rehearsal(Write.SURGE, sample.title, _Surge(*move).rehearse)
+            yield Rehearsal(Write.SURGE, sample.title, Surge(*move).rehearse)
             if workload.steerable:
                 yield Rehearsal(Write.STEERING, sample.title, partial(_steer, api, sample))
         if Strategy.SCALE_CYCLE in workload.strategies and workload.replicas > 1:
-            yield Rehearsal(Write.SCALE_CYCLE, sample.title, _ScaleCycle(*move).rehearse)
+            yield Rehearsal(Write.SCALE_CYCLE, sample.title, ScaleCycle(*move).rehearse)
     for node in [each.pod.node for each in samples[:1]]:
         cordon = "PATCH", kinds.NODE.path(name=node), {"spec": {"unschedulable": True}}, MERGE_PATCH
         yield Rehearsal(Write.CORDON, node, partial(api.write, *cordon))

@@ -3,8 +3,8 @@
 from collections import Counter
 from itertools import groupby
 
+from kube_rebalancer.model.words import counted
 from kube_rebalancer.planning.drain.forecast import DrainPlan, Problem
-from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.report.runs import show_skipped
 from kube_rebalancer.report.text import Printer, either, styled
 from kube_rebalancer.run.drain.result import DrainResult

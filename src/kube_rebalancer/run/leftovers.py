@@ -5,11 +5,11 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.model.words import a_few, counted
 from kube_rebalancer.moves import destination
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.plan import Plan, Skipped, State
 from kube_rebalancer.planning.reasons import Reason
-from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 
@@ -70,11 +70,11 @@ def with_leftovers(stop: Stop, moves: list[MoveResult], unready: list[str], in_f
         yield stop.message
         # A node that drops out takes its share of the imbalance along, which must not pass for our doing.
         if lost := sorted({each.to for each in moves if each.outcome == Outcome.DESTINATION_LOST}):
-            yield f"lost as a destination: {_some(lost)}"
+            yield f"lost as a destination: {a_few(lost, _NAMED)}"
         if unready:
-            yield f"not Ready: {_some(unready)}"
+            yield f"not Ready: {a_few(unready, _NAMED)}"
         if in_flight:
-            yield f"still in flight: {_some(in_flight)}; run `kube-rebalancer recover` to undo that"
+            yield f"still in flight: {a_few(in_flight, _NAMED)}; run `kube-rebalancer recover` to undo that"
 
     incomplete = stop.ending == Ending.COMPLETED and unready
     return Stop(Ending.INCOMPLETE if incomplete else stop.ending, "; ".join(parts()))
@@ -92,8 +92,3 @@ def tally(skipped: Iterable[Skipped]) -> str:
     reasons = Counter(each.reason for each in skipped)
     most = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(_REASONS_NAMED))
     return f" ({most})" if most else ""
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - _NAMED} more" if len(names) > _NAMED else ""
-    return ", ".join(names[:_NAMED]) + more

@@ -25,8 +25,12 @@ def other_live_policies(policy: Policy, stored: Iterable[Json]) -> tuple[Policy,
     return tuple(sorted(live, key=seniority))
 
 
+def older_than(policy: Policy, others: Iterable[Policy]) -> tuple[Policy, ...]:
+    return tuple(each for each in others if seniority(each) < seniority(policy))
+
+
 def older_live_policies(policy: Policy, stored: Iterable[Json]) -> tuple[Policy, ...]:
-    return tuple(each for each in other_live_policies(policy, stored) if seniority(each) < seniority(policy))
+    return older_than(policy, other_live_policies(policy, stored))
 
 
 def _claim(stored: Json) -> Policy | None:

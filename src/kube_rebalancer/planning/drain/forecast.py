@@ -8,6 +8,7 @@ from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec, Strategy
 from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.model.words import counted
 from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Evacuation
 from kube_rebalancer.planning.drain.odds import Mishap, Odds, may_preempt, odds_of_evictions
@@ -19,7 +20,6 @@ from kube_rebalancer.planning.plan import Move, WorkloadName, describe_move
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import REMEDIES, Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.scheduler.ledger import Ledger
 
 _SURGE_FIRST = "Drain with `kube-rebalancer drain`, or under the guard."

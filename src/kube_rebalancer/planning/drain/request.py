@@ -11,8 +11,8 @@ from kube_rebalancer.model.ownership import belongs_to_its_node, is_daemon
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.selectors import Selector, selects
 from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.model.words import a_few
 
-_NAMED = 3
 _OBJECTIONS = {
     "--ignore-daemonsets": "pods of DaemonSets, which would stay",
     "--delete-emptydir-data": "pods with an emptyDir, which would be lost",
@@ -87,8 +87,7 @@ class DrainRequest:
 
 def refusal_for(missing: dict[str, list[Pod]]) -> str:
     def examples(pods: list[Pod]) -> str:
-        more = f" and {len(pods) - _NAMED} more" if len(pods) > _NAMED else ""
-        return ", ".join("/".join(pod.key) for pod in pods[:_NAMED]) + more
+        return a_few(["/".join(pod.key) for pod in pods])
 
     needs = (f"{flag} for {_OBJECTIONS[flag]} ({examples(pods)})" for flag, pods in missing.items())
     return f"the drain needs {'; '.join(needs)}"

@@ -7,6 +7,7 @@ import numpy as np
 
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Recycle as Limits
+from kube_rebalancer.model.words import a_few
 from kube_rebalancer.planning.findings import Findings
 from kube_rebalancer.planning.goals.goal import Effect, Goal, Project
 from kube_rebalancer.planning.protections.candidates import Candidate
@@ -14,8 +15,6 @@ from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.reasons import Purpose
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.scheduler.arrays import Ints
-
-_NAMED = 3
 
 
 class Recycle(Goal):
@@ -64,11 +63,8 @@ class Recycle(Goal):
             }
         )
         if alike:
-            named = ", ".join(alike[:_NAMED]) + (
-                f" and {len(alike) - _NAMED} more" if len(alike) > _NAMED else ""
-            )
             findings.notes.append(
-                f"No replica of {named} is well, so a new one would restart too; none is recycled."
+                f"No replica of {a_few(alike)} is well, so a new one would restart too; none is recycled."
             )
 
     def _is_due(self, candidate: Candidate) -> bool:

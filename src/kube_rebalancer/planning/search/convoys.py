@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.words import a_few
 from kube_rebalancer.planning.convoy import convoy_to, tied_groups, why_no_convoy
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.movable import Movable
@@ -34,8 +35,7 @@ def convoy_steps(judge: Judge, movable: Movable, refusals: dict[str, Refusal], p
 
 
 def _name_the_group(refusals: dict[str, Refusal], pods: list[Pod], why: str) -> None:
-    more = f" and {len(pods) - _NAMED} more" if len(pods) > _NAMED else ""
-    group = ", ".join("/".join(pod.key) for pod in pods[:_NAMED]) + more
+    group = a_few(["/".join(pod.key) for pod in pods], _NAMED)
     for pod in pods:
         if (refusal := refusals.get(pod.uid)) and refusal.reason in _SIGNS_OF_A_TIE:
             message = f"{refusal.message.rstrip('.')}; required affinity ties {group} together, and {why}"

@@ -5,10 +5,9 @@ from datetime import datetime
 import numpy as np
 
 from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.words import a_few
 from kube_rebalancer.scheduler.arrays import Floats, Mask
 from kube_rebalancer.scheduler.ledger import Ledger
-
-_NAMED = 3
 
 
 class UsageBook:
@@ -73,8 +72,7 @@ class UsageBook:
             trouble = readings.trouble or "it has no figures"
             return f"Usage is unknown, since {readings.source} failed: {trouble}."
         pods = sorted("/".join(pod.key) for pod in self._unknown if nodes[table.index[pod.node]])
-        named = ", ".join(pods[:_NAMED]) + (f" and {len(pods) - _NAMED} more" if len(pods) > _NAMED else "")
         return (
             f"Usage is unknown on {unmeasured} of {np.count_nonzero(nodes)} nodes, since {readings.source} "
-            f"has no current figure for {named or 'their pods'}, or only one from the start of the pod."
+            f"has no current figure for {a_few(pods) or 'their pods'}, or only one from the start of the pod."
         )

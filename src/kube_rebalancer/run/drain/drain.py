@@ -12,12 +12,12 @@ from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Limits, Strategy
+from kube_rebalancer.model.words import counted
 from kube_rebalancer.moves.move import Site
 from kube_rebalancer.moves.steering import Steering
 from kube_rebalancer.planning.drain.terms import Terms
 from kube_rebalancer.planning.plan import Skipped, describe_skipped
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.run.drain.demand import Demand
 from kube_rebalancer.run.drain.mirror import Mirror
 from kube_rebalancer.run.drain.result import DrainResult

@@ -3,9 +3,9 @@
 from datetime import datetime
 
 from kube_rebalancer.model.document import Document
+from kube_rebalancer.model.words import counted
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.plan import Skipped
-from kube_rebalancer.planning.verdict import counted
 from kube_rebalancer.run.result import Ending, MoveResult
 
 
