@@ -7,6 +7,7 @@ from kube_rebalancer.sandbox.control_plane import Sandbox
 from kube_rebalancer.sandbox.processes import isolated_environment
 from tests.support.cluster import Cluster
 from tests.support.forking import start_forked
+from tests.support.stubs import StubApi
 
 # Several control planes share a few cores. Without these, a good part of their time goes to
 # collecting garbage and to threads that look for work.
@@ -45,6 +46,19 @@ def _no_ambient_cluster(request, monkeypatch, shared_cluster):
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     if "cluster" not in request.fixturenames:
         shared_cluster.stop()
+
+
+@pytest.fixture
+def no_ambient_proxy(monkeypatch):
+    """Not for every test: those that install or download may need the proxy."""
+    for name in [each for each in os.environ if each.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def stub():
+    with StubApi() as server:
+        yield server
 
 
 class ForkingCluster(Cluster):

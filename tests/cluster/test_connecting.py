@@ -15,10 +15,12 @@ from tests.support.builders import node, piled, policy, resource
 from tests.support.clock import FakeClock
 from tests.support.cluster import LEASE
 from tests.support.commands import cli, cli_json, error_line, outcomes
-from tests.support.kubeconfigs import by_kopf, no_ambient_proxy, sandbox_kubeconfig  # noqa: F401
+from tests.support.kubeconfigs import by_kopf, sandbox_kubeconfig
 from tests.support.plugins import FakePlugin
 from tests.support.proxy import Proxy
 from tests.support.stubs import Answer, Tunnel
+
+pytestmark = pytest.mark.usefixtures("no_ambient_proxy")
 
 RBAC = "rbac.authorization.k8s.io"
 

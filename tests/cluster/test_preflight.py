@@ -1,4 +1,4 @@
-"""`preflight`: each check on a cluster where it passes, and on one where it does not."""
+"""`preflight`: its screen, and its checks of the version, of rights and of admission."""
 
 import json
 import re
@@ -7,20 +7,19 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 
 from kube_rebalancer.model import kinds
-from kube_rebalancer.model.podspec import PACKING_SCHEDULER
 from kube_rebalancer.preflight.checks import CHECKS
-from kube_rebalancer.sandbox.processes import free_ports
-from tests.support.builders import budget, container, deployment, merged, node, pod, policy, resource
+from tests.support.builders import budget, deployment, node, policy, resource
 from tests.support.cluster import COOLDOWNS, LEASE
 from tests.support.commands import cli, error_line
-from tests.support.kubeconfigs import no_ambient_proxy, sandbox_kubeconfig  # noqa: F401
-from tests.support.metrics_api import MetricsApi
+from tests.support.kubeconfigs import sandbox_kubeconfig
 from tests.support.preflight import (
     ADMISSION,
+    GUARDED,
     OURS,
     PROBE,
+    add_operator,
+    answering,
     bundle,
-    defined,
     denying,
     endpoint,
     in_force,
@@ -28,13 +27,13 @@ from tests.support.preflight import (
     our_webhook,
     preflight,
     rule,
+    set_guarding,
 )
 from tests.support.proxy import Proxy
 from tests.support.stubs import Answer
 from tests.support.webhooks import hook
 
-GUARDED = {"evacuate": {"when": ["Eviction"]}}
-BY_USAGE = {"balance": {"load": "Usage"}}
+pytestmark = pytest.mark.usefixtures("no_ambient_proxy")
 
 
 @pytest.fixture
@@ -42,17 +41,6 @@ def shop(cluster):
     cluster.add(node("a"), deployment("web", on={"a": 2}))
     cluster.await_settled()
     return cluster
-
-
-def add_operator(cluster, *flags):
-    cluster.add(operator_deployment(*flags, on="a"))
-    cluster.await_settled()
-
-
-def set_guarding(cluster, status, reason):
-    condition = {"type": "Guarding", "status": status, "reason": reason, "message": "so it says"}
-    condition["lastTransitionTime"] = "2026-01-01T00:00:00Z"
-    cluster.set_status(kinds.POLICY, "test", {"conditions": [condition]})
 
 
 def install_everything(cluster):
@@ -65,22 +53,6 @@ def install_everything(cluster):
 
 def through(proxy, cluster, folder, **user):
     return sandbox_kubeconfig(folder, cluster.sandbox, user=user, server=proxy.url)
-
-
-def answering(cluster, words, answer):
-    """A proxy that answers for the server where the path has these words."""
-    return Proxy(cluster.sandbox, before=lambda request: answer if words in request.path else None)
-
-
-def running(image, name, kind="Deployment", args=(), **own):
-    """No node takes its pods."""
-    spec = {"containers": [container(image=image, args=list(args))], "nodeSelector": {"no": "node"}}
-    built = deployment(name, on={"a": 1}, kind=kind, own=own, **spec)
-    if kind == "CronJob":
-        template = merged(built["spec"]["template"], {"spec": {"restartPolicy": "Never"}})
-        job = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": {"template": template}}, **own}
-        return resource("batch/v1", kind, name, "default", spec=job)
-    return built
 
 
 def test_a_healthy_cluster_fits_one_screen(shop):
@@ -271,145 +243,3 @@ def test_a_webhooks_words_stay_text_and_its_429_is_only_a_delay(shop, tmp_path):
     (found,) = (each for each in json.loads(outputs["json"])["checks"] if each["name"] == "admission")
     assert found["status"] == "Warning"
     assert found["message"] == f"For default/web, webhook slow.example.com delays eviction: {words}."
-
-
-def test_our_webhooks_fail_with_an_expired_certificate_and_warn_shortly_before(cluster):
-    hooks = (
-        our_webhook("Mutating", "steer", bundle(-9, -1)),
-        our_webhook("Validating", "evict", bundle(-9, 3)),
-    )
-    cluster.add(*hooks, endpoint(ready=True))
-    found = preflight(cluster, **GUARDED)
-    assert "expired on" in found.only("steering", "Failed")["message"]
-    assert "expires on" in found.only("guard", "Warning")["message"]
-
-
-def test_our_webhooks_fail_with_no_certificate_that_is_valid_yet_and_with_no_ready_endpoint(cluster):
-    hooks = our_webhook("Mutating", "steer", bundle(2, 99)), our_webhook("Validating", "evict", "")
-    cluster.add(*hooks, endpoint(ready=False))
-    found = preflight(cluster, **GUARDED)
-    for name, words in {"steering": "not valid before", "guard": "holds no certificate"}.items():
-        assert found.statuses(name) == ["Failed", "Failed"]
-        certificate, service = found.all(name)
-        assert words in certificate["message"]
-        assert "no ready endpoint" in service["message"]
-
-
-def test_a_policy_that_asks_for_the_guard_needs_its_webhook_and_the_guarding_condition(cluster):
-    cluster.add(policy(**GUARDED))
-    assert "guard.enabled" in preflight(cluster).only("guard", "Failed")["remedy"]
-    cluster.add(our_webhook("Validating", "evict", bundle()), endpoint(ready=True))
-    assert preflight(cluster).statuses("guard") == ["Ok", "Warning"]
-    for reason, status in {"DryRun": "Warning", "NotReady": "Failed"}.items():
-        set_guarding(cluster, "False", reason)
-        _, found = preflight(cluster).all("guard")
-        assert (found["status"], reason in found["message"]) == (status, True)
-
-
-def test_gkes_packing_scheduler_fails_and_another_is_named(cluster):
-    cluster.add(pod("packed", schedulerName=PACKING_SCHEDULER), pod("batch", schedulerName="volcano"))
-    packing, other = preflight(cluster).all("scheduler")
-    assert (packing["status"], "profile balanced" in packing["remedy"]) == ("Failed", True)
-    assert (other["status"], other["subjects"]) == ("Warning", ["volcano"])
-
-
-@pytest.mark.parametrize(("flags", "status"), [([], "Ok"), (["--config=/etc/scheduler.yaml"], "Unknown")])
-def test_a_scheduler_with_no_configuration_file_has_the_default_profile(cluster, flags, status):
-    labels, command = {"labels": {"component": "kube-scheduler"}}, ["kube-scheduler", *flags]
-    cluster.add(
-        pod("scheduler", namespace="kube-system", metadata=labels, containers=[container(command=command)])
-    )
-    assert preflight(cluster).statuses("profile") == [status]
-
-
-def test_the_last_run_is_evidence_of_the_profile_unless_it_was_steered(cluster):
-    cluster.add(policy())
-    for result, certainty, status in [
-        ("Completed", "Exact", "Ok"),
-        ("Completed", "Steered", "Unknown"),
-        ("SchedulerDisagrees", "Exact", "Warning"),
-    ]:
-        run = {"result": result, "moves": [{"certainty": certainty, "landedOn": "a"}]}
-        cluster.set_status(kinds.POLICY, "test", {"lastRun": run})
-        assert preflight(cluster).statuses("profile") == [status]
-
-
-def test_openshifts_profile_is_read(cluster):
-    kind = kinds.Resource("Scheduler", "config.openshift.io/v1", "schedulers", False)
-    with defined(cluster, kind):
-        cluster.create([resource(kind.api_version, kind.name, "cluster", spec={})])
-        assert preflight(cluster).statuses("profile") == ["Ok"]
-        cluster.patch(kind.path(name="cluster"), {"spec": {"profile": "HighNodeUtilization"}})
-        assert preflight(cluster).only("profile", "Warning")["subjects"] == ["HighNodeUtilization"]
-
-
-def test_a_policy_that_goes_by_usage_needs_figures_for_the_running_pods(shop):
-    assert "not installed" in preflight(shop, **BY_USAGE).only("metrics", "Failed")["message"]
-    with MetricsApi(shop) as metrics:
-        for count, status in enumerate(("Failed", "Warning", "Ok")):
-            known = {name: {"cpu": "1m"} for name in sorted(shop.pod_names())[:count]}.get
-            metrics.container_usage = lambda pod, _, known=known: known(pod["metadata"]["name"])
-            assert f"measures {count} of 2" in preflight(shop, **BY_USAGE).only("metrics", status)["message"]
-
-
-def test_the_policys_prometheus_is_the_source_that_is_asked(cluster):
-    with answering(cluster, "/api/v1/query", Answer(503, {"error": "warming up"})) as proxy:
-        found = preflight(cluster, usage={"prometheus": {"url": proxy.url}}, **BY_USAGE)
-    assert (
-        found.only("metrics", "Failed")["message"]
-        == "Prometheus gives no usage: it answered 503: warming up."
-    )
-
-
-def test_a_prometheus_out_of_reach_only_warns_if_the_operator_may_reach_it(cluster):
-    (port,) = free_ports(1)
-    spec = {"usage": {"prometheus": {"url": f"http://127.0.0.1:{port}"}}, **BY_USAGE}
-    assert preflight(cluster, **spec).statuses("metrics") == ["Failed"]
-    cluster.add(policy(**spec))
-    assert "cannot be reached" in preflight(cluster).only("metrics", "Warning")["message"]
-
-
-def test_other_movers_are_known_by_their_images_unless_they_are_idle(cluster):
-    image = "example.invalid:5000/mirror/descheduler:v0.36.0"
-    cluster.add(
-        running(image, "looping"),
-        running(image, "nightly", "CronJob"),
-        running(image, "suspended", "CronJob", suspend=True),
-        running(image, "stopped", replicas=0),
-        running(image, "previewing", args=["--dry-run"]),
-        running("example.invalid/descheduler/dashboard", "bystander"),
-        running("example.invalid/cluster-autoscaler@sha256:0a", "scaler"),
-        running("example.invalid/kured:1", "reboots", "DaemonSet"),
-    )
-    assert [(each["status"], each["subjects"]) for each in preflight(cluster).all("controllers")] == [
-        ("Warning", ["CronJob default/nightly", "Deployment default/looping"]),
-        ("Warning", ["Deployment default/scaler"]),
-        ("Warning", ["DaemonSet default/reboots"]),
-    ]
-    at_ease = preflight(cluster, balance={"mode": "Pack"}, **GUARDED)
-    assert at_ease.statuses("controllers") == ["Warning", "Ok", "Ok"]
-
-
-def test_karpenter_a_managed_autoscaler_and_an_evicting_vpa_are_known_by_their_objects(cluster):
-    pools = kinds.Resource("NodePool", "karpenter.sh/v1", "nodepools", False)
-    disruptions = {
-        "packs": {},
-        "idle": {"consolidationPolicy": "WhenEmpty"},
-        "off": {"consolidateAfter": "Never"},
-    }
-    cluster.add(resource("v1", "ConfigMap", "cluster-autoscaler-status", "kube-system"))
-    with defined(cluster, pools, kinds.VPA):
-        for name, disruption in disruptions.items():
-            cluster.create([resource(pools.api_version, pools.name, name, spec={"disruption": disruption})])
-        for mode in ("Recreate", "Initial", "Off"):
-            spec = {"updatePolicy": {"updateMode": mode}}
-            cluster.create([resource(kinds.VPA.api_version, kinds.VPA.name, mode.lower(), spec=spec)])
-        found = preflight(cluster).all("controllers")
-        allowed = preflight(cluster, allow=["ConsolidatedNodes"]).all("controllers")
-    assert [(each["status"], each["subjects"]) for each in found] == [
-        ("Warning", ["NodePool packs"]),
-        ("Warning", ["ConfigMap kube-system/cluster-autoscaler-status"]),
-        ("Warning", ["VerticalPodAutoscaler default/recreate"]),
-    ]
-    assert "left out" in found[0]["message"]
-    assert "may undo moves" in allowed[0]["message"]

@@ -2,21 +2,12 @@
 
 import asyncio
 import json
-import os
 
 import aiohttp
-import pytest
 
 from kube_rebalancer.cluster.api import Unreachable
 from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.watch_session import open_session
-
-
-@pytest.fixture(autouse=True)
-def no_ambient_proxy(monkeypatch):
-    """For every test of a module that imports it."""
-    for name in [each for each in os.environ if each.lower().endswith("_proxy")]:
-        monkeypatch.delenv(name)
 
 
 def kubeconfig(folder, server, cluster=None, user=None, *, name="config"):

@@ -14,9 +14,11 @@ from kube_rebalancer.sandbox.admin import install_manifest
 from tests.support import builders
 from tests.support.builders import resource
 from tests.support.commands import cli
+from tests.support.proxy import Proxy
 
 ADMISSION = "admissionregistration.k8s.io/v1"
 OURS = "kube-rebalancer"
+GUARDED = {"evacuate": {"when": ["Eviction"]}}
 
 
 class Checked:
@@ -148,3 +150,19 @@ def defined(cluster, *resources):
         for path in paths:
             cluster.api.write("DELETE", path, {})
         cluster.wait(lambda: not any(map(cluster.api.find, paths)), "the CRDs to go")
+
+
+def add_operator(cluster, *flags):
+    cluster.add(operator_deployment(*flags, on="a"))
+    cluster.await_settled()
+
+
+def set_guarding(cluster, status, reason):
+    condition = {"type": "Guarding", "status": status, "reason": reason, "message": "so it says"}
+    condition["lastTransitionTime"] = "2026-01-01T00:00:00Z"
+    cluster.set_status(kinds.POLICY, "test", {"conditions": [condition]})
+
+
+def answering(cluster, words, answer):
+    """A proxy that answers for the server where the path has these words."""
+    return Proxy(cluster.sandbox, before=lambda request: answer if words in request.path else None)

@@ -10,8 +10,10 @@ from kube_rebalancer.cluster.reader import read_view
 from kube_rebalancer.model import kinds
 from tests.support.builders import node, pod
 from tests.support.clock import FakeClock
-from tests.support.kubeconfigs import kubeconfig, no_ambient_proxy  # noqa: F401
+from tests.support.kubeconfigs import kubeconfig
 from tests.support.stubs import Answer, StubApi
+
+pytestmark = pytest.mark.usefixtures("no_ambient_proxy")
 
 EXPIRED = Answer(410, {"message": "too old", "metadata": {"continue": "inconsistent"}})
 

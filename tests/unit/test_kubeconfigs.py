@@ -9,8 +9,10 @@ from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.api import ApiError
 from kube_rebalancer.cluster.connect import connect, load_configuration
 from kube_rebalancer.model.errors import InputError
-from tests.support.kubeconfigs import BOTH_WAYS, kubeconfig, no_ambient_proxy  # noqa: F401
+from tests.support.kubeconfigs import BOTH_WAYS, kubeconfig
 from tests.support.stubs import Answer, StubApi
+
+pytestmark = pytest.mark.usefixtures("no_ambient_proxy")
 
 
 def test_the_first_file_with_a_current_context_decides_as_it_does_for_kubectl(tmp_path):

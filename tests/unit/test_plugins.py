@@ -14,9 +14,11 @@ from kube_rebalancer.sandbox.processes import isolated_environment
 from kube_rebalancer.sandbox.waiting import poll_until
 from tests.support.clock import FakeClock
 from tests.support.commands import COMMAND, cli, error_line
-from tests.support.kubeconfigs import BOTH_WAYS, by_kopf, kubeconfig, no_ambient_proxy  # noqa: F401
+from tests.support.kubeconfigs import BOTH_WAYS, by_kopf, kubeconfig
 from tests.support.plugins import VERSION, FakePlugin
-from tests.support.stubs import Answer, StubApi
+from tests.support.stubs import Answer
+
+pytestmark = pytest.mark.usefixtures("no_ambient_proxy")
 
 SECRET = "k8s-aws-v1.aHR0cHM6Ly9zdHMuZXhhbXBsZQ"
 
@@ -29,12 +31,6 @@ def clock():
 @pytest.fixture
 def plugin(tmp_path, clock):
     return FakePlugin(tmp_path, clock)
-
-
-@pytest.fixture
-def stub():
-    with StubApi() as server:
-        yield server
 
 
 @pytest.fixture

@@ -12,8 +12,10 @@ from kube_rebalancer.cluster.watch import Watch
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.sandbox.waiting import poll_until
 from tests.support.clock import FakeClock
-from tests.support.kubeconfigs import by_kopf, kubeconfig, no_ambient_proxy  # noqa: F401
-from tests.support.stubs import Answer, StubApi
+from tests.support.kubeconfigs import by_kopf, kubeconfig
+from tests.support.stubs import Answer
+
+pytestmark = pytest.mark.usefixtures("no_ambient_proxy")
 
 BY_A_BUDGET = {"message": "Cannot evict pod", "details": {"causes": [{"reason": "DisruptionBudget"}]}}
 BY_A_WEBHOOK = {"message": 'admission webhook "guard.example" denied the request: not yet'}
@@ -22,12 +24,6 @@ BY_A_WEBHOOK = {"message": 'admission webhook "guard.example" denied the request
 @pytest.fixture
 def clock():
     return FakeClock()
-
-
-@pytest.fixture
-def stub():
-    with StubApi() as server:
-        yield server
 
 
 @pytest.fixture

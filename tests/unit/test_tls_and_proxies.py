@@ -14,9 +14,11 @@ from kube_rebalancer.model.errors import InputError
 from tests.support.certificates import Authority
 from tests.support.clock import FakeClock
 from tests.support.commands import cli, error_line
-from tests.support.kubeconfigs import BOTH_WAYS, kubeconfig, no_ambient_proxy  # noqa: F401
+from tests.support.kubeconfigs import BOTH_WAYS, kubeconfig
 from tests.support.plugins import FakePlugin
 from tests.support.stubs import Answer, StubApi, Tunnel
+
+pytestmark = pytest.mark.usefixtures("no_ambient_proxy")
 
 both_ways = pytest.mark.parametrize("get", BOTH_WAYS)
 NAME = "api.cluster.invalid"

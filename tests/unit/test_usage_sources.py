@@ -3,14 +3,19 @@
 import json
 import threading
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
-from kube_rebalancer.cluster import prometheus
+from kube_rebalancer.cluster import prometheus, usage
+from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.model.snapshot import Snapshot
 from tests.support.builders import deployment, node, pod, policy
+from tests.support.clock import FakeClock
 from tests.support.commands import ROOT, cli_json
+from tests.support.kubeconfigs import kubeconfig
 from tests.support.offline import NOW, expand, plan_of
 from tests.support.stubs import Answer, StubApi
 from tests.support.usage import pod_metrics, pods_among
@@ -61,6 +66,23 @@ def test_a_slow_prometheus_is_given_up_on(monkeypatch):
         assert "did not answer within" in failure_of(StubApi(lambda _: done.wait(5) and Answer()))
     finally:
         done.set()
+
+
+@pytest.mark.usefixtures("no_ambient_proxy")
+def test_a_slow_metrics_api_is_given_up_on_after_one_try_and_usage_is_then_unknown(
+    monkeypatch, tmp_path, stub
+):
+    monkeypatch.setattr(usage, "_SECONDS", 0.2)
+    done, view = threading.Event(), SimpleNamespace(snapshot=Snapshot())
+    api = connect(FakeClock(), kubeconfig(tmp_path, stub.url))
+    stub.answer = lambda _: done.wait(30) and Answer()
+    spec = parse_policy(policy(balance={"load": "Usage"})).spec
+    try:
+        usage.add_usage(api, view, spec)
+    finally:
+        done.set()
+    assert "timed out" in view.snapshot.usage.trouble
+    assert sum("metrics.k8s.io" in each.path for each in stub.requests) <= 1
 
 
 def test_an_answer_with_a_warning_counts_as_partial():
