@@ -189,6 +189,14 @@ def test_check_exits_with_3_only_if_there_are_problems(saved):
     cli("drain", "b", "--dry-run", "-f", saved)
 
 
+@pytest.mark.parametrize(
+    ("flags", "missing"), [(["--force", "--force=false"], ["--force"]), (["--force=false", "--force"], [])]
+)
+def test_of_a_repeated_switch_the_last_counts_as_for_kubectl(saved, flags, missing):
+    plan = json.loads(cli("drain", "b", "--dry-run", *flags, "-f", saved, "-o", "json").stdout)
+    assert plan.get("missingFlags", []) == missing
+
+
 def test_a_policy_that_only_evicts_makes_the_downtime_ours(saved):
     evicting = json.dumps(policy(strategy="Evict"))
     assert (

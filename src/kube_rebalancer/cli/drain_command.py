@@ -15,14 +15,16 @@ _SETTINGS = {"true": True, "client": True, "server": True, "false": False, "none
 
 
 class KubectlSwitches(TyperCommand):
-    """kubectl's switches may be given a value, as in --force=true and --dry-run=server."""
+    """kubectl's switches take a value, as in --force=true and --dry-run=server. The last one counts."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
-        words = []
+        words: list[str] = []
         for word in args:
             switch, _, setting = word.partition("=")
-            valued = switch in _SWITCHES and setting in _SETTINGS
-            words += [switch] * _SETTINGS[setting] if valued else [word]
+            if switch in _SWITCHES and setting in _SETTINGS:
+                words = [each for each in words if each != switch] + [switch] * _SETTINGS[setting]
+            else:
+                words.append(word)
         return super().parse_args(ctx, words)
 
 
