@@ -114,7 +114,7 @@ def _spread(seconds: list[float]) -> Json:
     return {
         "answers": len(seconds),
         "median ms": round(statistics.median(milliseconds), 1),
-        "99th percentile ms": round(statistics.quantiles(milliseconds, n=100)[98], 1),
+        "99th percentile ms": round(statistics.quantiles(milliseconds, n=100, method="inclusive")[98], 1),
         "slowest ms": round(max(milliseconds), 1),
         "percent under 50 ms": round(100 * sum(each < 50 for each in milliseconds) / len(seconds), 1),
     }
