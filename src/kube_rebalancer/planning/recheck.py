@@ -1,6 +1,6 @@
 """Checks a move again just before it starts, against the cluster as it is and the moves in flight."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.planning.judge import Judge
@@ -49,15 +49,25 @@ def recheck(judge: Judge, candidates: Candidates, move: Proposal, traffic: Traff
     checked = beside([*traffic.going, *traffic.stalled])
     if not traffic.going:
         return checked or (Hold.FOR_FLIGHT if traffic.stalled else Hold.FOR_GOOD)
-    # They may go at any moment, so the landing must be the same with them and without.
-    without = beside(traffic.stalled)
-    if (
-        checked
-        and without
-        and (checked.certainty == Certainty.SAMPLED or checked.possible == without.possible)
-    ):
-        return checked
-    return Hold.FOR_OLD_PODS
+    if not checked:
+        return Hold.FOR_OLD_PODS
+    # They may go at any moment and in any order, so the landing must not depend on which are still there.
+    for remaining in _partings(checked, traffic.going):
+        then = beside([*remaining, *traffic.stalled])
+        if not (then and (checked.certainty == Certainty.SAMPLED or checked.possible == then.possible)):
+            return Hold.FOR_OLD_PODS
+    return checked
+
+
+def _partings(move: Proposal, going: Collection[Pod]) -> Iterator[list[Pod]]:
+    """Which may be left. A score is mostly a node's own, so each landing is set against the other nodes."""
+    yield []
+    if move.certainty in (Certainty.EXACT, Certainty.TIED):
+        for node in move.possible:
+            there = [pod for pod in going if pod.node == node]
+            if 0 < len(there) < len(going):
+                yield there
+                yield [pod for pod in going if pod.node != node]
 
 
 def _may_take_reserved_room(judge: Judge, candidate: Candidate, move: Proposal) -> bool:
