@@ -1,4 +1,4 @@
-"""How often the rule for emptyDir volumes is wrong, on model-labelled volumes of public charts."""
+"""Which of the model-labelled emptyDir volumes of public charts the default frees, and advice lists."""
 
 import json
 from collections import Counter
@@ -8,16 +8,21 @@ import msgspec
 
 from kube_rebalancer.cluster.api import Json
 from kube_rebalancer.model.podspec import PodSpec
+from kube_rebalancer.planning.protections.disposable import is_cleared_anyway, is_gateways_own
 from kube_rebalancer.planning.protections.scratch import Content, content_of
 
 VOLUMES = Path(__file__).parent / "volumes"
 
 
 def measure() -> Json:
-    return {name: _errors(VOLUMES / f"{name}.jsonl") for name in ("tuning", "held-out")}
+    return {name: _counts(entries(name)) for name in ("tuning", "held-out")}
 
 
-def judge(entry: Json) -> Content:
+def entries(name: str) -> list[Json]:
+    return [json.loads(line) for line in (VOLUMES / f"{name}.jsonl").read_text().splitlines()]
+
+
+def pod_spec(entry: Json) -> Json:
     containers: dict[tuple[str, str], list[Json]] = {}
     for mount in entry["mounts"]:
         containers.setdefault((mount["role"], mount["container"]), []).append(
@@ -33,16 +38,24 @@ def judge(entry: Json) -> Content:
         spec["containers" if role == "main" else "initContainers"].append(
             {"name": name, "volumeMounts": mounts, "restartPolicy": "Always" * (role == "sidecar")}
         )
+    return spec
+
+
+def is_freed(entry: Json) -> bool:
+    spec = msgspec.convert(pod_spec(entry), PodSpec)
+    return is_cleared_anyway(entry["volume"], spec) or is_gateways_own(entry["volume"], spec)
+
+
+def guess(entry: Json) -> Content:
     several = entry["kind"] == "Deployment" and (entry["replicas"] or 1) > 1
-    return content_of(entry["volume"], msgspec.convert(spec, PodSpec), interchangeable=several).content
+    spec = msgspec.convert(pod_spec(entry), PodSpec)
+    return content_of(entry["volume"], spec, interchangeable=several).content
 
 
-def _errors(path: Path) -> Json:
-    entries = [json.loads(line) for line in path.read_text().splitlines()]
-    labels = Counter(each["label"] for each in entries)
-    freed = Counter(each["label"] for each in entries if judge(each) == Content.SCRATCH)
+def _counts(volumes: list[Json]) -> Json:
+    kept = [each for each in volumes if not is_freed(each)]
     return {
-        **labels,
-        "data taken for scratch": freed["data"],
-        "scratch that pins its pod": labels["scratch"] - freed["scratch"],
+        "all": dict(Counter(each["label"] for each in volumes)),
+        "freed": dict(Counter(each["label"] for each in volumes if is_freed(each))),
+        "advised as scratch": dict(Counter(each["label"] for each in kept if guess(each) == Content.SCRATCH)),
     }

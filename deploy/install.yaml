@@ -487,7 +487,7 @@ spec:
                       message: must be at most 8760h
                     default: 1m
                   emptyDir:
-                    description: Which emptyDir volumes keep their pod in place. Data is all but recognised scratch.
+                    description: Which emptyDir volumes keep their pod in place. Data is all that nobody has declared disposable.
                     type: string
                     enum:
                     - Data
@@ -495,7 +495,7 @@ spec:
                     - None
                     default: Data
                   disposableVolumes:
-                    description: Names of emptyDir volumes that may be lost, or patterns such as "cache-*".
+                    description: The emptyDirs that may be lost, as VOLUME or NAMESPACE/WORKLOAD/VOLUME. Any part may have a *.
                     type: array
                     maxItems: 256
                     items:

@@ -11,7 +11,7 @@ from kube_rebalancer.operator.serving import Answer, serve
 from kube_rebalancer.operator.webhook import Certificate
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support import webhooks
-from tests.support.builders import container, deployment, merged, node, resource
+from tests.support.builders import container, deployment, merged, mounting, node, resource
 from tests.support.commands import cli_json, moved_apps, outcomes, reasons, staying
 
 RECOMMENDED = {"cpu": "587m", "memory": "262144k"}
@@ -141,14 +141,12 @@ def test_injected_sidecars_count_and_their_volumes_never_block(cluster, tmp_path
     ]
     rewrite_pods(cluster, tmp_path, injected)
     volumes = {
-        "meshed": {"name": "istio-data", "emptyDir": {}},
-        "memory": {"name": "scratch", "emptyDir": {"medium": "Memory"}},
-        "cached": {"name": "cache", "emptyDir": {}},
+        "meshed": mounting("250m", **{"istio-data": "/var/lib/istio/data"}),
+        "memory": mounting("250m", shm="/dev/shm"),
+        "cached": {"volumes": [{"name": "cache", "emptyDir": {}}]},
     }
     cluster.arrange(
-        node("a"),
-        node("b"),
-        *(deployment(app, "250m", on={"a": 2}, volumes=[each]) for app, each in volumes.items()),
+        node("a"), node("b"), *(deployment(app, "250m", on={"a": 2}, **each) for app, each in volumes.items())
     )
     assert cluster.ask("explain", f"default/{min(cluster.pod_names('meshed'))}")["requests"] == {"cpu": 500}
 
@@ -157,7 +155,7 @@ def test_injected_sidecars_count_and_their_volumes_never_block(cluster, tmp_path
     assert reasons(plan, "cached") == {"LocalStorage"}
     (blocker,) = staying(plan, "cached")[0]["blockers"]
     assert blocker["message"] == "emptyDir cache may hold data, and would be lost"
-    assert "list cache in protect.disposableVolumes" in blocker["remedy"]
+    assert "list default/cached/cache in protect.disposableVolumes" in blocker["remedy"]
     run = cluster.apply(protect={"disposableVolumes": ["cache"]})
     assert moved_apps(run) == ["cached", "memory", "meshed"]
     assert set(outcomes(run)) == {"Moved"}

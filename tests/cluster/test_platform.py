@@ -9,13 +9,13 @@ import statistics
 import pytest
 
 from tests.support.builders import policy
-from tests.support.drained_platform import DATA_VOLUMES, recorded_layouts, restore
+from tests.support.drained_platform import DATA_VOLUMES, first_advice, recorded_layouts, restore
 from tests.support.witness import Witness
 
 
 @pytest.mark.early
 @pytest.mark.timeout(900)
-def test_the_default_policy_balances_the_platform_with_no_dip_and_no_data_lost(cluster):
+def test_the_first_advice_balances_the_platform_with_no_dip_and_no_data_lost(cluster):
     left = []
     for layout in recorded_layouts():
         cluster.wipe()
@@ -23,7 +23,10 @@ def test_the_default_policy_balances_the_platform_with_no_dip_and_no_data_lost(c
         restore(cluster, layout)
         with Witness(cluster.sandbox) as witness:
             assert witness.imbalance() > 70
-            cluster.add(policy())
+            advice = first_advice(cluster)
+            listed = {tuple(each.split("/")[1:]) for each in advice["protect"]["disposableVolumes"]}
+            assert listed.isdisjoint(DATA_VOLUMES.items())
+            cluster.add(policy(**advice))
             cluster.await_run()
             cluster.await_settled()
         assert witness.dipped == []

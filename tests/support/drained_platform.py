@@ -43,6 +43,11 @@ def restore(cluster, layout):
     )
 
 
+def first_advice(cluster):
+    """The spec that the default policy has once that is taken."""
+    return next((each["patch"]["spec"] for each in cluster.plan()["advice"]), {})
+
+
 def offline_objects(layout):
     def with_status(item):
         if item["kind"] != "PodDisruptionBudget":

@@ -29,7 +29,8 @@ def assert_promises_kept(objects, plan, settings):
             advice["moveCount"],
         )
         assert advice["imbalance"] <= plan["imbalance"]["after"]
-    figures = [each["imbalance"] for each in plan["advice"]]
+    # Advice that lists volumes has its place by its risk.
+    figures = [each["imbalance"] for each in plan["advice"] if "emptyDir " not in each["summary"]]
     assert figures == sorted(figures)
 
 
@@ -42,7 +43,7 @@ def assert_promises_kept(objects, plan, settings):
         (
             mounting(x="/x"),
             {"protect": {"disposableVolumes": ["y"]}},
-            {"protect": {"disposableVolumes": ["y", "x"]}},
+            {"protect": {"disposableVolumes": ["y", "default/app0/x", "default/app1/x"]}},
         ),
         ({"own": {"strategy": {"type": "Recreate"}}}, {"strategy": "Surge"}, {"strategy": "Auto"}),
         ({}, {"limits": {"maxMoves": 1}}, {"limits": {"maxMoves": 10}}),
@@ -57,8 +58,10 @@ def test_one_blocker_gets_one_patch_that_keeps_what_the_policy_had(fields, spec,
 
 def test_pods_with_two_blockers_get_both_lifted_together():
     plan = plan_of(expand(piled(**CRITICAL, **mounting(x="/x"))))
-    assert patches(plan) == [{"allow": ["SystemCritical"], "protect": {"disposableVolumes": ["x"]}}]
-    assert plan["advice"][0]["summary"] == "Allow SystemCritical and list emptyDir x as disposable"
+    listed = ["default/app0/x", "default/app1/x"]
+    assert patches(plan) == [{"allow": ["SystemCritical"], "protect": {"disposableVolumes": listed}}]
+    summary = f"Allow SystemCritical and list emptyDir {', '.join(listed)} as disposable"
+    assert plan["advice"][0]["summary"] == summary
 
 
 def test_two_changes_that_each_do_a_part_are_advised_together_first():
@@ -91,11 +94,21 @@ def test_losing_data_is_advised_only_where_nothing_else_helps_and_then_says_so()
     assert patches(beside) == [{"allow": ["SystemCritical"]}]
 
 
-def test_a_name_that_holds_data_anywhere_is_not_advised_as_merely_doubtful():
-    # Its own node is not the full one, but listing the name would let it go too.
-    database = deployment("db", "10m", on={"b": 1}, **mounting(x="/var/lib/db"))
-    (advice,) = plan_of(expand([*piled(**mounting(x="/x")), database]))["advice"]
-    assert "look like data" in advice["risk"]
+def test_likely_scratch_is_advised_first_and_by_workload_so_that_a_namesake_with_data_stays_pinned():
+    database = deployment("db", on={"a": 2}, **mounting(work="/var/lib/db"))
+    objects = [
+        *piled(apps=1, **mounting(work="/var/log/app")),
+        database,
+        deployment("dns", on={"a": 4}, **CRITICAL),
+    ]
+    assert patches(plan_of(expand(objects)))[0] == {"protect": {"disposableVolumes": ["default/app0/work"]}}
+
+
+def test_with_more_scratch_than_a_policy_can_list_the_advice_lists_as_much_as_fits():
+    listed = [f"other-{number}" for number in range(254)]
+    objects = expand(piled(apps=3, **mounting(logs="/var/log/app")))
+    (patch,) = patches(plan_of(objects, protect={"disposableVolumes": listed}))
+    assert len(patch["protect"]["disposableVolumes"]) == 256
 
 
 def test_an_idle_node_of_karpenters_is_advised():

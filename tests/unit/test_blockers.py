@@ -10,8 +10,8 @@ RECREATE = {"strategy": {"type": "Recreate"}}
 CRITICAL = {"priorityClassName": "system-cluster-critical"}
 HOST_PATH = {"volumes": [{"name": "host", "hostPath": {"path": "/srv"}}]}
 LISTING = (
-    "If that is fine, list {} in protect.disposableVolumes, "
-    "or in the workload's disposable-volumes annotation."
+    "If that is fine, list default/web/{0} in protect.disposableVolumes, "
+    "or {0} in the workload's disposable-volumes annotation."
 )
 # What a user would write into the policy on reading each remedy.
 EDITS = {
@@ -21,8 +21,8 @@ EDITS = {
     "Add a replica, or allow Downtime.": ("allow", "Downtime"),
     "Use the strategy Auto.": ("strategy", "Auto"),
     "Set protect.emptyDir to Data.": ("emptyDir", "Data"),
-    LISTING.format("db"): ("disposableVolumes", "db"),
-    LISTING.format("files"): ("disposableVolumes", "files"),
+    LISTING.format("db"): ("disposableVolumes", "default/web/db"),
+    LISTING.format("files"): ("disposableVolumes", "default/web/files"),
 }
 
 

@@ -211,7 +211,7 @@ def test_explain_tells_now_from_the_plan_and_gives_every_remedy(tmp_path):
     moving = flowed(cli("explain", "default/app0-0", cluster).stdout)
     assert re.search(r"Now: It could move to b .* Plan: The plan moves it to b", moving)
     held = flowed(cli("explain", "default/dns-0", cluster).stdout).partition("What keeps it there")[2]
-    assert re.search(r"Allow SystemCritical\..* list zones in protect.disposableVolumes", held)
+    assert re.search(r"Allow SystemCritical\..* list default/dns/zones in protect.disposableVolumes", held)
 
 
 def test_explaining_a_workload_names_each_pod_and_a_shared_blocker_once(tmp_path):

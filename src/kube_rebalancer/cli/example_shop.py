@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.names import HOSTNAME
+from kube_rebalancer.model.names import DISPOSABLE_VOLUMES, HOSTNAME
 
 NAMESPACE = "shop"
 WORKERS = ("worker-1", "worker-2", "worker-3")
@@ -20,18 +20,19 @@ class _App(NamedTuple):
     memory: str
     empty_dirs: dict[str, str]
     """Where each is mounted."""
+    disposable: str = ""
 
 
 _SERVICES = (
     _App("web", 4, "250m", "512Mi", {"tmp": "/tmp", "cache": "/var/cache/nginx"}),
     _App("api", 3, "500m", "1Gi", {"tmp": "/tmp"}),
     _App("cart", 2, "250m", "512Mi", {"tmp": "/tmp"}),
-    _App("mailer", 1, "500m", "1Gi", {"tmp": "/tmp", "logs": "/var/log/mailer"}),
-    _App("reports", 1, "1", "3Gi", {"scratch": "/scratch"}),
+    _App("mailer", 1, "500m", "1Gi", {"tmp": "/tmp", "logs": "/var/log/mailer"}, "logs"),
+    _App("reports", 1, "1", "3Gi", {"scratch": "/scratch"}, "scratch"),
     _App("media", 1, "250m", "512Mi", {"uploads": "/srv/uploads"}),
 )
 # Two of these on one node are more than the services can make up for, so the plan has advice.
-_DATABASE = _App("db", 3, "1500m", "6Gi", {"socket": "/var/run/postgresql"})
+_DATABASE = _App("db", 3, "1500m", "6Gi", {"socket": "/var/run/postgresql"}, "socket")
 
 
 def shop_objects() -> list[Json]:
@@ -78,7 +79,10 @@ def _workload(kind: str, app: _App) -> Json:
     labels = {"app": app.name}
     template = {"metadata": {"labels": labels}, "spec": pod}
     spec = {"replicas": app.replicas, "selector": {"matchLabels": labels}, "template": template}
-    return _namespaced("apps/v1", kind, app.name, spec)
+    workload = _namespaced("apps/v1", kind, app.name, spec)
+    if app.disposable:
+        workload["metadata"]["annotations"] = {DISPOSABLE_VOLUMES: app.disposable}
+    return workload
 
 
 def _database() -> Json:

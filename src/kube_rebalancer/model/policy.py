@@ -202,13 +202,16 @@ class Limits(Section):
             raise InputError("readyTimeout must be at least 1s")
 
 
+MOST_VOLUMES = 256
+
+
 class Protect(Section):
     min_pod_age: Span = Duration(minutes=1)
     """Younger pods wait."""
     empty_dir: EmptyDirs = EmptyDirs.DATA
-    """Which emptyDir volumes keep their pod in place. Data is all but recognised scratch."""
-    disposable_volumes: Annotated[tuple[Name, ...], Meta(max_length=256)] = ()
-    """Names of emptyDir volumes that may be lost, or patterns such as "cache-*"."""
+    """Which emptyDir volumes keep their pod in place. Data is all that nobody has declared disposable."""
+    disposable_volumes: Annotated[tuple[Name, ...], Meta(max_length=MOST_VOLUMES)] = ()
+    """The emptyDirs that may be lost, as VOLUME or NAMESPACE/WORKLOAD/VOLUME. Any part may have a *."""
 
 
 class PolicySpec(Section):

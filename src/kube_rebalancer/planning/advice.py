@@ -4,6 +4,7 @@ Every figure comes from a whole plan, and a few of those cost as much as everyth
 command does. So changes are tried until that much work is done.
 """
 
+import math
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -30,6 +31,18 @@ class _Trial(NamedTuple):
     change: Change
     excess: float
     advice: Advice
+
+    @property
+    def rank(self) -> tuple[bool, bool, float, int, int]:
+        """Many take the first advice unread. Scratch costs no replica; a volume in doubt may cost data."""
+        change, advice = self.change, self.advice
+        return (
+            not change.is_only_scratch,
+            change.is_in_doubt,
+            advice.imbalance,
+            change.size,
+            advice.move_count,
+        )
 
     def outdoes(self, excess: float) -> bool:
         return excess > 0 and (not self.excess or self.excess <= excess - _LEAST_IMPROVEMENT)
@@ -60,16 +73,18 @@ class _Trials:
         if change in self._tried or any(not each.excess for each in self._parts_of(change)):
             return
         self._tried.add(change)
+        # The default pins all scratch that is not declared, so this advice is owed whatever it costs.
+        most_work = math.inf if change.is_only_scratch else self._work_left
         # Half a trial gives nothing, and is worth the gamble only while there is no advice.
-        if self._work_left < (self._usual_work if self.helpful else self._work_to_assess):
+        if most_work < (self._usual_work if self.helpful else self._work_to_assess):
             raise OutOfWork
-        self._work_left -= self._work_to_assess
         spec = self._spec
         situation = replace(self._situation, steering=self._situation.steering or change.steering)
         changed = change.applied_to(spec)
         assessed = self._assessed if changed == spec else None
-        result = rehearse(self._ledger, changed, situation, most_work=self._work_left, assessed=assessed)
-        self._work_left -= result.work
+        most_work -= self._work_to_assess
+        result = rehearse(self._ledger, changed, situation, most_work=most_work, assessed=assessed)
+        self._work_left -= self._work_to_assess + result.work
         imbalance = result.course.state.loads.imbalance()
         figures = to_points(imbalance), len(result.moves), change.steering
         advice = Advice(change.summary(spec), change.risk(spec), change.patch(spec), *figures)
@@ -85,7 +100,7 @@ class _Trials:
             for each in self.helpful
             if all(each.outdoes(part.excess) for part in self._parts_of(each.change))
         ]
-        smallest.sort(key=lambda each: (each.advice.imbalance, each.change.size, each.advice.move_count))
+        smallest.sort(key=lambda each: each.rank)
         return [each.advice for each in smallest[:_MOST_ADVICE]]
 
     def _parts_of(self, change: Change) -> list[_Trial]:
@@ -98,7 +113,7 @@ def find_advice(base: Rehearsal, situation: Situation, staying: Staying) -> tupl
     trials = _Trials(base, situation)
     base.course.state.roll_back()
     try:
-        for change in changes:
+        for change in sorted(changes, key=lambda each: not each.is_only_scratch):
             if broadest and trials.is_last_chance:
                 trials.attempt(broadest)
             if change.loses_data and trials.helpful:

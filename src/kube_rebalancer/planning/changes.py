@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
-from kube_rebalancer.model.policy import Allow, EmptyDirs, PolicySpec, Strategy
+from kube_rebalancer.model.policy import MOST_VOLUMES, Allow, EmptyDirs, PolicySpec, Strategy
 from kube_rebalancer.model.words import a_few
 from kube_rebalancer.planning.reasons import Lever, Lift
 
-_NAMES_SHOWN = 4
-_MOST_VOLUMES = 256
+_NAMES_SHOWN = 2
+VOLUMES = (Lever.SCRATCH_VOLUME, Lever.DOUBTFUL_VOLUME, Lever.DATA_VOLUME)
 _MOST_MOVES = 100_000
 _RISKS = {
     Allow.DOWNTIME: "A workload's only replica is down until its replacement is Ready.",
@@ -36,15 +36,23 @@ class Change(NamedTuple):
         return bool(self._values(Lever.DATA_VOLUME)) or Allow.LOCAL_STORAGE in self._values(Lever.ALLOW)
 
     @property
+    def is_only_scratch(self) -> bool:
+        return all(each.lever == Lever.SCRATCH_VOLUME for each in self.lifts)
+
+    @property
+    def is_in_doubt(self) -> bool:
+        return bool(self._values(Lever.DOUBTFUL_VOLUME))
+
+    @property
     def size(self) -> int:
         """How many decisions it asks for. A list of volumes is one."""
         return len({(each.lever, each.lever == Lever.ALLOW and each.value) for each in self.lifts})
 
     def fits(self, spec: PolicySpec) -> bool:
-        return len(self.applied_to(spec).protect.disposable_volumes) <= _MOST_VOLUMES
+        return len(self.applied_to(spec).protect.disposable_volumes) <= MOST_VOLUMES
 
     def applied_to(self, spec: PolicySpec) -> PolicySpec:
-        volumes = sorted({*self._values(Lever.DOUBTFUL_VOLUME), *self._values(Lever.DATA_VOLUME)})
+        volumes = sorted({each.value for each in self.lifts if each.lever in VOLUMES})
         return replace(
             spec,
             strategy=Strategy.AUTO if self._values(Lever.STRATEGY) else spec.strategy,
@@ -57,7 +65,7 @@ class Change(NamedTuple):
             else spec.limits,
             protect=replace(
                 spec.protect,
-                empty_dir=EmptyDirs.DATA if self._values(Lever.SCRATCH) else spec.protect.empty_dir,
+                empty_dir=EmptyDirs.DATA if self._values(Lever.EMPTY_DIR) else spec.protect.empty_dir,
                 disposable_volumes=(*spec.protect.disposable_volumes, *volumes),
             ),
         )
@@ -81,8 +89,10 @@ class Change(NamedTuple):
             yield "turn on steering", "It needs permission to create pods, or a webhook on every new pod."
         if allowed := self._values(Lever.ALLOW):
             yield f"allow {' and '.join(allowed)}", " ".join(_RISKS[Allow(each)] for each in allowed)
-        if self._values(Lever.SCRATCH):
-            yield "set protect.emptyDir to Data", "Volumes that look like scratch are lost."
+        if self._values(Lever.EMPTY_DIR):
+            yield "set protect.emptyDir to Data", "What is in /tmp, /run and caches is lost."
+        if scratch := self._values(Lever.SCRATCH_VOLUME):
+            yield _disposing_of(scratch), "These volumes only look like scratch; check that each may be lost."
         if doubtful := self._values(Lever.DOUBTFUL_VOLUME):
             yield _disposing_of(doubtful), "Nothing shows what these volumes hold; check that it may be lost."
         if precious := self._values(Lever.DATA_VOLUME):

@@ -3,7 +3,6 @@
 import difflib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
 
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.cooldowns import workload_key
@@ -11,7 +10,8 @@ from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, PolicySpec
 from kube_rebalancer.model.selectors import selects
-from kube_rebalancer.planning.protections.owners import find_workload
+from kube_rebalancer.planning.protections.disposable import is_listed, volume_id
+from kube_rebalancer.planning.protections.owners import find_workload, workload_of
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.workloads import catalog
 from kube_rebalancer.workloads.workload import Workload
@@ -21,7 +21,7 @@ _ALLOWED_BY_ANNOTATION = [each.value for each in Allow if each != Allow.CONSOLID
 
 def idle_policy_values(ledger: Ledger, spec: PolicySpec) -> Iterator[str]:
     if patterns := spec.protect.disposable_volumes:
-        for pattern in _unmatched(patterns, ledger.pods.values()):
+        for pattern in _unmatched(ledger, patterns, ledger.pods.values()):
             yield f"{quoted(pattern)} in protect.disposableVolumes matches no emptyDir volume."
     for key in spec.balance.pool_by:
         if not ledger.table.topology(key).values:
@@ -54,7 +54,7 @@ def idle_annotations(ledger: Ledger) -> Iterator[str]:
             if patterns := names.words(annotations.get(names.DISPOSABLE_VOLUMES)):
                 covered = _pods_covered(ledger) if covered is None else covered
                 pods = covered.get(workload_key(each.metadata.namespace, kind.name, each.metadata.name))
-                for pattern in _unmatched(patterns, pods) if pods else ():
+                for pattern in _unmatched(ledger, patterns, pods) if pods else ():
                     place = f"{names.DISPOSABLE_VOLUMES} on {title}"
                     yield f"{quoted(pattern)} in {place} matches no emptyDir volume."
     yield from _misplaced(ledger)
@@ -90,7 +90,12 @@ def _pods_covered(ledger: Ledger) -> dict[str, list[Pod]]:
     return covered
 
 
-def _unmatched(patterns: Iterable[str], pods: Iterable[Pod]) -> list[str]:
-    specs = {pod.spec for pod in pods}
-    volumes = {each.name for spec in specs for each in spec.volumes if each.empty_dir is not None}
-    return [pattern for pattern in patterns if not any(fnmatchcase(name, pattern) for name in volumes)]
+def _unmatched(ledger: Ledger, patterns: Iterable[str], pods: Iterable[Pod]) -> list[str]:
+    samples = {(pod.namespace, (pod.owner or pod).uid, pod.spec): pod for pod in pods if pod.spec.volumes}
+    volumes = [
+        volume_id(pod.namespace, workload_of(ledger.snapshot, pod).name, each.name)
+        for pod in samples.values()
+        for each in pod.spec.volumes
+        if each.empty_dir
+    ]
+    return [pattern for pattern in patterns if not any(is_listed(each, [pattern]) for each in volumes)]

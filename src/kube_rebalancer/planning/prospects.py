@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Allow
-from kube_rebalancer.planning.changes import Change
+from kube_rebalancer.model.policy import MOST_VOLUMES, Allow
+from kube_rebalancer.planning.changes import VOLUMES, Change
 from kube_rebalancer.planning.reasons import CURED_BY_STEERING, Lever, Lift, Reason, Refusal
 from kube_rebalancer.planning.rehearsal import Rehearsal
 from kube_rebalancer.planning.state.cluster_state import ClusterState
@@ -23,7 +23,6 @@ _CHANGES_COMBINED = 4
 _PRICE_OF_A_DECISION = 0.02
 # So little is more often due to where replacements land than to which pods are pinned.
 _NEAR_MISS = 0.03
-_VOLUMES = (Lever.DOUBTFUL_VOLUME, Lever.DATA_VOLUME)
 _STEERING = Lift(Lever.STEERING)
 _LIFTS_BY_REASON: dict[Reason, tuple[Lift, ...]] = {
     **dict.fromkeys(CURED_BY_STEERING, (_STEERING,)),
@@ -43,13 +42,15 @@ def find_prospects(base: Rehearsal, staying: Staying) -> Prospects:
     state = base.course.state
     freed, above = _load_freed(state, staying), _load_above_mean(state)
 
-    def promise(change: Change) -> tuple[bool, float, int, str]:
+    def promise(change: Change) -> tuple[bool, bool, float, int, str]:
         movable = sum((each for lifts, each in freed.items() if lifts <= change.lifts), np.zeros_like(above))
         left = float((np.maximum(above - movable, 0) ** 2).sum()) ** 0.5
         cost = round(left + _PRICE_OF_A_DECISION * change.size, 9)
-        return change.loses_data, cost, len(change.lifts), change.summary(state.spec)
+        return change.loses_data, change.is_in_doubt, cost, len(change.lifts), change.summary(state.spec)
 
-    useful = _merging_volumes([lifts for lifts, load in freed.items() if (load * above).any()])
+    worth = {lifts: float((load * above).sum()) for lifts, load in freed.items()}
+    wanted = sorted((lifts for lifts in worth if worth[lifts]), key=lambda lifts: -worth[lifts])
+    useful = _merging_volumes(wanted, MOST_VOLUMES - len(state.spec.protect.disposable_volumes))
     single = sorted((each for each in useful if each.fits(state.spec)), key=promise)
     pairs = (Change(one.lifts | other.lifts) for one, other in combinations(single[:_CHANGES_COMBINED], 2))
     ranked = sorted({*single, *pairs}, key=promise)
@@ -65,7 +66,7 @@ def find_prospects(base: Rehearsal, staying: Staying) -> Prospects:
         is_consolidated(state.ledger.table.nodes[node]) for node in state.pools.excluded
     ):
         changes.insert(min(len(changes), 1), Change(frozenset({Lift(Lever.ALLOW, Allow.CONSOLIDATED_NODES)})))
-    harmless = [each for each in single if not (each.loses_data or each.steering)]
+    harmless = [each for each in single if not (each.loses_data or each.is_in_doubt or each.steering)]
     broadest = Change(frozenset(lift for each in (*steering, *harmless[:2]) for lift in each.lifts))
     return Prospects(
         [each for each in dict.fromkeys(changes) if each.fits(state.spec)],
@@ -103,32 +104,19 @@ def _load_above_mean(state: ClusterState) -> Floats:
 
 def _ways_to_free(staying: Staying) -> Iterator[tuple[Pod, frozenset[Lift]]]:
     """A pod with several blockers is freed only by lifting them all."""
-    # The policy lists volumes by name, so a name that holds data anywhere is one that holds data.
-    precious = {
-        each.lift.value
-        for _, why in staying
-        for each in why.blockers
-        if each.lift and each.lift.lever == Lever.DATA_VOLUME
-    }
     for pod, why in staying:
         lifts = [each.lift for each in why.blockers if each.lift]
         if len(lifts) == len(why.blockers):
-            yield (
-                pod,
-                frozenset(
-                    Lift(Lever.DATA_VOLUME, each.value)
-                    if each.lever in _VOLUMES and each.value in precious
-                    else each
-                    for each in lifts
-                ),
-            )
+            yield pod, frozenset(lifts)
         elif not why.others:
             yield from ((pod, frozenset({each})) for each in _LIFTS_BY_REASON.get(why.reason, ()))
 
 
-def _merging_volumes(wanted: list[frozenset[Lift]]) -> list[Change]:
-    """Changes that differ only in which volumes they list are one change, which lists them all."""
+def _merging_volumes(wanted: list[frozenset[Lift]], room: int) -> list[Change]:
+    """Changes that differ only in their volumes are one change, which lists as many as the policy holds."""
     merged: dict[frozenset[Lift], set[Lift]] = defaultdict(set)
     for lifts in wanted:
-        merged[frozenset(Lift(each.lever) if each.lever in _VOLUMES else each for each in lifts)] |= lifts
-    return [Change(frozenset(lifts)) for lifts in merged.values()]
+        kind = frozenset(Lift(each.lever) if each.lever in VOLUMES else each for each in lifts)
+        if sum(each.lever in VOLUMES for each in merged[kind] | lifts) <= room:
+            merged[kind] |= lifts
+    return [Change(frozenset(lifts)) for lifts in merged.values() if lifts]

@@ -88,7 +88,8 @@ class Refusal(NamedTuple):
 
 class Lever(Enum):
     ALLOW = auto()
-    SCRATCH = auto()
+    EMPTY_DIR = auto()
+    SCRATCH_VOLUME = auto()
     DOUBTFUL_VOLUME = auto()
     DATA_VOLUME = auto()
     STRATEGY = auto()

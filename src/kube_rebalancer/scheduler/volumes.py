@@ -62,6 +62,9 @@ class VolumeBook:
         found = (self._snapshot.get(kinds.VOLUME, "", claim.spec.volume_name) for claim in self.claims(pod))
         return [volume for volume in found if volume]
 
+    def users_of(self, claim: Claim) -> int:
+        return self._users.get(claim.key, 0)
+
     def count(self, pod: Pod, node: int, sign: int) -> None:
         for name in claim_names(pod):
             adjust(self._users, (pod.namespace, name), sign)

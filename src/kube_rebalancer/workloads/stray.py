@@ -15,3 +15,6 @@ class Stray(Workload):
         self.object = Controller(Metadata(self.name, pod.namespace))
         self.template = Template(pod.spec, TemplateMetadata(pod.labels))
         self.key = workload_key(pod.namespace, self.kind, self.name)
+
+    def has_made(self, pod: Pod) -> bool:
+        return False

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.kinds import Kind
+from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, Strategy
 from kube_rebalancer.model.workloads import Controller, Template, TemplatedController
 
@@ -42,6 +43,10 @@ class Workload:
     def accepts(cls, found: Controller) -> bool:
         """Whether this object of `api` is a workload in its own right."""
         return True
+
+    def has_made(self, pod: Pod) -> bool:
+        """Whether the pod surely came from `template`, so that all else in it is admission's doing."""
+        return self.api is not self.pod_owner or self.object.metadata.generation <= 1
 
     @property
     def title(self) -> str:

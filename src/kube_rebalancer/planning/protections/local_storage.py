@@ -1,19 +1,24 @@
-"""The volumes that a pod would lose, or leave behind on its node."""
+"""The volumes that a pod would lose, leave behind on its node, or be unable to take along."""
 
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from functools import lru_cache
 
 from kube_rebalancer.model import names
-from kube_rebalancer.model.podspec import Volume
 from kube_rebalancer.model.policy import Allow, EmptyDirs
+from kube_rebalancer.planning.protections import disposable
 from kube_rebalancer.planning.protections.scratch import Content, content_of
 from kube_rebalancer.planning.protections.subject import Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal
 from kube_rebalancer.scheduler.volumes import claim_names
 
-_MESH_VOLUMES = frozenset({"workload-socket", "credential-socket", "workload-certs"})
-_MESH_PREFIXES = ("istio-", "linkerd-", "kuma-", "consul-connect-")
+_GUESSES = {
+    Content.SCRATCH: ("is not declared disposable", Lever.SCRATCH_VOLUME),
+    Content.IN_DOUBT: ("may hold data", Lever.DOUBTFUL_VOLUME),
+    Content.DATA: ("looks like data", Lever.DATA_VOLUME),
+}
+
+# Each trial of another policy asks again.
+_content_of = lru_cache(maxsize=1024)(content_of)
 
 
 def local_storage(subject: Subject) -> Iterator[Refusal]:
@@ -23,13 +28,36 @@ def local_storage(subject: Subject) -> Iterator[Refusal]:
     for stored in subject.ledger.volumes.volumes(pod):
         if stored.spec.host_path:
             yield _left_behind(f"volume {stored.metadata.name} is a path on its node")
-    if pod.annotations.get(names.SAFE_TO_EVICT) == "true":
+    if _is_freed(subject):
         return
     for volume in pod.spec.volumes:
         if volume.host_path:
             yield _left_behind(f"hostPath volume {volume.name} would be left behind")
-        elif _is_protected(subject, volume) and (refusal := _lost(subject, volume.name)):
-            yield refusal
+    yield from (_lost(subject, name) for name in volumes_to_keep(subject))
+
+
+def volumes_to_keep(subject: Subject) -> list[str]:
+    """The names of the pod's emptyDir volumes that nobody has declared disposable."""
+    volumes = [each.name for each in subject.pod.spec.volumes if each.empty_dir]
+    if not volumes or subject.spec.protect.empty_dir == EmptyDirs.NONE or _is_freed(subject):
+        return []
+    return [name for name in volumes if not _is_disposable(subject, name)]
+
+
+def shared_disk(subject: Subject) -> Iterator[Refusal]:
+    """The scheduler would place the replacement anywhere, and it would then wait for the disk for ever."""
+    for claim in subject.ledger.volumes.claims(subject.pod):
+        if not claim.shareable and subject.ledger.volumes.users_of(claim) > 1:
+            yield Refusal(
+                Reason.NO_FIT,
+                f"another pod uses its ReadWriteOnce claim {claim.metadata.name}, "
+                "which no second node could attach",
+                remedy="Give each pod a claim of its own, or use ReadWriteMany.",
+            )
+
+
+def _is_freed(subject: Subject) -> bool:
+    return subject.pod.annotations.get(names.SAFE_TO_EVICT) == "true" or subject.allows(Allow.LOCAL_STORAGE)
 
 
 def _left_behind(message: str) -> Refusal:
@@ -38,39 +66,42 @@ def _left_behind(message: str) -> Refusal:
     )
 
 
-def _is_protected(subject: Subject, volume: Volume) -> bool:
-    protect, name = subject.spec.protect, volume.name
-    if volume.empty_dir is None or volume.empty_dir.medium or protect.empty_dir == EmptyDirs.NONE:
-        return False
-    injected = all(name != stated.name for stated in subject.workload.template.spec.volumes)
-    if injected or name in _MESH_VOLUMES or name.startswith(_MESH_PREFIXES):
-        return False
-    if name in names.words(subject.pod.annotations.get(names.SAFE_VOLUMES)):
-        return False
-    patterns = (*protect.disposable_volumes, *subject.granted(names.DISPOSABLE_VOLUMES))
-    return not any(fnmatchcase(name, pattern) for pattern in patterns)
+def _is_disposable(subject: Subject, name: str) -> bool:
+    pod, workload, protect = subject.pod, subject.workload, subject.spec.protect
+    lists = protect.disposable_volumes, subject.granted(names.DISPOSABLE_VOLUMES)
+    return (
+        (workload.has_made(pod) and all(name != each.name for each in workload.template.spec.volumes))
+        or (protect.empty_dir != EmptyDirs.ALL and disposable.is_cleared_anyway(name, pod.spec))
+        or disposable.is_gateways_own(name, pod.spec)
+        or name in names.words(pod.annotations.get(names.SAFE_VOLUMES))
+        or any(disposable.is_listed(_id_of(subject, name), each) for each in lists)
+    )
 
 
-# Each trial of another policy asks again.
-_content_of = lru_cache(maxsize=1024)(content_of)
+def _id_of(subject: Subject, name: str) -> str:
+    return disposable.volume_id(subject.pod.namespace, subject.workload.name, name)
 
 
-def _lost(subject: Subject, name: str) -> Refusal | None:
-    workload = subject.workload
+def _lost(subject: Subject, name: str) -> Refusal:
+    """What the volume seems to hold chooses the words and orders the advice. It decides nothing."""
+    pod, workload = subject.pod, subject.workload
     several = not workload.stateful and workload.replicas > 1
-    content, path = _content_of(name, subject.pod.spec, interchangeable=several)
+    content, path = _content_of(name, pod.spec, interchangeable=several)
+    path = path or next((each.mount_path for each in disposable.written_mounts(name, pod.spec)), "")
     volume = f"emptyDir {name} at {path}" if path else f"emptyDir {name}"
-    listing = f"list {name} in protect.disposableVolumes, or in the workload's disposable-volumes annotation."
+    if disposable.is_cleared_anyway(name, pod.spec):
+        message = f"{volume} is temporary, but protect.emptyDir is All"
+        return Refusal(
+            Reason.LOCAL_STORAGE, message, False, "Set protect.emptyDir to Data.", Lift(Lever.EMPTY_DIR)
+        )
     # Without a claim, a stateful workload still keeps its state somewhere.
-    stateful = workload.stateful and not claim_names(subject.pod)
-    if content == Content.DATA or (content == Content.IN_DOUBT and stateful):
-        message, lift = f"{volume} looks like data, and would be lost", Lift(Lever.DATA_VOLUME, name)
-    elif content == Content.IN_DOUBT:
-        message, lift = f"{volume} may hold data, and would be lost", Lift(Lever.DOUBTFUL_VOLUME, name)
-    elif subject.spec.protect.empty_dir == EmptyDirs.ALL:
-        message = f"{volume} looks like scratch, but protect.emptyDir is All"
-        lift = Lift(Lever.SCRATCH)
-        return Refusal(Reason.LOCAL_STORAGE, message, False, "Set protect.emptyDir to Data.", lift)
-    else:
-        return None
-    return Refusal(Reason.LOCAL_STORAGE, message, False, f"If that is fine, {listing}", lift)
+    if content == Content.IN_DOUBT and workload.stateful and not claim_names(pod):
+        content = Content.DATA
+    (guess, lever), listed = _GUESSES[content], _id_of(subject, name)
+    remedy = (
+        f"If that is fine, list {listed} in protect.disposableVolumes, "
+        f"or {name} in the workload's disposable-volumes annotation."
+    )
+    return Refusal(
+        Reason.LOCAL_STORAGE, f"{volume} {guess}, and would be lost", False, remedy, Lift(lever, listed)
+    )

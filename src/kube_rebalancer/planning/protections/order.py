@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.planning.protections import rules, timed
-from kube_rebalancer.planning.protections.local_storage import local_storage
+from kube_rebalancer.planning.protections.local_storage import local_storage, shared_disk
 from kube_rebalancer.planning.protections.subject import Setting, Subject
 from kube_rebalancer.planning.reasons import Refusal
 
@@ -21,6 +21,7 @@ NEVER: tuple[Rule, ...] = (
     rules.guarded_kind,
     rules.critical,
     local_storage,
+    shared_disk,
     rules.devices,
     rules.unpredictable,
     rules.under_unreadable_rule,

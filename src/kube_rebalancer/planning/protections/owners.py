@@ -9,6 +9,7 @@ from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.workloads import catalog
+from kube_rebalancer.workloads.stray import Stray
 from kube_rebalancer.workloads.workload import Workload
 
 _REASONS = {each.value: each for each in Reason}
@@ -27,6 +28,11 @@ def find_workload(snapshot: Snapshot, pod: Pod) -> Workload | Refusal:
     if _is_handed_over(pod.owner.kind):
         return unfinished("it is being replaced by a Surge")
     return Refusal(Reason.UNKNOWN_OWNER, found)
+
+
+def workload_of(snapshot: Snapshot, pod: Pod) -> Workload:
+    found = find_workload(snapshot, pod)
+    return found if isinstance(found, Workload) else Stray(pod)
 
 
 def reason_for_kind(workload: Workload) -> Reason:

@@ -1,7 +1,6 @@
-"""Tells an emptyDir that holds scratch from one that may hold the only copy of something.
+"""Guesses from words what an emptyDir holds. The guess chooses and orders advice, and moves no pod.
 
-It goes by conventions that hold across projects: the file system hierarchy, and plain English. Any
-sign of data wins, and without good signs of scratch a volume stays in doubt.
+Any sign of data wins, and without good signs of scratch a volume stays in doubt.
 """
 
 import re
@@ -81,10 +80,10 @@ def content_of(volume: str, spec: PodSpec, *, interchangeable: bool) -> Finding:
     if written and _DATA.search(volume):
         return Finding(Content.DATA, written[0][0].mount_path)
 
-    # Filled at each start, or called scratch by its author.
-    strong = bool(prepared or _FLEETING.search(volume))
+    strong = bool(_FLEETING.search(volume))
     support = (
         interchangeable
+        + bool(prepared)  # An init container may fill it, or may only run `chown` on a database.
         + bool(_DISPOSABLE.search(volume))
         + any(each.persistent_volume_claim for each in spec.volumes)
         + any(place in (_Place.CLEARED, _Place.DISPOSABLE) for _, place in used)
