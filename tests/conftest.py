@@ -1,4 +1,5 @@
 import os
+from contextlib import ExitStack
 
 import pytest
 
@@ -6,6 +7,7 @@ from kube_rebalancer.sandbox.binaries import DEFAULT_VERSION
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from kube_rebalancer.sandbox.processes import isolated_environment
 from tests.support.cluster import Cluster
+from tests.support.fake.commands import Driven
 from tests.support.forking import start_forked
 from tests.support.stubs import StubApi
 
@@ -59,6 +61,19 @@ def no_ambient_proxy(monkeypatch):
 def stub():
     with StubApi() as server:
         yield server
+
+
+@pytest.fixture
+def world_of(capsys):
+    """Builds a cluster in memory from objects."""
+    with ExitStack() as ending:
+
+        def build(*objects):
+            world = Driven(capsys, *objects)
+            ending.callback(world.clock.end)
+            return world
+
+        yield build
 
 
 class ForkingCluster(Cluster):

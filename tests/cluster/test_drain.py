@@ -6,7 +6,19 @@ import signal
 import pytest
 
 from kube_rebalancer.model import kinds
-from tests.support.builders import OURS, apart, budget, deployment, mounting, near, node, pod, policy, singles
+from tests.support.builders import (
+    OURS,
+    apart,
+    budget,
+    deployment,
+    job,
+    mounting,
+    near,
+    node,
+    pod,
+    policy,
+    singles,
+)
 from tests.support.commands import error_line, outcomes
 from tests.support.drainers import (
     EVERYTHING,
@@ -19,6 +31,7 @@ from tests.support.drainers import (
 from tests.support.proxy import Proxy
 from tests.support.witness import Witness
 
+ON_DISRUPTION = {"onPodConditions": [{"type": "DisruptionTarget"}]}
 RECREATE = {"strategy": {"type": "Recreate"}}
 
 
@@ -57,7 +70,7 @@ def test_pods_that_cannot_surge_are_evicted_one_of_a_workload_at_a_time(cluster)
 
 
 def test_what_kubectl_would_refuse_is_refused_before_anything_changes(cluster):
-    scratch = deployment("web", on={"a": 1}, **mounting(tmp="/tmp"))
+    scratch = deployment("web", on={"a": 1}, **mounting(files="/data"))
     cluster.arrange(node("a"), node("b"), scratch, pod("bare", on="a"), daemon_set())
     cluster.wait(lambda: cluster.layout("agent") == {"a": 1, "b": 1}, "the DaemonSet")
     before = cluster.pod_names()
@@ -177,3 +190,58 @@ def test_an_operator_stands_aside_for_the_command_and_then_leads_again(cluster):
     cluster.wait(lambda: "plan" in cluster.status(), "the operator")
     assert outcomes(drain(cluster, "a")) == ["Moved"] * 2
     cluster.wait(lambda: cluster.lease_holder().startswith("operator"), "an operator to lead")
+
+
+def test_a_steered_drain_sends_no_pod_to_a_node_that_is_remembered_as_failed(cluster):
+    cluster.arrange(*map(node, "abc"), *singles(6), deployment("ballast", "1", on={"c": 1}))
+    cluster.kubelet.hold_on("b")
+    drain(cluster, "a", "--steering", "--pod-selector=app=one0", code=1, limits={"readyTimeout": "3s"})
+    assert list(cluster.cooldowns()) == ["/Node/b"]
+    cluster.await_settled()
+    with Witness(cluster.sandbox) as witness:
+        drain(cluster, "a", "--steering")
+    assert ({place for _, place in witness.arrived}, witness.dipped) == ({"c"}, [])
+
+
+@pytest.mark.parametrize(
+    "own",
+    [
+        {"backoffLimit": 0},
+        {"backoffLimit": 1},
+        {"backoffLimit": 0, "podFailurePolicy": {"rules": [{"action": "Ignore", **ON_DISRUPTION}]}},
+        {"podFailurePolicy": {"rules": [{"action": "FailJob", **ON_DISRUPTION}]}},
+        {"completionMode": "Indexed", "completions": 1, "backoffLimitPerIndex": 0},
+        {"completionMode": "Indexed", "completions": 1, "backoffLimitPerIndex": 1},
+    ],
+    ids=["no retry", "a retry", "ignored", "failed", "none for the index", "one for the index"],
+)
+def test_the_forecast_knows_whether_the_job_controller_will_fail_a_job(cluster, own):
+    cluster.arrange(node("a"), node("b"), job("batch", on={"a": 1}, own=own))
+    cluster.wait(lambda: cluster.pods()[0]["status"]["phase"] == "Running", "its pod")
+    plan = cluster.ask("drain", "a", "--dry-run")
+    cluster.await_scheduler()
+    cluster.cordon(["a"])
+    (old,) = cluster.pods()
+    cluster.kubelet.stop_delay = 30
+    cluster.evict(old)
+    # The stand-in kubelet reports no ending, and a Job with a failure policy waits for one.
+    cluster.set_status(kinds.POD, old["metadata"]["name"], {"phase": "Failed"})
+
+    def fate():
+        conditions = cluster.api.get(kinds.JOB.path("default", "batch"))["status"].get("conditions", ())
+        return "failed" if any(each["type"] == "Failed" for each in conditions) else cluster.layout()["b"]
+
+    assert (cluster.until(fate, "the Job to fail or retry") == "failed") == bool(plan["problems"])
+
+
+def test_a_drain_waits_for_a_job_with_no_retry_left(cluster):
+    cluster.arrange(node("a"), node("b"), job("batch", on={"a": 1}, own={"backoffLimit": 0}), *singles(1))
+    process = start_drain(cluster, "a")
+    cluster.await_words("Waiting: default/batch")
+    cluster.wait(lambda: cluster.layout("one0") == {"b": 1}, "the other pod")
+    (name,) = cluster.pod_names("batch")
+    cluster.set_status(kinds.POD, name, {"phase": "Succeeded"})
+    cluster.finish_apply(process)
+    cluster.wait(
+        lambda: cluster.api.get(kinds.JOB.path("default", "batch"))["status"].get("succeeded"), "success"
+    )

@@ -6,7 +6,19 @@ import signal
 import pytest
 
 from kube_rebalancer.model import kinds
-from tests.support.builders import apart, budget, deployment, mount, node, piled, pod, policy, singles, volume
+from tests.support.builders import (
+    annotated,
+    apart,
+    budget,
+    deployment,
+    mount,
+    node,
+    piled,
+    pod,
+    policy,
+    singles,
+    volume,
+)
 from tests.support.charts import enable_direct_steering
 from tests.support.drainers import (
     CLIENTS,
@@ -17,6 +29,7 @@ from tests.support.drainers import (
     busy_node,
     guard,
     install_guard,
+    start_drain,
     start_kubectl_drain,
 )
 from tests.support.witness import Witness
@@ -113,6 +126,12 @@ def test_pods_that_cannot_surge_pass_at_once(cluster, guarded):
     ask = guarded(*volume("disk"), *unable, pod("bare", on="a", metadata={"labels": {"app": "bare"}}))
     for app in ("recreated", "stateful", "disk", "bare"):
         assert ask(app, "CannotSurge") == (ALLOWED, 1), app
+
+
+def test_a_pod_that_is_annotated_skip_passes_at_once_and_never_runs_twice(cluster, guarded):
+    on_pod = deployment("on-pod", on={"a": 1}, **annotated(skip="true"))
+    ask = guarded(on_pod, deployment("on-workload", on={"a": 1}, metadata=annotated(skip="true")))
+    assert ask("on-pod", "CannotSurge") == ask("on-workload", "CannotSurge") == (ALLOWED, 1)
 
 
 def test_a_pod_whose_replacement_fits_nowhere_passes_at_once(cluster, guarded):
@@ -231,3 +250,32 @@ def test_a_run_with_a_slow_move_in_another_pool_gives_way_to_a_drain(cluster, tm
         cluster.kubectl("drain", "c", "--timeout=90s")
     assert (witness.dipped, cluster.layout("sole")) == ([], {"d": 1})
     assert cluster.status()["history"][-1]["result"] == "Maintenance"
+
+
+@pytest.mark.early
+def test_another_drain_is_guarded_while_the_command_waits_at_a_budget(cluster, tmp_path):
+    frozen = deployment("frozen", on={"b": 1}), budget("frozen", maxUnavailable=0)
+    cluster.arrange(*map(node, "abc"), *singles(2), *frozen)
+    guard(cluster, tmp_path)
+    with Witness(cluster.sandbox) as witness:
+        command = start_drain(cluster, "b")
+        cluster.await_words("Waiting: default/frozen")
+        cluster.kubectl("drain", "a", "--timeout=90s")
+        cluster.patch(kinds.BUDGET.path("default", "frozen"), {"spec": {"maxUnavailable": 1}})
+        assert cluster.finish_apply(command)["result"] == "Completed"
+    assert (witness.dipped, cluster.layout(), cluster.traces()) == ([], {"c": 3}, [])
+
+
+def test_a_command_waits_for_a_drain_that_is_being_guarded_and_both_get_done(cluster, tmp_path):
+    cluster.arrange(*map(node, "abc"), *singles(1), deployment("web", on={"b": 1}))
+    cluster.cordon(["b"])
+    guard(cluster, tmp_path)
+    cluster.kubelet.hold()
+    with Witness(cluster.sandbox) as witness:
+        kubectl = start_kubectl_drain(cluster, "a")
+        cluster.await_surge("one0")
+        command = start_drain(cluster, "b")
+        cluster.await_words("Waiting for the operator")
+        cluster.kubelet.release()
+        assert (kubectl.wait(60), cluster.finish_apply(command)["result"]) == (0, "Completed")
+    assert (witness.dipped, cluster.layout()) == ([], {"c": 2})

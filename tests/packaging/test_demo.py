@@ -39,6 +39,7 @@ def test_the_demo_shows_the_forecast_the_drain_the_moves_and_the_result_and_ends
     draining, _, rebalancing = shown.partition("Returning")
     assert all("by Surge: Moved" in part and "Completed" in part for part in (draining, rebalancing))
     assert not re.search(r"shop/(db|media)-\S+.* by (Surge|Evict)", rebalancing)
+    assert not re.search(r"shop/media-\S+.* by (Surge|Evict)|lost its", draining)
     ending = shown.partition("What is left")[2]
     assert """'{"spec":{"allow":["StatefulSets"]}}'""" in ending.partition("Advice")[2]
     assert processes_using(tmp_path) == list(tmp_path.iterdir()) == []

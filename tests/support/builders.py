@@ -72,6 +72,12 @@ def deployment(
     return {**resource("apps/v1", kind, name, namespace, metadata=metadata or {}, spec=spec), "on": on}
 
 
+def job(name, *, own=None, **fields):
+    built = deployment(name, restartPolicy="Never", **fields)
+    spec = {"template": built["spec"]["template"], "parallelism": built["spec"]["replicas"], **(own or {})}
+    return {**built, "apiVersion": "batch/v1", "kind": "Job", "spec": spec}
+
+
 def selector(app):
     return {"matchLabels": {"app": app}}
 

@@ -18,6 +18,10 @@ class FakeClock(Clock):
     def advance(self, seconds):
         self.elapsed += seconds
 
+    def suspend(self, seconds):
+        """As a sleeping laptop, whose monotonic clock stands still."""
+        self._start += timedelta(seconds=seconds)
+
     def now(self):
         return self._start + timedelta(seconds=self.elapsed)
 

@@ -20,7 +20,8 @@ NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
 def _controlled_by(kind, name, namespace):
     uid = f"{kind}-{name}" if namespace == "default" else f"{kind}-{namespace}-{name}"
-    return [{"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": uid, "controller": True}]
+    group = "batch" if kind == "Job" else "apps"
+    return [{"apiVersion": f"{group}/v1", "kind": kind, "name": name, "uid": uid, "controller": True}]
 
 
 def expand(objects):
@@ -39,7 +40,7 @@ def expand(objects):
 
 def _running(workload):
     name, namespace, spec = workload["metadata"]["name"], workload["metadata"]["namespace"], workload["spec"]
-    status = dict.fromkeys(("replicas", "updatedReplicas", "availableReplicas"), spec["replicas"])
+    status = dict.fromkeys(("replicas", "updatedReplicas", "availableReplicas"), spec.get("replicas", 0))
     yield {**{key: value for key, value in workload.items() if key != "on"}, "status": status}
     owner = workload["kind"]
     if owner == "Deployment":

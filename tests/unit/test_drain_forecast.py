@@ -13,6 +13,7 @@ from tests.support.builders import (
     apart,
     budget,
     deployment,
+    job,
     merged,
     mounting,
     near,
@@ -78,6 +79,10 @@ def test_each_kind_of_problem_is_named_with_its_cure():
     ]
     assert all(each["remedy"].endswith(".") for each in plan["problems"])
     assert plan["missingFlags"] == ["--delete-emptydir-data", "--force"]
+    costs = {
+        each["name"]: (each["ready"], each["fewestReady"], each["readyAfter"]) for each in plan["workloads"]
+    }
+    assert [costs[name] for name in ("lone", "sole", "store")] == [(2, 1, 1), (1, 0, 1), (1, 1, 1)]
 
 
 def test_where_there_is_room_for_either_of_two_both_are_uncertain():
@@ -187,6 +192,39 @@ def test_check_exits_with_3_only_if_there_are_problems(saved):
     plan = json.loads(cli("drain", "b", "--dry-run", "--check", "-f", saved, "-o", "json", code=3).stdout)
     assert (plan["kind"], plan["nodes"], plan["problems"][0]["pod"]) == ("DrainPlan", ["b"], "bare")
     cli("drain", "b", "--dry-run", "-f", saved)
+
+
+def test_check_exits_with_3_for_a_drain_that_would_be_refused_for_a_flag():
+    cluster = as_list(expand([node("a"), node("b"), deployment("agent", kind="DaemonSet")]))
+    check = "drain", "a", "--dry-run", "--check", "-f", "-"
+    assert "The drain needs --ignore-daemonsets" in cli(*check, stdin=cluster, code=3).stdout
+    cli(*check, "--ignore-daemonsets", stdin=cluster)
+
+
+def jobs_pods(count, failed=0, **own):
+    batch = merged(job("batch", on={"a": count}, own=own), {"status": {"failed": failed}})
+    return [node("a"), node("b"), *expand([batch])[1:], {key: batch[key] for key in batch.keys() - {"on"}}]
+
+
+def failing_on(operator, *codes):
+    return {"rules": [{"action": "FailJob", "onExitCodes": {"operator": operator, "values": codes}}]}
+
+
+@pytest.mark.parametrize(
+    ("objects", "problems"),
+    [
+        (jobs_pods(1, 5), 0),
+        (jobs_pods(1, 6), 1),
+        (jobs_pods(2, backoffLimit=2), 0),
+        (jobs_pods(3, backoffLimit=2), 3),
+        (jobs_pods(1, podFailurePolicy=failing_on("In", 42)), 0),
+        (jobs_pods(1, podFailurePolicy=failing_on("NotIn", 42)), 1),
+        (jobs_pods(1)[:-1], 1),
+    ],
+    ids=["a retry", "none", "one for each", "too few", "another code", "any code", "unread"],
+)
+def test_a_job_is_a_problem_unless_it_is_known_to_survive_the_eviction_of_all_its_pods(objects, problems):
+    assert problems_of(forecast_of(objects, ["a"])) == [("batch", "Job", True)] * problems
 
 
 @pytest.mark.parametrize(

@@ -71,6 +71,8 @@ class LeaseStore:
             self.spec = {**self.spec, "renewTime": str(self.clock.elapsed // 2)}
         return {"metadata": {"namespace": "kube-system"}, "spec": self.spec}
 
+    get = find
+
     def items(self, path, **query):
         return [self.find(path)]
 
@@ -101,6 +103,28 @@ def test_a_command_gives_way_as_soon_as_it_sees_the_holder_renew(clock):
     with pytest.raises(LeaseHeld, match="annotate the policy"), Lease(store, "apply").briefly():
         pass
     assert clock.elapsed <= 3
+
+
+def test_a_drain_waits_for_as_long_as_the_operator_is_busy_with_another(clock):
+    store = LeaseStore(clock, "operator@host", renewing=True)
+
+    def keep_asking():
+        if clock.elapsed > 600:
+            store.renewing, store.spec = False, {"holderIdentity": ""}
+        return True
+
+    with Lease(store, "drain").briefly(keep_asking):
+        assert 600 < clock.elapsed < 605
+
+
+def test_a_laptop_that_has_slept_does_not_trust_its_lease(clock):
+    lease = Lease(LeaseStore(clock), "drain")
+    assert lease.try_acquire()
+    clock.suspend(60)
+    assert not lease.trusted
+    with pytest.raises(Unreachable):
+        lease.check()
+    lease.release()
 
 
 def test_a_holder_that_cannot_renew_says_so_and_then_stops_writing_before_anyone_may_take_over(clock):

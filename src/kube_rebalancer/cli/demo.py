@@ -6,7 +6,7 @@ from contextlib import redirect_stderr
 import msgspec
 
 from kube_rebalancer.cli.draining import DrainCommand
-from kube_rebalancer.cli.example_shop import RETURNED, shop_objects
+from kube_rebalancer.cli.example_shop import HOLDS_DATA, RETURNED, shop_objects
 from kube_rebalancer.cli.inputs import Inputs
 from kube_rebalancer.cluster.api import MERGE_PATCH
 from kube_rebalancer.cluster.reader import read_view
@@ -42,7 +42,7 @@ def run_demo() -> None:
     out.paragraph("It has six services with emptyDir volumes, a database, and disruption budgets.")
     with Sandbox() as sandbox:
         admin = Admin(sandbox)
-        admin.create(shop_objects())
+        _open_shop(admin)
         admin.install_operator()
         admin.await_settled()
         _show_loads(out, _plan_now(admin))
@@ -83,9 +83,23 @@ def run_demo() -> None:
         show_advice(out, left)
 
 
+def _open_shop(admin: Admin) -> None:
+    """The service that keeps uploads in an emptyDir starts on a node that is not to be drained."""
+    objects = shop_objects()
+    uploads = [each for each in objects if each["metadata"]["name"] == HOLDS_DATA]
+    admin.create([each for each in objects if each["kind"] in ("Namespace", "Node")])
+    admin.cordon([RETURNED])
+    admin.create(uploads)
+    admin.await_settled()
+    admin.uncordon([RETURNED])
+    admin.create(
+        [each for each in objects if each["kind"] not in ("Namespace", "Node") and each not in uploads]
+    )
+
+
 def _drain(admin: Admin) -> None:
     inputs = Inputs(view=read_view(admin.api), policy=parse_policy(_POLICY), policy_title="")
-    request = DrainRequest(node_names=[RETURNED], node_selector=None, delete_emptydir_data=True)
+    request = DrainRequest(node_names=[RETURNED], node_selector=None)
     with redirect_stderr(sys.stdout):
         DrainCommand(inputs=inputs, api=admin.api, request=request, confirmed=True).carry_out("table")
 

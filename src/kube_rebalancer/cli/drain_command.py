@@ -10,7 +10,14 @@ from kube_rebalancer.cli import options
 from kube_rebalancer.cli.options import EXIT_FOUND, OUTPUT, Output, source_of
 from kube_rebalancer.model.errors import InputError
 
-_SWITCHES = ("--dry-run", "--force", "--ignore-daemonsets", "--delete-emptydir-data", "--disable-eviction")
+_SWITCHES = (
+    "--dry-run",
+    "--force",
+    "--ignore-daemonsets",
+    "--delete-emptydir-data",
+    "--allow-pending",
+    "--disable-eviction",
+)
 _SETTINGS = {"true": True, "client": True, "server": True, "false": False, "none": False}
 
 
@@ -35,14 +42,24 @@ def drain(
         str | None, typer.Option("--selector", "-l", metavar="LABELS", help="The nodes, in place of names.")
     ] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only forecast it.")] = False,
-    check: Annotated[bool, typer.Option("--check", help="With --dry-run, exit with 3 on a problem.")] = False,
+    check: Annotated[
+        bool, typer.Option("--check", help="With --dry-run, exit 3 on a problem or a refusal.")
+    ] = False,
     ignore_daemonsets: Annotated[
         bool, typer.Option("--ignore-daemonsets", help="Leave the pods of DaemonSets.")
     ] = False,
     delete_emptydir_data: Annotated[
-        bool, typer.Option("--delete-emptydir-data", help="Also take pods with an emptyDir, which is lost.")
+        bool, typer.Option("--delete-emptydir-data", help="Also take pods whose emptyDir may hold data.")
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Also take pods that nothing replaces.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Also take pods that nothing replaces, or whose Job would fail.")
+    ] = False,
+    allow_pending: Annotated[
+        bool, typer.Option("--allow-pending", help="Accept that a workload has no replica that can start.")
+    ] = False,
+    ignore_cooldowns: Annotated[
+        bool, typer.Option("--ignore-cooldowns", help="Also use nodes on which a replacement has failed.")
+    ] = False,
     pod_selector: Annotated[str, typer.Option(metavar="LABELS", help="Take only these pods.")] = "",
     grace_period: Annotated[int, typer.Option(metavar="SECONDS", help="If negative, each pod's own.")] = -1,
     timeout: Annotated[str, typer.Option(metavar="DURATION", help="For each node. 0s is none.")] = "0s",
@@ -64,6 +81,7 @@ def drain(
     from kube_rebalancer.cli.draining import DrainCommand, forecast
     from kube_rebalancer.cli.output import emit
     from kube_rebalancer.cli.steering import direct_steering
+    from kube_rebalancer.model.kinds import DRAIN_KINDS
     from kube_rebalancer.model.selector_text import parse_selector
     from kube_rebalancer.planning.drain.request import DrainRequest
     from kube_rebalancer.report.drain_screen import show_forecast
@@ -84,13 +102,15 @@ def drain(
         ignore_daemonsets=ignore_daemonsets,
         delete_emptydir_data=delete_emptydir_data,
         force=force,
+        allow_pending=allow_pending,
+        ignore_cooldowns=ignore_cooldowns,
         skip_terminating_after=timedelta(seconds=max(skip_wait_for_delete_timeout, 0)),
     )
-    inputs = source_of(call).gather(policy, any_will_do=True)
+    inputs = source_of(call).gather(policy, DRAIN_KINDS, any_will_do=True)
     if dry_run or not inputs.api:
         plan = forecast(inputs, request, steering=steering)
         emit(plan, output, show_forecast)
-        raise typer.Exit(EXIT_FOUND if check and plan.problems else 0)
+        raise typer.Exit(EXIT_FOUND if check and (plan.problems or plan.missing_flags) else 0)
     DrainCommand(
         inputs=inputs,
         api=inputs.api,

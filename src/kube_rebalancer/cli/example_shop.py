@@ -8,6 +8,7 @@ from kube_rebalancer.model.names import DISPOSABLE_VOLUMES, HOSTNAME
 NAMESPACE = "shop"
 WORKERS = ("worker-1", "worker-2", "worker-3")
 RETURNED = WORKERS[-1]
+HOLDS_DATA = "media"
 _CLAIM = "data"
 _DISK = {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
 _DISK_SIZE = {"storage": "100Gi"}
@@ -29,7 +30,7 @@ _SERVICES = (
     _App("cart", 2, "250m", "512Mi", {"tmp": "/tmp"}),
     _App("mailer", 1, "500m", "1Gi", {"tmp": "/tmp", "logs": "/var/log/mailer"}, "logs"),
     _App("reports", 1, "1", "3Gi", {"scratch": "/scratch"}, "scratch"),
-    _App("media", 1, "250m", "512Mi", {"uploads": "/srv/uploads"}),
+    _App(HOLDS_DATA, 1, "250m", "512Mi", {"uploads": "/srv/uploads"}),
 )
 # Two of these on one node are more than the services can make up for, so the plan has advice.
 _DATABASE = _App("db", 3, "1500m", "6Gi", {"socket": "/var/run/postgresql"}, "socket")

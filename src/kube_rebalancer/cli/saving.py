@@ -11,13 +11,14 @@ from kube_rebalancer.cli.output import tell, write
 from kube_rebalancer.cluster.usage import add_usage
 from kube_rebalancer.files.snapshot_writer import snapshot_document
 from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.kinds import DRAIN_KINDS
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.model.view import View
 from kube_rebalancer.report.serial import to_json, to_yaml
 
 
 def save_snapshot(source: Source, destination: str, output: str | None, policy: str | None) -> None:
-    view = _view_with_stored_usage(source) if policy is None else source.gather(policy).view
+    view = _view_with_stored_usage(source) if policy is None else source.gather(policy, DRAIN_KINDS).view
     document = snapshot_document(view)
     as_yaml = output == "yaml" if output else destination.removesuffix(".gz").endswith((".yaml", ".yml"))
     data = to_yaml(document) if as_yaml else to_json(document, indent=0)
@@ -32,7 +33,7 @@ def save_snapshot(source: Source, destination: str, output: str | None, policy: 
 
 
 def _view_with_stored_usage(source: Source) -> View:
-    view, api = source.read()
+    view, api = source.read(DRAIN_KINDS)
     for stored in view.policies if api else ():
         with suppress(InputError):  # It is saved all the same.
             if api and not view.snapshot.usage:

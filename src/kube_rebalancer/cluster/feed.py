@@ -63,7 +63,7 @@ class Feed:
             self._index(None, pod)
         self._api = api
         self._clock = api.clock
-        self._discredited = False
+        self._discredited = self._has_news = False
         self._odd = {(each.kind, each.namespace, each.name) for each in snapshot.unreadable}
         self.met_odd_object = False
         """Whether one that cannot be read has appeared, which only a new snapshot can allow for."""
@@ -119,13 +119,15 @@ class Feed:
             return value
 
     def pause(self) -> None:
-        """Returns at the next change, or soon."""
+        """Returns once something has happened since the last call, or soon. For one thread."""
         with self._changed:
-            if not self._changes:
+            if not self._has_news:
                 self._clock.wait(self._changed, _RECHECK_SECONDS)
+            self._has_news = False
 
     def wake(self) -> None:
         with self._changed:
+            self._has_news = True
             self._changed.notify_all()
 
     @property
@@ -194,7 +196,7 @@ class Feed:
                 self._index(before, after)
             if before or after:
                 self._changes.append(Change(kind, before, after))
-            self._changed.notify_all()
+            self.wake()
 
     def _index(self, before: Pod | None, after: Pod | None) -> None:
         if before and before.owner:

@@ -1,6 +1,7 @@
 """The one Lease that every writer holds, so that two never act at once."""
 
 import logging
+import math
 import secrets
 import socket
 import threading
@@ -24,7 +25,6 @@ _RENEW_EVERY = 2
 # Early enough that the trouble can still be written down.
 _OVERDUE_AFTER = 6
 _REQUEST_STANDS_FOR = 6
-_GIVING_WAY_TAKES = 120
 
 
 class LeaseLost(RebalancerError):
@@ -50,7 +50,7 @@ class Lease:
         self._rivals = Rivals(self._api, self.namespace, self._is_free, may_retire=bool(move_to))
         self._clock = api.clock
         self._holding = False
-        self._renewed = 0.0
+        self._renewed, self._renewed_on_the_wall = 0.0, api.clock.now()
         self._last_error = ""
         self._seen: dict[str, tuple[Json, float]] = {}
         self._request: tuple[str, float] = ("", 0.0)
@@ -64,12 +64,12 @@ class Lease:
     @property
     def trusted(self) -> bool:
         """Whether it is certain that nobody else holds it."""
-        return self._holding and self._clock.monotonic() - self._renewed <= _TRUSTED_FOR
+        return self._holding and self._age <= _TRUSTED_FOR
 
     @property
     def failure(self) -> str | None:
         """Why renewals are overdue, if they are."""
-        if self._holding and self._clock.monotonic() - self._renewed > _OVERDUE_AFTER:
+        if self._holding and self._age > _OVERDUE_AFTER:
             return f"{self._title} could not be renewed: {self._last_error or 'no answer'}"
         return None
 
@@ -79,6 +79,16 @@ class Lease:
         request, seen = self._request
         fresh = self._clock.monotonic() - seen < _REQUEST_STANDS_FOR
         return bool(request) and fresh and not request.startswith(self.identity)
+
+    @property
+    def is_requested_by_operator(self) -> bool:
+        return self.requested and self._request[0].startswith("operator")
+
+    @property
+    def _age(self) -> float:
+        """Of the last renewal. A monotonic clock stops while a laptop sleeps; a wall clock may be set."""
+        on_the_wall = self._clock.now() - self._renewed_on_the_wall
+        return max(self._clock.monotonic() - self._renewed, on_the_wall.total_seconds())
 
     def check(self) -> None:
         if not self._holding:
@@ -97,28 +107,28 @@ class Lease:
         return True
 
     @contextmanager
-    def briefly(self, on_asking: Callable[[], None] | None = None) -> Iterator[Api]:
+    def briefly(self, keep_asking: Callable[[], bool] | None = None) -> Iterator[Api]:
         """For one command. It outwaits a holder that has died, and gives way to one that still renews.
 
-        With `on_asking`, an operator that holds it is asked to stand aside.
+        With `keep_asking`, an operator that holds it is asked to stand aside, for as long as that says so.
         """
         sightings: list[tuple[Json, float] | None] = []
 
         def settled() -> bool:
             if retrying(self._clock, is_transient, DURATION)(self.try_acquire):
                 return True
-            if on_asking and self.holder.startswith("operator"):
-                on_asking()
-                self._ask()
-                return False
+            if keep_asking and self.holder.startswith("operator"):
+                self.ask()
+                return not keep_asking()
+            if keep_asking and self.requested and not self.holder:
+                return not keep_asking()
             sightings.append(self._seen.get(self.namespace))
             return sightings[0] != sightings[-1]
 
-        poll_until(self._clock, settled, _GIVING_WAY_TAKES if on_asking else 4 * DURATION)
+        poll_until(self._clock, settled, math.inf if keep_asking else 4 * DURATION)
         if not self._holding:
-            advice = f"; to start a run, annotate the policy with {names.RUN}" * self.holder.startswith(
-                "operator"
-            )
+            runs_itself = self.holder.startswith("operator") and not keep_asking
+            advice = f"; to start a run, annotate the policy with {names.RUN}" * runs_itself
             raise LeaseHeld(f"{self._title} is held by {self.holder}{advice}")
         try:
             yield self.api
@@ -131,7 +141,7 @@ class Lease:
             self._holding = False
             retrying(self._clock, is_transient, _RENEW_EVERY)(self._vacate)
 
-    def _ask(self) -> None:
+    def ask(self) -> None:
         """Each request differs from the last, so that the others can tell that we are still here."""
         with suppress(RebalancerError):
             current = self._api.get(self._path)
@@ -158,7 +168,7 @@ class Lease:
         with self._writing:
             if renewing and not self._holding:
                 return False
-            started = self._clock.monotonic()
+            started, on_the_wall = self._clock.monotonic(), self._clock.now()
             current = self._api.find(self._path)
             spec = current.get("spec", {}) if current else {}
             self.holder = spec.get("holderIdentity", "")
@@ -178,7 +188,7 @@ class Lease:
                 if error.status == 409:
                     return False
                 raise
-            self._renewed, self._last_error = started, ""
+            self._renewed, self._renewed_on_the_wall, self._last_error = started, on_the_wall, ""
             self.holder, self._holding = self.identity, True
             return True
 

@@ -26,11 +26,11 @@ from kube_rebalancer.model.usage import Readings
 from kube_rebalancer.model.view import View
 
 SNAPSHOT_KIND = "Snapshot"
-SNAPSHOT_FORMAT = 3
+SNAPSHOT_FORMAT = 4
 _NAMESPACE = re.compile(r"[-a-z0-9]*")
-_KINDS = {(kind.group, kind.name): kind for kind in kinds.PLANNING_KINDS}
+_KINDS = {(kind.group, kind.name): kind for kind in kinds.DRAIN_KINDS}
 _METRICS = {(kind.group, kind.name): kind for kind in (kinds.POD_METRICS, kinds.NODE_METRICS)}
-_KNOWN = (*kinds.PLANNING_KINDS, *_METRICS.values(), kinds.POLICY)
+_KNOWN = (*kinds.DRAIN_KINDS, *_METRICS.values(), kinds.POLICY)
 _SPELLINGS = {(kind.group, kind.name.lower()): kind.name for kind in _KNOWN}
 _SPELLINGS[names.GROUP, SNAPSHOT_KIND.lower()] = SNAPSHOT_KIND
 _LISTS = {"List", *(f"{kind.name}List" for kind in (*_KNOWN, kinds.CONFIG_MAP))}

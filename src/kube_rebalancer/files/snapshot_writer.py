@@ -31,7 +31,7 @@ def snapshot_document(view: View) -> Json:
 
 def _items(view: View) -> Iterator[bytes]:
     snapshot = view.snapshot
-    for kind in kinds.PLANNING_KINDS:
+    for kind in kinds.DRAIN_KINDS:
         objects: Iterator[ApiObject] = iter(snapshot.all(kind))
         if kind is kinds.POD:
             objects = (snapshot.pods[key].to_api() for key in sorted(snapshot.pods))

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from kube_rebalancer.model import autoscalers, names, rollouts, storage, usage, workloads
+from kube_rebalancer.model import autoscalers, jobs, names, rollouts, storage, usage, workloads
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.pod import ApiPod
@@ -97,6 +97,10 @@ PLANNING_KINDS: tuple[Kind[ApiObject], ...] = (
     VPA,
     ROLLOUT,
 )
+
+JOB = Kind("Job", "batch/v1", "jobs", type=jobs.Job, optional=True)
+# A rebalance moves no pod of a Job, and clusters keep finished ones by the thousand.
+DRAIN_KINDS: tuple[Kind[ApiObject], ...] = (*PLANNING_KINDS, JOB)
 
 POD_METRICS = Kind("PodMetrics", "metrics.k8s.io/v1beta1", "pods", type=usage.PodMetrics)
 NODE_METRICS = Kind("NodeMetrics", "metrics.k8s.io/v1beta1", "nodes", False, type=usage.NodeMetrics)

@@ -117,7 +117,6 @@ class _PodSpec(podspec.PodSpec, forbid_unknown_fields=True):
     topology_spread_constraints: tuple[_SpreadConstraint, ...] = ()
     volumes: tuple[_Volume, ...] = ()
     ephemeral_containers: Raw = _UNREAD
-    restart_policy: Raw = _UNREAD
     dns_policy: Raw = _UNREAD
     service_account_name: Raw = _UNREAD
     service_account: Raw = _UNREAD

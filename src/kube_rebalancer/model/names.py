@@ -36,6 +36,7 @@ ARCH = "kubernetes.io/arch"
 DELETION_COST = "controller.kubernetes.io/pod-deletion-cost"
 MIRROR = "kubernetes.io/config.mirror"
 CONFIG_SOURCE = "kubernetes.io/config.source"
+INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
 
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 SAFE_VOLUMES = "cluster-autoscaler.kubernetes.io/safe-to-evict-local-volumes"
@@ -54,6 +55,7 @@ KEPT_ANNOTATIONS = frozenset(
         MOVE_MARK,
         MIRROR,
         CONFIG_SOURCE,
+        INDEX_FAILURES,
         SAFE_TO_EVICT,
         SAFE_VOLUMES,
         SCALE_DOWN_DISABLED,

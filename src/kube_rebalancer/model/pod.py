@@ -108,6 +108,11 @@ class Pod(msgspec.Struct, kw_only=True, eq=False, gc=False):
         return self.ready and self.active
 
     @property
+    def is_task(self) -> bool:
+        """Whether it runs to completion, as a Job's does."""
+        return self.spec.restart_policy != "Always" or bool(self.owner and self.owner.kind == "Job")
+
+    @property
     def mark(self) -> str | None:
         """That of a move in flight."""
         return mark_in(self.labels, self.annotations)

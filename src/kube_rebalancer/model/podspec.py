@@ -205,6 +205,7 @@ class PodSpec(Part, eq=False):
     resource_claims: tuple[Named, ...] = ()
     active_deadline_seconds: int | None = None
     termination_grace_period_seconds: int = 30
+    restart_policy: str = "Always"
     host_users: bool = True
     scheduling_group: Present | None = None
     workload_ref: Present | None = None

@@ -26,6 +26,7 @@ class Template(Part):
 
 class RollingUpdate(Part):
     max_surge: int | str = "25%"
+    max_unavailable: int | str = "25%"
 
 
 class RolloutStrategy(Part):

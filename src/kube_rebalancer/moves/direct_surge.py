@@ -100,15 +100,18 @@ class DirectSurge(Surge):
             went = "another pod" if settled else "no pod"
             raise MoveEnded(Outcome.WRONG_POD, f"the {self.owner['kind']} removed {went}")
 
-    def retire_old_pod(self) -> None:
-        """A ReplicaSet drops an unready pod before a cheap one, and asks no budget. So we look and ask."""
-        if marks.mark_of(self._read_own_pod()) != Mark.CREATED:
-            return  # The hand-over was made, and its answer lost.
+    def is_stopped(self) -> bool:
+        return marks.mark_of(self._read_own_pod()) != Mark.CREATED
+
+    def require_enough_replicas(self) -> None:
         self.require_all_available(including=self.pod, called="the old pod")
-        self.evict(dry_run=True)
-        if not marks.mark_first_to_go(self.site.api, self.path, self.pod.uid):
+
+    def single_out(self) -> None:
+        if not self.make_first_to_go():
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, "something else removed the old pod")
-        self.require_fit_node()
+
+    def remove(self) -> None:
+        """A ReplicaSet drops an unready pod before a cheap one, so we look once more."""
         self._require_first_to_go(self.require_all_available(including=self.pod, called="the old pod"))
         if not is_ready(self._read_own_pod()):
             raise MoveEnded(Outcome.NOT_READY, "the replacement stopped being Ready")

@@ -8,30 +8,28 @@ from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 
 
 class Evict(Move):
+    _has_asked = False
+
     def start(self) -> Pod:
-        self.evict_if_whole(dry_run=False)
+        self.stop_within_budget()
         self.await_creation()
         return self.await_binding()
 
     def undo(self) -> str:
         return ""
 
-    def evict_if_whole(self, *, dry_run: bool) -> None:
-        sent = False
+    def remove(self) -> None:
+        self.begun = self._has_asked = True
+        try:
+            super().remove()
+        except ApiError as error:
+            self.begun = error.status >= 500  # Anything else is a clear no.
+            raise
 
+    def stop_within_budget(self) -> None:
         def attempt() -> None:
-            nonlocal sent
-            if sent and not dry_run and self.is_gone():
-                return  # The answer was lost, not the eviction.
-            self.watch_for_trouble()
-            self.require_whole()
-            self.require_fit_node()
-            sent, self.begun = True, not dry_run
-            try:
-                self.evict(dry_run=dry_run)
-            except ApiError as error:
-                self.begun &= error.status >= 500  # Anything else is a clear no.
-                raise
+            if not (self._has_asked and self.is_gone()):  # Then the answer was lost, not the eviction.
+                self.stop_old_pod()
 
         try:
             retrying(

@@ -1,10 +1,11 @@
-"""What the three strategies share: finding the replacement, and waiting until it serves."""
+"""What all moves share: finding the replacement, waiting until it serves, and stopping the old pod."""
 
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 from kube_rebalancer.clock import Clock
@@ -21,7 +22,7 @@ from kube_rebalancer.model.policy import Limits
 from kube_rebalancer.model.workloads import Controller
 from kube_rebalancer.moves import destination
 from kube_rebalancer.moves.convoy import Convoy
-from kube_rebalancer.moves.marks import mark_of
+from kube_rebalancer.moves.marks import mark_first_to_go, mark_of
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.replica_set import controlled_by, is_ready, owner_of, selected_by
 from kube_rebalancer.moves.symptoms import why_not_ready
@@ -65,7 +66,6 @@ class Move(ABC):
         self.site = site
         self.pod = pod
         self.workload = workload
-        self.kind = catalog.api_kind_of(workload)
         self.aim = aim
         """The node on which the replacement is expected."""
         self.replacement: Pod | None = None
@@ -74,7 +74,6 @@ class Move(ABC):
         self.hindrance = ""
         """What keeps the old pod from going, although its replacement serves."""
         self.path = kinds.POD.path(*pod.key)
-        self.owner = owner_of(pod)
         self.needed = workload.spec.replicas
         """How many replicas must be available throughout."""
         self.lenient = site.draining
@@ -82,7 +81,19 @@ class Move(ABC):
         self.convoy: Convoy | None = None
         self._known: set[str] = set()
         self._cancelled: MoveEnded | None = None
-        self._unfit = destination.closed if site.draining else destination.unfit
+        self._unfit = destination.unfit
+        if site.draining:
+            # A pod that tolerates a cordon goes to such a node in any case, and had better surge there.
+            node = site.feed.get(kinds.NODE, ("", aim))
+            self._unfit = destination.lost if node and node.draining else destination.closed
+
+    @cached_property
+    def kind(self) -> kinds.Kind[Controller]:
+        return catalog.api_kind_of(self.workload)
+
+    @cached_property
+    def owner(self) -> Json:
+        return owner_of(self.pod)
 
     @abstractmethod
     def start(self) -> Pod: ...
@@ -93,6 +104,28 @@ class Move(ABC):
     @abstractmethod
     def undo(self) -> str:
         """Leaves nothing of ours behind, and says what that took."""
+
+    def stop_old_pod(self) -> None:
+        """The one way in which an old pod goes. One attempt, so that a repeat looks at the replicas again."""
+        self.watch_for_trouble()
+        self.require_enough_replicas()
+        self.single_out()
+        self.require_fit_node()
+        self.remove()
+
+    def require_enough_replicas(self) -> None:
+        self.require_whole()
+
+    def single_out(self) -> None:  # noqa: B027
+        """For a move that leaves the removal to the pod's controller."""
+
+    def remove(self) -> None:
+        evict(self.site, self.pod)
+
+    def make_first_to_go(self) -> bool:
+        """A controller asks no budget. A dry-run eviction does, and any webhook that guards evictions too."""
+        evict(self.site, self.pod, dry_run=True)
+        return mark_first_to_go(self.site.api, self.path, self.pod.uid)
 
     def cancel(self, outcome: Outcome, message: str) -> None:
         """From any thread. The move ends at its next wait."""
@@ -174,9 +207,12 @@ class Move(ABC):
             raise self._cancelled
         if self.convoy:
             self.convoy.check()
-        self.require_unchanged(self.site.feed.get(self.kind, self.workload.key), Outcome.WORKLOAD_CHANGED)
+        self.watch_workload()
         if self.replacement and self.replacement.node and (trouble := self.node_trouble()):
             raise MoveEnded(Outcome.DESTINATION_LOST, trouble)
+
+    def watch_workload(self) -> None:
+        self.require_unchanged(self.site.feed.get(self.kind, self.workload.key), Outcome.WORKLOAD_CHANGED)
 
     def wait(self, condition: Callable[[], T | None], outcome: Outcome, what: str, *, extra: float = 0) -> T:
         def checked() -> T | None:
@@ -223,7 +259,7 @@ class Move(ABC):
 
     def await_binding(self) -> Pod:
         def bound() -> Pod | None:
-            pod = self._latest_replacement()
+            pod = self.latest_replacement()
             # With the old pod gone there is nothing to go back to, and the scheduler will try again.
             if pod.unschedulable and not pod.node and self.reversible:
                 raise MoveEnded(Outcome.NOT_SCHEDULED, f"the scheduler found no node for {pod.name}")
@@ -239,20 +275,16 @@ class Move(ABC):
 
         def served() -> bool:
             nonlocal since
-            since = (since or self.site.clock.monotonic()) if self._latest_replacement().ready else None
+            since = (since or self.site.clock.monotonic()) if self.latest_replacement().ready else None
             return since is not None and self.site.clock.monotonic() - since >= needed
 
         self.wait(served, Outcome.NOT_READY, "the replacement was not Ready", extra=needed)
-
-    def evict(self, *, dry_run: bool = False) -> None:
-        """One attempt, so that the caller can look at the replicas again before it repeats it."""
-        evict(self.site, self.pod, dry_run=dry_run)
 
     def is_gone(self) -> bool:
         pod = self.site.api.find(self.path)
         return not pod or pod["metadata"]["uid"] != self.pod.uid or "deletionTimestamp" in pod["metadata"]
 
-    def _latest_replacement(self) -> Pod:
+    def latest_replacement(self) -> Pod:
         pod = self.replacement and self.site.feed.latest(self.replacement)
         if pod and pod.phase == "Failed":
             raise MoveEnded(Outcome.NOT_READY, f"the replacement {pod.name} failed")

@@ -27,29 +27,20 @@ class _Scaled(Part):
 
 class ScaleCycle(Evict):
     _may_have_marked = False
+    _before: frozenset[str] = frozenset()
+    _scaled_generation = 0
 
     def start(self) -> Pod:
         api, feed = self.site.api, self.site.feed
-        # Scaling ignores budgets. A dry-run eviction asks them, and any webhook that guards evictions.
-        self.evict_if_whole(dry_run=True)
-        self._may_have_marked = True
-        if not marks.mark_first_to_go(api, self.path, self.pod.uid):
-            raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
-        # The controller learns of the cost from a watch like ours, and must do so before it scales.
-        self.wait(self._is_marked, Outcome.API_ERROR, "the deletion cost did not show")
-        before = {each["metadata"]["uid"] for each in self.require_whole()}
-        self.require_fit_node()
-        self.begun = True
-        scaled = api.amend(self._workload_path, self._scale_down)
-        if scaled is None:
-            raise MoveEnded(Outcome.DEFERRED, f"the {self.kind.name} was deleted")
+        self.stop_within_budget()
+        before = self._before
 
         def remaining() -> set[str]:
             return {pod.uid for pod in feed.owned_by(self.owner["uid"]) if pod.active}
 
         went = feed.wait_for(lambda: before - remaining(), _SCALE_DOWN_SECONDS)
         restored = restore_count(api, self.kind, self._workload_path)
-        expected = scaled["metadata"]["generation"] + 1, self.workload.spec.replicas
+        expected = self._scaled_generation + 1, self.workload.spec.replicas
         if restored is None or (restored["metadata"]["generation"], restored["spec"]["replicas"]) != expected:
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, f"the {self.kind.name} was changed")
         self.workload = msgspec.convert(restored, self.kind.type)
@@ -61,6 +52,21 @@ class ScaleCycle(Evict):
         self._may_have_marked = False  # Both marks are gone: one with the pod, one with the count.
         self.await_creation()
         return self.await_binding()
+
+    def single_out(self) -> None:
+        self._may_have_marked = True
+        if not self.make_first_to_go():
+            raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
+        # The controller learns of the cost from a watch like ours, and must do so before it scales.
+        self.wait(self._is_marked, Outcome.API_ERROR, "the deletion cost did not show")
+        self._before = frozenset(each["metadata"]["uid"] for each in self.require_whole())
+
+    def remove(self) -> None:
+        self.begun = True
+        scaled = self.site.api.amend(self._workload_path, self._scale_down)
+        if scaled is None:
+            raise MoveEnded(Outcome.DEFERRED, f"the {self.kind.name} was deleted")
+        self._scaled_generation = scaled["metadata"]["generation"]
 
     def rehearse(self) -> None:
         """Its writes, with no waiting between them. For an Api that makes only dry runs."""

@@ -65,7 +65,7 @@ class Surge(Move):
 
         try:
             retrying(self.site.clock, may_pass, self.site.limits.ready_timeout.total_seconds())(
-                self.retire_old_pod
+                self._stop_unless_stopped
             )
         except _ShortOfReplicas as shortage:
             raise MoveEnded(Outcome.DEFERRED, str(shortage)) from None
@@ -79,8 +79,8 @@ class Surge(Move):
             return ""
         return take_back(self.site.api, self.path, self.replacement.name if self.replacement else None)
 
-    def watch_for_trouble(self) -> None:
-        super().watch_for_trouble()
+    def watch_workload(self) -> None:
+        super().watch_workload()
         workload = self.site.feed.get(self.kind, self.workload.key)
         if workload and any(each.status == "True" for each in workload.status.conditions):
             raise MoveEnded(
@@ -99,13 +99,16 @@ class Surge(Move):
             "controller": True,
         }
 
-    def retire_old_pod(self) -> None:
-        """One attempt. It is repeated while too few replicas serve, or a budget refuses."""
-        if self.is_gone():
-            return
+    def is_stopped(self) -> bool:
+        """By an earlier attempt whose answer was lost, or by somebody else."""
+        return self.is_gone()
+
+    def require_enough_replicas(self) -> None:
         self.require_all_available(including=self.replacement, called="the replacement")
-        self.require_fit_node()
-        self.evict()
+
+    def _stop_unless_stopped(self) -> None:
+        if not self.is_stopped():
+            self.stop_old_pod()
 
     def require_all_available(self, *, including: Pod | None, called: str) -> list[Json]:
         """The ReplicaSet's pods. Neither they nor its status count the pod that the workload holds."""

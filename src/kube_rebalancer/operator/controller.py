@@ -13,7 +13,7 @@ from kube_rebalancer.operator.drains import Drains
 from kube_rebalancer.operator.leader_label import label_leader
 from kube_rebalancer.operator.services import Services
 from kube_rebalancer.operator.steward import Steward
-from kube_rebalancer.run.run import clean_up
+from kube_rebalancer.run.executor import clean_up
 
 logger = logging.getLogger(__name__)
 
@@ -94,10 +94,10 @@ class Controller:
             self._catch_up()
         if self._clock.monotonic() - self._resynced > _RESYNC_SECONDS:
             self._resynced, self._policies_changed = self._clock.monotonic(), True
-        if self._lease.held and self._lease.requested:
-            logger.info("Standing aside for a drain from the command line.")
-            self._step_down()
+        if self._lease.held and self._lease.requested and not self._drains.guard_needs_a_turn:
+            self._stand_aside()
         if not self._lease.held and not self._take_over():
+            self._guard_from_the_side()
             return
         if self._services.guard.serving and not self._labelled:
             label_leader(self._lease.api, leading=True)
@@ -123,6 +123,22 @@ class Controller:
                 self._needs_recovery |= steward.in_error
                 self.wake(policies_changed=True)
                 break
+
+    def _stand_aside(self) -> None:
+        """We keep the leader's label, so that evictions still come here."""
+        logger.info("Standing aside for a drain from the command line.")
+        self._services.guard.stay_armed()
+        with suppress(RebalancerError):  # The command does the same.
+            clean_up(self._lease.api.impatient())
+        self._lease.release()
+
+    def _guard_from_the_side(self) -> None:
+        """Holding an eviction writes nothing. For the Surge, we ask to have the Lease back."""
+        lease, guard = self._lease, self._services.guard
+        if guard.is_in_charge and (lease.holder.startswith("drain") or not lease.holder):
+            guard.stay_armed()
+            if self._drains.guard_needs_a_turn:
+                lease.ask()
 
     def _tend_drains(self) -> bool:
         try:

@@ -7,13 +7,18 @@ from kube_rebalancer.model.policy import Occasion, Policy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.operator.holds import Decision
 from kube_rebalancer.operator.services import Services
+from kube_rebalancer.planning.drain.ceiling import Ceiling
 from kube_rebalancer.planning.drain.terms import Cause, Terms, covers
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.run.drain.demand import Demand
+from kube_rebalancer.run.sources.demand import Demand
 
 
 class OperatorDemand(Demand):
-    def __init__(self, services: Services) -> None:
+    # The controller has other work, and tries again later.
+    patience = 15
+
+    def __init__(self, services: Services, ceiling: Ceiling) -> None:
+        self.ceiling = ceiling
         self.policies: dict[str, str] = {}
         """The name of the policy that has asked for each pod, by UID."""
         self.seen_holds = services.guard.holds, services.guard.holds.revision
@@ -33,6 +38,7 @@ class OperatorDemand(Demand):
                 guarding = mandates.for_pod(Occasion.EVICTION, snapshot, pod, node)
                 if guarding and not guarding.dry_run:
                     asked[pod.uid] = pod, Terms(guarding, Cause.EVICTION)
+        self.ceiling.surging &= asked.keys()
         self.policies |= {uid: terms.policy.name for uid, (_, terms) in asked.items()}
         return list(asked.values())
 

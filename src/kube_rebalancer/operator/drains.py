@@ -2,23 +2,28 @@
 
 import logging
 from collections.abc import Callable, Mapping
+from contextlib import closing
 
+from kube_rebalancer.cluster.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.reader import read_view
-from kube_rebalancer.model.policy import Occasion, Policy
+from kube_rebalancer.model.policy import Limits, Occasion, Policy
 from kube_rebalancer.operator.drain_demand import OperatorDemand, on_cordoned_nodes
 from kube_rebalancer.operator.holds import Decision
 from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.operator.schedule import Progress
 from kube_rebalancer.operator.services import Services
 from kube_rebalancer.operator.status import Status
+from kube_rebalancer.planning.drain.ceiling import Ceiling
 from kube_rebalancer.planning.drain.forecast import forecast_drain
 from kube_rebalancer.planning.drain.terms import covers_node
 from kube_rebalancer.planning.plan import Move
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.run.drain.drain import Drain
-from kube_rebalancer.run.drain.result import DrainResult
+from kube_rebalancer.run.drain_result import DrainResult
+from kube_rebalancer.run.executor import Executor
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, MoveResult
+from kube_rebalancer.run.sources.drain import Drain
+from kube_rebalancer.run.state import RunState
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +42,9 @@ class Drains(Observer):
         self._guard = services.guard
         self._clock = services.api.clock
         self._statuses = statuses
-        self._demand = OperatorDemand(services)
+        self._ceiling = Ceiling()
+        """It outlasts a drain, so that the next attempt does not evict a pod that was to Surge."""
+        self._demand = OperatorDemand(services, self._ceiling)
         self._seen_cordons: Cordons = frozenset()
         self._previewed: Cordons = frozenset()
         self._retry_at: float | None = None
@@ -47,9 +54,20 @@ class Drains(Observer):
     @property
     def are_pressing(self) -> bool:
         """Whether something has been asked for that no drain has looked at."""
+        return self._has_new_holds or not self._cordons(dry_run=False) <= self._seen_cordons
+
+    @property
+    def guard_needs_a_turn(self) -> bool:
+        return self._has_new_holds or (self._is_retry_due and bool(self._guard.holds.wanted()))
+
+    @property
+    def _has_new_holds(self) -> bool:
         holds = self._guard.holds
-        unseen = (holds, holds.revision) != self._demand.seen_holds and bool(holds.wanted())
-        return unseen or not self._cordons(dry_run=False) <= self._seen_cordons
+        return (holds, holds.revision) != self._demand.seen_holds and bool(holds.wanted())
+
+    @property
+    def _is_retry_due(self) -> bool:
+        return self._retry_at is not None and self._clock.monotonic() >= self._retry_at
 
     def tend(self) -> bool:
         """True if there was a drain, after which all else is stale."""
@@ -58,10 +76,8 @@ class Drains(Observer):
         self.report()
         if self.are_pressing:
             self._retries = 0
-        else:
-            due = self._retry_at is not None and self._clock.monotonic() >= self._retry_at
-            if not (due and (self._seen_cordons or self._guard.holds.wanted())):
-                return False
+        elif not (self._is_retry_due and (self._seen_cordons or self._guard.holds.wanted())):
+            return False
         self._drain()
         return True
 
@@ -93,15 +109,11 @@ class Drains(Observer):
     def _drain(self) -> None:
         services, holds = self._services, self._guard.holds
         self._seen_cordons = self._cordons(dry_run=False)
-        self._demand, result = OperatorDemand(services), None
+        self._demand, result = OperatorDemand(services, self._ceiling), None
+        state = RunState(services.api, services.interrupt, services.steering)
         try:
-            result = Drain(
-                api=services.api,
-                demand=self._demand,
-                interrupt=services.interrupt,
-                observer=self,
-                steering=services.steering,
-            ).execute()
+            with closing(Drain(state, self._demand)) as drain:
+                result = drain.result(Executor(drain, state, self, Limits()).run())
         finally:
             services.metrics.in_flight.clear()
             self._retry_at = None
@@ -143,7 +155,12 @@ class Drains(Observer):
             plan = None
             if view and name in policies and (pods := on_cordoned_nodes(view.snapshot, policies[name])):
                 nodes, steering = frozenset(pod.node for pod, _ in pods), services.steering is not None
-                situation = Situation(now=view.taken_at, leaving=nodes, steering=steering)
+                situation = Situation(
+                    now=view.taken_at,
+                    cooldowns=load_cooldowns(services.api),
+                    leaving=nodes,
+                    steering=steering,
+                )
                 plan = forecast_drain(view.snapshot, policies[name].spec, situation, pods)
                 status.announce("DrainPreview", plan.verdict())
             status.set_drain_plan(plan)

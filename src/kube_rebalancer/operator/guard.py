@@ -32,6 +32,7 @@ logger = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 0.2
 _RESYNC_SECONDS = 120
+_LENT_SECONDS = 6
 # Well within the webhook's own two seconds.
 _LOOK_SECONDS = 0.5
 _EVENTS = {
@@ -66,10 +67,18 @@ class Guard:
         self._metrics = metrics
         self._health = health
         self._news: deque[_News] = deque(maxlen=10_000)
-        self._read_policies_at = 0.0
+        self._read_policies_at = self._armed_until = 0.0
         self.has_taken_over = False
         """Until then, what a policy's status says of held evictions is an earlier leader's, and unread."""
         metrics.held_pods.set_function(lambda: len(self.holds.wanted()))
+
+    @property
+    def is_in_charge(self) -> bool:
+        return self._lease.trusted or self._api.clock.monotonic() < self._armed_until
+
+    def stay_armed(self) -> None:
+        """For a few seconds, although the Lease is lent to a `drain` command."""
+        self._armed_until = self._api.clock.monotonic() + _LENT_SECONDS
 
     def policies_changed(self) -> None:
         """It reads them itself, since the controller may be deep in a run."""
@@ -87,7 +96,7 @@ class Guard:
 
     def keep(self, interrupt: threading.Event) -> None:
         while not self._api.clock.wait(interrupt, _ROUND_SECONDS):
-            if self._lease.trusted:
+            if self.is_in_charge:
                 self._read_policies()
             else:
                 self.has_taken_over, self._read_policies_at = False, 0
@@ -102,7 +111,7 @@ class Guard:
 
     def _decide(self, key: Key) -> Decision:
         in_trouble = self.memory.trouble or self._health.trouble
-        if in_trouble or not (self._lease.trusted and self.mandates.on(Occasion.EVICTION)):
+        if in_trouble or not (self.is_in_charge and self.mandates.on(Occasion.EVICTION)):
             return Decision.NOT_GUARDED
         mirror = self.memory.mirror
         try:
@@ -126,7 +135,9 @@ class Guard:
 
     def _hold_if_it_helps(self, pod: Pod, node: Node, policy: Policy) -> Decision:
         """A new leader holds it even before it has read the cluster: its predecessor was drained too."""
-        if refusal := self.memory.why_no_surge(pod, policy.spec):
+        refusal = self.memory.why_no_surge(pod, policy.spec)
+        # Room that there was may come back, as after a node's blink. The drain decides whether to wait.
+        if refusal and not (refusal.reason == Reason.NO_FIT and self.holds.knows(pod)):
             return Decision.NO_FIT if refusal.reason == Reason.NO_FIT else Decision.CANNOT_SURGE
         decision, is_news = self.holds.ask(pod, node, policy, self._api.clock.now())
         if is_news:
@@ -169,7 +180,7 @@ class Guard:
         self.holds.forget(self._api.clock.now(), is_there, is_draining)
 
     def _announce(self) -> None:
-        while self._news:
+        while self._news and self.is_in_charge == self._lease.trusted:  # While it is lent, they wait.
             pod, decision = self._news.popleft()
             if decision in _EVENTS and self._lease.trusted:
                 reason, message = _EVENTS[decision]

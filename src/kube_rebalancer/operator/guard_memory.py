@@ -11,7 +11,7 @@ from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.planning.drain.triage import has_unknown_owner, why_no_surge
 from kube_rebalancer.planning.reasons import Refusal
-from kube_rebalancer.run.drain.mirror import Mirror
+from kube_rebalancer.run.mirror import Mirror
 from kube_rebalancer.scheduler.replacement import Admission
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,9 @@ class GuardMemory:
             if not mirror.outdated:  # Otherwise new books may be in the making, from the same snapshot.
                 mirror.sync()
             self._has_gaps |= has_unknown_owner(mirror.snapshot, pod)
-            return why_no_surge(mirror.ledger, admission, pod, spec, fit=not mirror.outdated)
+            return why_no_surge(
+                mirror.ledger, admission, pod, spec, self._api.clock.now(), fit=not mirror.outdated
+            )
 
     def tend(self) -> None:
         try:

@@ -76,6 +76,9 @@ class Holds:
             news, hold.announced = decision != hold.announced, decision
             return decision, news
 
+    def knows(self, pod: Pod) -> bool:
+        return pod.uid in self._holds
+
     def release(self, pod: Pod, decision: Decision, now: datetime) -> None:
         with self._lock:
             if hold := self._holds.get(pod.uid):

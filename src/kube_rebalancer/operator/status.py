@@ -19,7 +19,7 @@ from kube_rebalancer.planning.drain.forecast import DrainPlan
 from kube_rebalancer.planning.plan import Plan, State
 from kube_rebalancer.planning.reasons import Reason
 from kube_rebalancer.planning.verdict import promise, verdict
-from kube_rebalancer.run.drain.result import DrainResult
+from kube_rebalancer.run.drain_result import DrainResult
 from kube_rebalancer.run.result import RunResult
 
 logger = logging.getLogger(__name__)

@@ -7,14 +7,16 @@ from kube_rebalancer.model.words import counted
 from kube_rebalancer.planning.drain.forecast import DrainPlan, Problem
 from kube_rebalancer.report.runs import show_skipped
 from kube_rebalancer.report.text import Printer, either, styled
-from kube_rebalancer.run.drain.result import DrainResult
+from kube_rebalancer.run.drain_result import DrainResult
 from kube_rebalancer.scheduler.forecast import Certainty
 
 _PODS_NAMED = 3
 
 
 def show_forecast(out: Printer, plan: DrainPlan) -> None:
-    out.paragraph(styled(plan.verdict(), "bold yellow" if plan.problems else "bold green"))
+    out.paragraph(
+        styled(plan.verdict(), "bold yellow" if plan.problems or plan.missing_flags else "bold green")
+    )
     if plan.moves:
         out.heading("Moves")
         rows = (
@@ -45,6 +47,10 @@ def show_forecast(out: Printer, plan: DrainPlan) -> None:
 
 def show_drain(out: Printer, result: DrainResult) -> None:
     show_skipped(out, result.remaining, "stays")
+    for each in result.lost_volumes:
+        out.paragraph(
+            styled(f"{each.namespace}/{each.pod} has lost its emptyDir {each.volume}.", "yellow"), hanging=2
+        )
     out.paragraph(styled(result.summary(), "bold green" if result.succeeded else "bold red"))
     if result.cordoned:
         out.paragraph(

@@ -1,7 +1,9 @@
 """One move in flight: carries it through, or undoes it, and reports how it went."""
 
 import logging
+import threading
 from collections.abc import Callable
+from concurrent.futures import Future
 
 from msgspec.structs import asdict
 
@@ -19,6 +21,7 @@ from kube_rebalancer.planning.plan import describe_move
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.run.result import MoveResult
 from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.workloads.stray import Stray
 
 logger = logging.getLogger(__name__)
 
@@ -30,23 +33,33 @@ _MOVES: dict[Strategy, type[Move]] = {
 _SIGNS_OF_A_LOST_NODE = (Outcome.NOT_SCHEDULED, Outcome.NOT_READY, Outcome.WORKLOAD_CHANGED)
 
 
+def move_for(site: Site, proposal: Proposal, steering: Steering | None) -> Move:
+    candidate = proposal.candidate
+    givens = site, candidate.pod, candidate.mobility.workload.object, proposal.to
+    steered = steering.surge(*givens) if steering and proposal.certainty == Certainty.STEERED else None
+    move = steered or _MOVES[proposal.strategy](*givens)
+    move.lenient |= candidate.ailing
+    return move
+
+
 class Flight:
-    def __init__(self, site: Site, proposal: Proposal, steering: Steering | None) -> None:
+    """It has two legs, each in a thread, since they mostly wait. Between them its landing is judged."""
+
+    def __init__(self, proposal: Proposal, move: Move, *, tentative: bool = False) -> None:
         self.proposal = proposal
         self.planned = describe_move(proposal)
-        self.launched = site.clock.monotonic()
-        self.mispredicted = False
+        self.move = move
+        self.tentative = tentative
+        """Whether it will be tried again if it cannot begin, and so counts as a move only once it has."""
+        self.launched = move.site.clock.monotonic()
+        self.announced = self.judged = False
+        self.as_predicted: bool | None = None
+        """Of its landing, if that says anything about the prediction."""
         self.left_behind = False
         """Whether it had to be undone, and could not be."""
         self.ended: MoveEnded | None = None
         """Set once it is known that the move will not count as a success."""
-        pod, workload = proposal.candidate.pod, proposal.candidate.mobility.workload.object
-        self.move: Move
-        if steering and proposal.certainty == Certainty.STEERED:
-            self.move = steering.surge(site, pod, workload, self.planned.to)
-        else:
-            self.move = _MOVES[proposal.strategy](site, pod, workload, self.planned.to)
-        self.move.lenient |= proposal.candidate.ailing
+        self._leg: Future[MoveResult | None] = Future()
 
     @property
     def workload_key(self) -> str:
@@ -56,11 +69,39 @@ class Flight:
     def bound(self) -> bool:
         return bool(self.move.replacement and self.move.replacement.node)
 
-    def start(self) -> None:
-        self._attempt(self.move.start)
+    @property
+    def is_idle(self) -> bool:
+        return self._leg.done()
 
-    def complete(self) -> MoveResult:
-        """Runs in a thread of its own, since nearly all of it is waiting."""
+    @property
+    def is_void(self) -> bool:
+        harmless = self.ended and not (self.ended.outcome.failed or self.move.begun or self.announced)
+        return bool(self.tentative and harmless)
+
+    def launch(self) -> None:
+        self._fly(lambda: self._attempt(self.move.start))
+
+    def go_on(self) -> None:
+        self.judged = True
+        self._fly(self._complete)
+
+    def take_result(self) -> MoveResult | None:
+        """Of one that is idle. None after its first leg."""
+        return self._leg.result()
+
+    def _fly(self, leg: Callable[[], MoveResult | None]) -> None:
+        future = self._leg = Future()
+
+        def fly() -> None:
+            try:
+                future.set_result(leg())
+            except BaseException as error:
+                future.set_exception(error)
+            self.move.site.feed.wake()
+
+        threading.Thread(target=fly, name="move").start()
+
+    def _complete(self) -> MoveResult:
         # After a bad landing that cannot be taken back, the workload must still be whole before we go on.
         if self.bound and not (self.ended and self.move.reversible):
             self._attempt(self.move.finish)
@@ -74,10 +115,11 @@ class Flight:
             outcome=self.ended.outcome if self.ended else Outcome.MOVED,
             landed_on=replacement.node if replacement else "",
             replacement=replacement.name if replacement else "",
-            mispredicted=self.mispredicted,
+            mispredicted=self.as_predicted is False,
             message=message,
         )
-        self._announce(result)
+        if not self.is_void:
+            self._announce(result)
         return result
 
     def _attempt(self, step: Callable[[], object]) -> None:
@@ -101,6 +143,8 @@ class Flight:
 
     def _announce(self, result: MoveResult) -> None:
         logger.log(logging.WARNING if result.outcome.failed else logging.INFO, "%s", result.summary())
+        if isinstance(self.proposal.candidate.mobility.workload, Stray):
+            return
         metadata = self.move.workload.metadata
         post_event(
             self.move.site.api,

@@ -24,3 +24,9 @@ class Deployment(Workload):
         if rollout.rolling_update and rollout.rolling_update.max_surge in workloads.ZERO:
             return "its Deployment has maxSurge: 0"
         return None
+
+    @property
+    def rolls_out_all_at_once(self) -> bool:
+        update = self.object.spec.strategy.rolling_update
+        allowed = update.max_unavailable if update else 0
+        return allowed >= self.replicas if isinstance(allowed, int) else allowed == "100%"

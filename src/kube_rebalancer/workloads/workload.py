@@ -76,3 +76,8 @@ class Workload:
     def against_surge(self) -> str | None:
         """What in its own settings forbids an extra pod, although its kind permits one."""
         return None
+
+    @property
+    def rolls_out_all_at_once(self) -> bool:
+        """Whether a rollout may stop every replica before a new one is Ready."""
+        return False

@@ -1,14 +1,16 @@
 """What holds for a pod that has to leave its node, wherever it may go."""
 
-from functools import cached_property
+from collections.abc import Iterator
 from typing import NamedTuple
 
+from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import PolicySpec, Strategy
+from kube_rebalancer.model.policy import Allow, Strategy
+from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.terms import Cause, Terms
 from kube_rebalancer.planning.protections import rules
 from kube_rebalancer.planning.protections.candidates import Candidate, Mobility
-from kube_rebalancer.planning.protections.local_storage import local_storage
+from kube_rebalancer.planning.protections.local_storage import local_storage, shared_disk, volumes_to_keep
 from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.protections.strategies import Strategies, against_running_twice
 from kube_rebalancer.planning.protections.subject import Setting, Subject
@@ -25,16 +27,23 @@ _BARE = Refusal(
     "no controller would replace it, so it would be gone for good",
     remedy="Run it from a Deployment, or delete it first.",
 )
+_NOT_WHOLE = Refusal(Reason.WORKLOAD_UNSETTLED, "not every replica is Ready", temporary=True)
+# What keeps a pod in a rebalance keeps it on a node that is merely cordoned.
+_UNLESS_ALLOWED = (rules.opted_out, rules.guarded_kind, rules.critical, rules.devices)
 
 
 class Departure(NamedTuple):
     candidate: Candidate
     terms: Terms
     against_surge: Refusal | None
+    against_eviction: Refusal | None
+    against_start: Refusal | None
+    """Why its replacement would not start, on whichever node."""
     losses: tuple[Refusal, ...]
     """What its leaving would destroy."""
+    lost_volumes: list[str]
     kept: Refusal | None
-    """Why it stays after all."""
+    """Why it stays after all, or for now."""
     whole: bool
     """Whether all of its workload's replicas serve."""
     serving: int
@@ -51,23 +60,40 @@ class Departure(NamedTuple):
     def is_replaced(self) -> bool:
         return self.pod.owner is not None and self.pod.active
 
+    @property
+    def is_ready_replica(self) -> bool:
+        """Whether its workload is short of a replica without it."""
+        return self.is_replaced and self.pod.ready and not self.pod.is_task
+
+    @property
+    def is_last_replica(self) -> bool:
+        return self.is_ready_replica and self.serving == 1
+
 
 class Departures:
-    def __init__(self, ledger: Ledger, strategies: Strategies, situation: Situation) -> None:
+    def __init__(
+        self, ledger: Ledger, strategies: Strategies, situation: Situation, replicas: Replicas
+    ) -> None:
         self._ledger = ledger
         self._strategies = strategies
         self._situation = situation
+        self._replicas = replicas
         self._admission = Admission(ledger.snapshot)
 
-    def assess(self, pod: Pod, terms: Terms) -> Departure:
+    def assess(self, pod: Pod, terms: Terms, *, was_to_surge: bool = False) -> Departure:
         ledger, spec = self._ledger, terms.policy.spec
         found = find_workload(ledger.snapshot, pod)
         workload = found if isinstance(found, Workload) else Stray(pod)
         subject = Subject(pod, workload, spec, ledger, Setting(ledger.snapshot, spec, self._situation))
         replacement = self._admission.replacement(pod, workload)
-        replicas = self._replicas.get(pod.owner.uid, []) if pod.owner else []
-        serving = sum(each.ready for each in replicas)
-        against = found if isinstance(found, Refusal) else self._against_surge(subject, replacement, replicas)
+        replicas, serving = self._replicas.of(workload.key), self._replicas.ready(workload.key)
+        against: Refusal | None
+        if isinstance(found, Refusal):
+            against = found
+        elif pod.serving or was_to_surge:
+            against = self._against_surge(subject, terms.cause, replacement)
+        else:
+            against = Refusal(Reason.NOT_READY, "it is not Ready")
         mobility = Mobility(
             workload,
             ledger.shape(replacement),
@@ -76,53 +102,101 @@ class Departures:
             waiting=None,
             against_surge=against.message if against else "no replacement can start beside the old pod",
         )
+        whole = isinstance(found, Workload) and serving == len(replicas) == workload.replicas
         losses = (*([] if pod.owner else [_BARE]), *local_storage(subject)) if pod.active else ()
+        no_eviction = _against_eviction(subject, terms.cause, serving, whole=whole) if pod.serving else None
+        kept = None
+        if terms.cause == Cause.CORDON:
+            protections = (each for rule in _UNLESS_ALLOWED for each in rule(subject))
+            kept = first_of(
+                found if isinstance(found, Refusal) and pod.owner else None, *protections, *losses
+            )
+        elif terms.cause == Cause.COMMAND and (unfinished := self._unfinished_work(subject)):
+            if terms.force:
+                losses += (unfinished._replace(remedy="Leave out --force, and the drain waits for it."),)
+            else:
+                kept = unfinished._replace(temporary=True)
+        if against and no_eviction and not (against.temporary or against.reason in BY_BUDGETS):
+            kept = kept or no_eviction._replace(message=f"{no_eviction.message}, and {against.message}")
         return Departure(
             Candidate(pod, ledger.shape(pod), ledger.table.index[pod.node], mobility, None),
             terms,
             against,
+            no_eviction,
+            next(shared_disk(subject), None),
             losses,
-            kept=_kept(subject, found, losses) if terms.cause == Cause.CORDON else None,
-            whole=isinstance(found, Workload) and serving == len(replicas) == workload.replicas,
-            serving=serving,
+            volumes_to_keep(subject) if pod.active else [],
+            kept,
+            whole,
+            serving,
         )
 
-    @cached_property
-    def _replicas(self) -> dict[str, list[Pod]]:
-        """From the pods, since a workload's status trails the drain's own moves."""
-        replicas: dict[str, list[Pod]] = {}
-        for pod in self._ledger.snapshot.pods.values():
-            if pod.owner and pod.active:
-                replicas.setdefault(pod.owner.uid, []).append(pod)
-        return replicas
-
-    def _against_surge(self, subject: Subject, replacement: Pod, replicas: list[Pod]) -> Refusal | None:
-        pod, workload = subject.pod, subject.workload
-        if not pod.serving:
-            return Refusal(Reason.NOT_READY, "it is not Ready")
-        if refusal := never_surges(self._ledger, pod, workload, subject.spec):
+    def _against_surge(self, subject: Subject, cause: Cause, replacement: Pod) -> Refusal | None:
+        workload = subject.workload
+        if refusal := never_surges(subject, cause):
             return refusal
+        replicas, serving = self._replicas.of(workload.key), self._replicas.ready(workload.key)
         marked = any(each.mark is not None for each in replicas)
         if workload.in_rollout or len(replicas) != workload.replicas or marked:
             return Refusal(Reason.WORKLOAD_UNSETTLED, f"{workload.title} is in a rollout", temporary=True)
+        if serving == 1 < workload.replicas and workload.rolls_out_all_at_once:
+            leader = "its rollouts stop every replica at once, as where only an elected leader gets Ready"
+            return Refusal(Reason.CANNOT_SURGE, leader)
+        # A spare pod is better than an outage.
         return self._strategies.refusal(Strategy.SURGE, subject, replacement)
 
+    def _unfinished_work(self, subject: Subject) -> Refusal | None:
+        """Why the eviction of a pod that runs to completion would cost more than a restart."""
+        pod, remedy = subject.pod, "Let it finish, or add --force."
+        if not (pod.owner and pod.active and pod.is_task):
+            return None
+        for marked in rules.opted_out(subject):
+            return Refusal(Reason.JOB, f"it has not finished, and {marked.message}", remedy=remedy)
+        if (pod.owner.kind, pod.owner.api_version or kinds.JOB.api_version) != ("Job", kinds.JOB.api_version):
+            return None
+        job = self._ledger.snapshot.get(kinds.JOB, pod.namespace, pod.owner.name)
+        if job is None:
+            doubt = f"Job {pod.owner.name} could not be read, and may have no retry left"
+            return Refusal(Reason.JOB, doubt, remedy="Let it finish, grant list on jobs, or add --force.")
+        leaving = sum(
+            each.node in self._situation.leaving for each in self._replicas.of(subject.workload.key)
+        )
+        if why := job.why_evictions_fail_it(pod.annotations, leaving):
+            return Refusal(
+                Reason.JOB, f"its eviction would fail Job {pod.owner.name}, which {why}", remedy=remedy
+            )
+        return None
 
-def never_surges(ledger: Ledger, pod: Pod, workload: Workload, spec: PolicySpec) -> Refusal | None:
+
+def never_surges(subject: Subject, cause: Cause) -> Refusal | None:
     """A pod whose landing cannot be predicted may: its replacement would be created in any case."""
+    return next(_against_any_surge(subject, cause), None) or against_running_twice(
+        subject.ledger, subject.pod, subject.workload
+    )
+
+
+def _against_any_surge(subject: Subject, cause: Cause) -> Iterator[Refusal]:
+    pod, workload, spec = subject.pod, subject.workload, subject.spec
+    if cause == Cause.EVICTION:  # Nobody has seen a forecast, and it may be one that must not run twice.
+        yield from (each for each in rules.opted_out(subject) if each.message.endswith(names.SKIP))
     if spec.strategy == Strategy.EVICT:
-        return Refusal(Reason.CANNOT_SURGE, "the policy's strategy is Evict")
-    if workload.needs and workload.needs not in spec.allow and Strategy.SURGE in workload.strategies:
-        return Refusal(Reason.CANNOT_SURGE, f"the policy does not allow {workload.needs}")
+        yield Refusal(Reason.CANNOT_SURGE, "the policy's strategy is Evict")
+    if workload.needs and not subject.allows(workload.needs) and Strategy.SURGE in workload.strategies:
+        yield Refusal(Reason.CANNOT_SURGE, f"the policy does not allow {workload.needs}")
     if workload.template.spec.node_name:
-        return Refusal(Reason.CANNOT_SURGE, "its template sets nodeName")
+        yield Refusal(Reason.CANNOT_SURGE, "its template sets nodeName")
     if pod.spec.resource_claims or any(volume.is_inline_disk for volume in pod.spec.volumes):
-        return Refusal(
+        yield Refusal(
             Reason.CANNOT_SURGE, "it holds a disk or a device that two pods may not be able to share"
         )
-    return against_running_twice(ledger, pod, workload)
 
 
-def _kept(subject: Subject, found: Workload | Refusal, losses: tuple[Refusal, ...]) -> Refusal | None:
-    job = found if isinstance(found, Refusal) and found.reason == Reason.JOB else None
-    return first_of(*rules.opted_out(subject), job, *losses)
+def _against_eviction(subject: Subject, cause: Cause, serving: int, *, whole: bool) -> Refusal | None:
+    if subject.spec.strategy == Strategy.SURGE:
+        return Refusal(Reason.CANNOT_SURGE, "the policy's strategy is Surge", remedy="Use the strategy Auto.")
+    if cause != Cause.CORDON:
+        return None
+    if serving < 2 and not subject.allows(Allow.DOWNTIME):
+        return Refusal(Reason.LAST_REPLICA, f"it is the only Ready replica of {subject.workload.title}")
+    # Each later attempt starts afresh, and would take one more replica after a replacement that failed.
+    return None if whole else _NOT_WHOLE

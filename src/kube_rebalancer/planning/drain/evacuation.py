@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, Load, Mode, PolicySpec, Strategy
 from kube_rebalancer.planning.drain.departures import BY_BUDGETS, Departure, Departures
+from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.terms import Cause
 from kube_rebalancer.planning.judge import Judge, old_pod_at_scheduling
 from kube_rebalancer.planning.protections.rules import beyond_model
@@ -28,6 +29,7 @@ from kube_rebalancer.scheduler.rules import Rule
 
 _PODS_PROVIDED_FOR = 12
 _NODES_TRIED = 5
+_MEND_THE_NODE = "Cordon that node, or mend it and add --ignore-cooldowns."
 
 
 class Difficulty(NamedTuple):
@@ -48,6 +50,11 @@ class Way(NamedTuple):
     """Why that is, if there should be one."""
 
     @property
+    def strands(self) -> bool:
+        """Whether its replacement would stay Pending."""
+        return bool(self.trouble and self.trouble.reason == Reason.NO_FIT)
+
+    @property
     def is_last_resort(self) -> bool:
         """Whether the drain's other moves could still open a better one."""
         return self.move.strategy == Strategy.EVICT and bool(self.trouble or not self.departure.against_surge)
@@ -56,14 +63,15 @@ class Way(NamedTuple):
 class Evacuation:
     """The goal *evacuate* alone picks the pods. The goals below it only choose among destinations."""
 
-    def __init__(self, ledger: Ledger, spec: PolicySpec, situation: Situation) -> None:
+    def __init__(self, ledger: Ledger, spec: PolicySpec, situation: Situation, replicas: Replicas) -> None:
         # Any node may take a drained pod, also one that the policy does not balance.
         balance = replace(spec.balance, mode=Mode.SPREAD, load=Load.REQUESTS)
         anywhere = PolicySpec(balance=balance, allow=(Allow.CONSOLIDATED_NODES,))
         self.ledger = ledger
         self.state = ClusterState(ledger, anywhere, situation)
         self.strategies = Strategies(ledger.snapshot)
-        self.departures = Departures(ledger, self.strategies, situation)
+        self.replicas = replicas
+        self.departures = Departures(ledger, self.strategies, situation, replicas)
         self._evacuate, *self._lower_goals = Judge(self.state, Meter()).verdicts.goals
 
     def difficulty(self, departure: Departure) -> Difficulty:
@@ -113,7 +121,29 @@ class Evacuation:
             way = self._way(departure, Strategy.EVICT)
         if way.trouble and cause != Cause.COMMAND:
             return way.trouble._replace(temporary=self.depends_on_others(departure))
-        return way
+        if way.move.strategy == Strategy.EVICT and (refusal := departure.against_eviction):
+            why = way.trouble or against
+            message = (
+                f"{refusal.message}, and {why.message if why else departure.candidate.mobility.against_surge}"
+            )
+            return refusal._replace(
+                message=message, temporary=refusal.temporary or bool(why and why.temporary)
+            )
+        return self._against_landing(way) or way
+
+    def _against_landing(self, way: Way) -> Refusal | None:
+        """An eviction cannot be taken back, so no node that it may land on must be in doubt."""
+        table, destinations, move = self.ledger.table, self.state.destinations, way.move
+        nodes = [table.index[name] for name in move.possible]
+        down = [table.names[each] for each in nodes if not table.nodes[each].ready]
+        at_stake = move.strategy == Strategy.EVICT and way.departure.is_ready_replica
+        if down and (at_stake or (move.strategy == Strategy.SURGE and len(down) == len(nodes))):
+            return Refusal(Reason.DESTINATION_FAILED, f"it may land on {down[0]}, which is not Ready", True)
+        # The lesser bars go by a guess, which is not enough to keep a pod on a node that must be emptied.
+        for node in (each for each in nodes if at_stake and destinations.barred(Strategy.SURGE)[each]):
+            message = f"it may land on {table.names[node]}, {destinations.bar_on(node).why}"
+            return Refusal(Reason.DESTINATION_FAILED, message, remedy=_MEND_THE_NODE)
+        return None
 
     def depends_on_others(self, departure: Departure) -> bool:
         """Whether it has a rule that another pod's move could come to satisfy."""
@@ -125,6 +155,8 @@ class Evacuation:
         candidate, names = departure.candidate, self.ledger.table.names
         if departure.workload.template.spec.node_name:
             return Refusal(Reason.WOULD_RETURN, "its template sets nodeName", remedy="Remove nodeName.")
+        if departure.against_start:
+            return departure.against_start
         if not len(seen.nodes):
             summary = filters.summary(self.ledger, candidate.mobility.replacement)
             return Refusal(Reason.NO_FIT, summary, remedy="Add a node, or loosen its rules.")

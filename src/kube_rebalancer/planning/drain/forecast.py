@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec, Strategy
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.model.words import counted
+from kube_rebalancer.model.words import a_few, counted
+from kube_rebalancer.planning.drain.ceiling import Availability
 from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Evacuation
 from kube_rebalancer.planning.drain.odds import Mishap, Odds, may_preempt, odds_of_evictions
 from kube_rebalancer.planning.drain.plays import Play
+from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.terms import Cause, Terms
 from kube_rebalancer.planning.future_notes import future_notes
 from kube_rebalancer.planning.notes import snapshot_notes
@@ -22,6 +23,7 @@ from kube_rebalancer.planning.reasons import REMEDIES, Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler.ledger import Ledger
 
+_NAMED = 20
 _SURGE_FIRST = "Drain with `kube-rebalancer drain`, or under the guard."
 
 
@@ -37,6 +39,16 @@ class Problem(Record):
     """Whether it happens whoever drains, in whatever order: to this pod, or to a sibling in its place."""
 
 
+class LostVolume(Record):
+    namespace: str
+    pod: str
+    volume: str
+
+    @classmethod
+    def all_of(cls, departure: Departure) -> list["LostVolume"]:
+        return [cls(*departure.pod.key, each) for each in departure.lost_volumes]
+
+
 class DrainPlan(Document, kw_only=True):
     nodes: list[str]
     pod_count: int
@@ -45,6 +57,8 @@ class DrainPlan(Document, kw_only=True):
     problems: list[Problem]
     without_surges: list[Problem]
     """The further problems of a drain by evictions alone, such as kubectl's."""
+    workloads: list[Availability]
+    lost_volumes: list[LostVolume]
     missing_flags: list[str]
     notes: list[str]
 
@@ -53,7 +67,10 @@ class DrainPlan(Document, kw_only=True):
         surges = sum(move.strategy == Strategy.SURGE for move in self.moves)
         how = f", {surges} of them with the replacement first" if self.pod_count else ""
         problems = counted(len(self.problems), "problem") if self.problems else "No problem"
-        return f"{counted(self.pod_count, 'pod')} would have to leave {nodes}{how}. {problems}."
+        refused = (
+            ", but it would be refused for want of a flag" if self.missing_flags and not self.problems else ""
+        )
+        return f"{counted(self.pod_count, 'pod')} would have to leave {nodes}{how}. {problems}{refused}."
 
 
 def forecast_drain(
@@ -62,7 +79,7 @@ def forecast_drain(
     ledger = Ledger(snapshot)
     for name in situation.leaving:
         ledger.remark(ledger.table.nodes[ledger.table.index[name]].cordoned())
-    evacuation = Evacuation(ledger, spec, replace(situation, cooldowns={}))
+    evacuation = Evacuation(ledger, spec, situation, Replicas(snapshot))
     departures = [evacuation.departures.assess(pod, terms) for pod, terms in pods if pod.active]
     ours = Play(evacuation, departures).replacements_first()
     odds = odds_of_evictions(evacuation, [each for each in departures if not each.kept])
@@ -72,7 +89,8 @@ def forecast_drain(
         by_workload.setdefault(each.workload.key, []).append(each)
     for replicas in by_workload.values():
         problems += _problems(evacuation, replicas, ours, odds)
-        for problem, by_chance in _of_evictions(replicas, ours, odds):
+        going = [each for each in replicas if not each.kept]
+        for problem, by_chance in _of_evictions(going, ours, odds) if going else ():
             # Unless we pick the nodes, ties may fall so that our own order ends the same way.
             (problems if by_chance and not situation.steering else further).append(problem)
     return DrainPlan(
@@ -82,8 +100,32 @@ def forecast_drain(
         moves=[describe_move(move) for move in ours.moves],
         problems=sorted(problems, key=_gravest_first),
         without_surges=sorted(further, key=_gravest_first),
+        workloads=[
+            _availability(evacuation.replicas, replicas[0], ours)
+            for _, replicas in sorted(by_workload.items())
+            if replicas[0].is_replaced
+        ],
+        lost_volumes=[lost for each in departures if not each.kept for lost in LostVolume.all_of(each)],
         missing_flags=[],
         notes=[*future_notes(ledger), *snapshot_notes(snapshot), *_notes(ledger, departures)],
+    )
+
+
+def _availability(replicas: Replicas, sample: Departure, ours: Play) -> Availability:
+    key, wanted = sample.workload.key, replicas.wanted(sample.workload.key)
+    # A rollout's extra pods go by themselves.
+    ready, pending = min(sample.serving, sample.serving if wanted is None else wanted), ours.pending[key]
+    after = max(ready - ours.lost[key], 0)
+    return Availability(
+        namespace=sample.pod.namespace,
+        kind=sample.workload.kind,
+        name=sample.workload.name,
+        replicas=wanted,
+        ready=ready,
+        fewest_ready=0 if sample.pod.is_task else max(ready - ours.deepest_dip[key], 0),
+        ready_after=after,
+        pending=pending,
+        stranded=bool(pending) and (not after if ready else pending == len(replicas.of(key))),
     )
 
 
@@ -101,7 +143,7 @@ def _problems(
             found = odds.get((each.workload.key, why.reason))
             certain = found is not None and named[why.reason] <= found.certain
             yield _problem(each, _explained(evacuation, each, why), certain=certain)
-        if each.pod.uid in ours.evicted and _is_last_replica(each):
+        if each.pod.uid in ours.evicted and each.is_last_replica:
             why = Refusal(
                 Reason.DOWNTIME, f"{_only_replica(each)}, and {each.candidate.mobility.against_surge}"
             )
@@ -127,7 +169,7 @@ def _of_evictions(
     blocked = odds.get((first.workload.key, Reason.DISRUPTION_BUDGET))
     for each in replicas:
         surged = each.pod.uid not in ours.evicted and each.pod.uid not in ours.troubles
-        if surged and _is_last_replica(each) and not (blocked and blocked.least):
+        if surged and each.is_last_replica and not (blocked and blocked.least):
             why = Refusal(Reason.DOWNTIME, _only_replica(each), remedy=_SURGE_FIRST)
             yield _problem(each, why, certain=not blocked), False
 
@@ -143,10 +185,6 @@ def _explained(evacuation: Evacuation, departure: Departure, why: Refusal) -> Re
     if why.others:
         return why._replace(message=f"{why.message}; no replacement can start first: {why.others[0].message}")
     return why
-
-
-def _is_last_replica(departure: Departure) -> bool:
-    return departure.pod.ready and departure.serving == 1 and departure.workload.kind != Reason.JOB
 
 
 def _only_replica(departure: Departure) -> str:
@@ -172,8 +210,9 @@ def _unreadable(snapshot: Snapshot, situation: Situation) -> Iterator[Problem]:
 
 def _notes(ledger: Ledger, departures: list[Departure]) -> Iterator[str]:
     leaving = [each for each in departures if not each.kept]
-    if jobs := sum(each.workload.kind == Reason.JOB for each in leaving):
-        yield f"The work of {counted(jobs, 'pod')} of Jobs would be cut short."
+    tasks = (each for each in leaving if each.is_replaced and each.pod.is_task)
+    if restarting := ["/".join(e.pod.key) for e in tasks if all(x.reason != Reason.JOB for x in e.losses)]:
+        yield f"These pods would be cut short, and restart from the beginning: {a_few(restarting, _NAMED)}."
     doubts = [(each.pod, why) for each in leaving if (why := beyond_model(ledger, each.pod))]
     for pod, why in doubts[:1]:
         yield f"For {counted(len(doubts), 'pod')} this is a guess. Take {pod.namespace}/{pod.name}: {why}."

@@ -29,6 +29,11 @@ class Play:
         self.evicted: dict[str, Departure] = {}
         self.tight: set[str] = set()
         """The workloads for which no room is left at the end."""
+        self.pending: Counter[str] = Counter()
+        """By workload, the replacements that our own drain leaves Pending."""
+        self.lost: Counter[str] = Counter()
+        """Of those, the ones for pods that were Ready."""
+        self.deepest_dip: Counter[str] = Counter()
         self._evacuation = evacuation
         self._ledger = evacuation.ledger
         self._departures = departures
@@ -85,11 +90,17 @@ class Play:
             self.troubles[uid] = way
             return False
         surges = way.move.strategy == Strategy.SURGE
-        if refusal := self._budget_refusal(departure, extra=int(surges)):
+        refusal, key = self._budget_refusal(departure, extra=int(surges)), departure.workload.key
+        # One that a budget holds back is evicted as soon as the budget lets it.
+        if not surges and departure.pod.ready and (departure.against_surge or not refusal):
+            self.deepest_dip[key] = self.lost[key] + 1
+        if refusal:
             self.troubles[uid] = refusal.along_with(way.trouble or departure.against_surge)
             return False
         if not surges:
             self.evicted[uid] = departure
+            self.pending[key] += way.strands
+            self.lost[key] += way.strands and departure.pod.ready
         if way.move.to:
             self.moves.append(way.move)
             self._evacuation.state.replace(departure.pod, way.move.replacement())

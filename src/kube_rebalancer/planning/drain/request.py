@@ -1,4 +1,4 @@
-"""Which nodes and pods the `drain` command takes, and what it refuses: kubectl's rules."""
+"""Which nodes and pods the `drain` command takes, and what it refuses without a flag."""
 
 import difflib
 from collections.abc import Sequence
@@ -12,11 +12,14 @@ from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.selectors import Selector, selects
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.words import a_few
+from kube_rebalancer.planning.drain.forecast import DrainPlan
+from kube_rebalancer.planning.reasons import Reason
 
 _OBJECTIONS = {
     "--ignore-daemonsets": "pods of DaemonSets, which would stay",
-    "--delete-emptydir-data": "pods with an emptyDir, which would be lost",
+    "--delete-emptydir-data": "pods with an emptyDir that is not declared disposable, which would be lost",
     "--force": "pods that no controller would replace",
+    "--allow-pending": "workloads that would be left with no replica that can start",
 }
 
 
@@ -28,6 +31,8 @@ class DrainRequest:
     ignore_daemonsets: bool = False
     delete_emptydir_data: bool = False
     force: bool = False
+    allow_pending: bool = False
+    ignore_cooldowns: bool = False
     skip_terminating_after: timedelta | None = None
 
     def nodes_in(self, snapshot: Snapshot) -> frozenset[str]:
@@ -52,20 +57,20 @@ class DrainRequest:
             if pod.finished or not belongs_to_its_node(pod)
         ]
 
-    def missing_flags(self, snapshot: Snapshot, nodes: frozenset[str], now: datetime) -> dict[str, list[Pod]]:
-        """Each with the pods that need it."""
-        pods = [pod for pod in self._considered(snapshot, nodes, now) if not pod.finished]
-        leaving = [pod for pod in pods if not belongs_to_its_node(pod)]
+    def missing_flags(self, snapshot: Snapshot, plan: DrainPlan, now: datetime) -> dict[str, list[str]]:
+        """Each with the names of what needs it."""
+        pods = [pod for pod in self._considered(snapshot, frozenset(plan.nodes), now) if not pod.finished]
+        bare = (each for each in plan.problems if each.reason == Reason.BARE_POD)
         needs = (
-            (self.ignore_daemonsets, filter(is_daemon, pods)),
-            (
-                self.delete_emptydir_data,
-                (pod for pod in leaving if any(v.empty_dir for v in pod.spec.volumes)),
-            ),
-            (self.force, (pod for pod in leaving if not pod.owner)),
+            (self.ignore_daemonsets, (pod.key for pod in pods if is_daemon(pod))),
+            (self.delete_emptydir_data, ((each.namespace, each.pod) for each in plan.lost_volumes)),
+            (self.force, ((each.namespace, each.pod) for each in bare)),
+            (self.allow_pending, ((each.namespace, each.name) for each in plan.workloads if each.stranded)),
         )
         wanting = {
-            flag: list(found) for flag, (given, found) in zip(_OBJECTIONS, needs, strict=True) if not given
+            flag: ["/".join(key) for key in dict.fromkeys(found)]
+            for flag, (given, found) in zip(_OBJECTIONS, needs, strict=True)
+            if not given
         }
         return {flag: found for flag, found in wanting.items() if found}
 
@@ -85,9 +90,6 @@ class DrainRequest:
         ]
 
 
-def refusal_for(missing: dict[str, list[Pod]]) -> str:
-    def examples(pods: list[Pod]) -> str:
-        return a_few(["/".join(pod.key) for pod in pods])
-
-    needs = (f"{flag} for {_OBJECTIONS[flag]} ({examples(pods)})" for flag, pods in missing.items())
+def refusal_for(missing: dict[str, list[str]]) -> str:
+    needs = (f"{flag} for {_OBJECTIONS[flag]} ({a_few(names)})" for flag, names in missing.items())
     return f"the drain needs {'; '.join(needs)}"

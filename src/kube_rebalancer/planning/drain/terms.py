@@ -13,9 +13,9 @@ from kube_rebalancer.planning.state.rivals import selects_node, selects_pod
 
 class Cause(StrEnum):
     COMMAND = "Drain"
-    """The pod goes, even if it then fits nowhere."""
+    """The pod goes, at the cost that the forecast named."""
     CORDON = "Cordon"
-    """Nobody is watching, so the pod stays if something would be lost."""
+    """Nobody is watching, so the pod stays unless the policy allows what its move costs."""
     EVICTION = "Eviction"
     """Someone else evicts the pod. All that we add is a Surge."""
 
@@ -23,6 +23,8 @@ class Cause(StrEnum):
 class Terms(NamedTuple):
     policy: Policy
     cause: Cause
+    force: bool = False
+    """Whether a Job may be failed."""
 
 
 def covers_node(spec: PolicySpec, node: Node) -> bool:

@@ -1,11 +1,16 @@
 """The quick look by which the guard lets an eviction through at once. A doubt is left to the drain."""
 
+from datetime import datetime
+
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.drain.departures import never_surges
+from kube_rebalancer.planning.drain.terms import Cause
 from kube_rebalancer.planning.protections.owners import find_workload
+from kube_rebalancer.planning.protections.subject import Setting, Subject
 from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.replacement import Admission
@@ -14,7 +19,7 @@ from kube_rebalancer.workloads import catalog
 
 
 def why_no_surge(
-    ledger: Ledger, admission: Admission, pod: Pod, spec: PolicySpec, *, fit: bool
+    ledger: Ledger, admission: Admission, pod: Pod, spec: PolicySpec, now: datetime, *, fit: bool
 ) -> Refusal | None:
     """`fit` says whether the books know every node."""
     if pod.mark is not None:
@@ -22,7 +27,8 @@ def why_no_surge(
     workload = find_workload(ledger.snapshot, pod)
     if isinstance(workload, Refusal):
         return None if workload.temporary or has_unknown_owner(ledger.snapshot, pod) else workload
-    if refusal := never_surges(ledger, pod, workload, spec):
+    setting = Setting(ledger.snapshot, spec, Situation(now=now))
+    if refusal := never_surges(Subject(pod, workload, spec, ledger, setting), Cause.EVICTION):
         return refusal
     shape = ledger.shape(admission.replacement(pod, workload))
     # Such a rule may come to hold when another pod has moved.

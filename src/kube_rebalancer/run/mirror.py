@@ -1,12 +1,13 @@
 """A snapshot and its books, which follow the cluster as it is."""
 
+from collections.abc import Iterable
 from typing import Self
 
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.feed import Feed
 from kube_rebalancer.cluster.reader import read_view
 from kube_rebalancer.model import kinds
-from kube_rebalancer.model.base import fingerprint
+from kube_rebalancer.model.base import ApiObject, fingerprint
 from kube_rebalancer.model.node import Node
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.scheduler.ledger import Ledger
@@ -15,8 +16,8 @@ from kube_rebalancer.scheduler.ledger import Ledger
 class Mirror:
     """The kinds that are not watched stay as they were read. For one thread at a time."""
 
-    def __init__(self, api: Api) -> None:
-        view = read_view(api)
+    def __init__(self, api: Api, wanted: Iterable[kinds.Kind[ApiObject]] = kinds.PLANNING_KINDS) -> None:
+        view = read_view(api, wanted)
         self.read_at = api.clock.monotonic()
         self.snapshot = view.snapshot
         self.ledger = Ledger(view.snapshot)

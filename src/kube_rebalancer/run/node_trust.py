@@ -1,20 +1,29 @@
 """A node is unproven until a replacement has served there, and little is staked on it until then."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 
+from kube_rebalancer.clock import Clock
+from kube_rebalancer.model.cooldowns import Cooldowns, after_bad_start, node_key
+from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.state.destinations import Bar
+from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.run.flight import Flight
+from kube_rebalancer.scheduler.forecast import Certainty
 
 # With one alone, a broken workload could not be told from a broken node.
 _SURGES_TO_TRY = 3
 
 
-class Proving:
+class NodeTrust:
     """Lasts for a whole run. Evidence counts by when a replacement was started, and the newest wins."""
 
-    def __init__(self) -> None:
+    def __init__(self, cooldowns: Cooldowns, clock: Clock) -> None:
+        """A node that is to blame is entered in `cooldowns`, and one that is proven is taken out."""
+        self.blamed: set[str] = set()
+        self._cooldowns = cooldowns
+        self._clock = clock
         self._served: dict[str, set[float]] = defaultdict(set)
         self._failed: dict[str, list[Flight]] = defaultdict(list)
         self._unanswered: set[str] = set()
@@ -24,13 +33,20 @@ class Proving:
         self._served[flight.move.node].add(flight.launched)
 
     def note_end(self, flight: Flight, outcome: Outcome) -> None:
-        move = flight.move
+        move, key = flight.move, node_key(flight.move.node)
         if outcome == Outcome.MOVED:
             self.note_serving(flight)
+            if self.is_proven(move.node):
+                self.blamed.discard(move.node)
+                self._cooldowns.pop(key, None)
         elif outcome == Outcome.NOT_READY:
             self._served[move.node].discard(flight.launched)
             self._failed[move.node].append(flight)
-        elif move.begun and not move.reversible:
+            if self.is_to_blame(move.node) and move.node not in self.blamed:
+                self.blamed.add(move.node)
+                base, now = move.site.limits.cooldown, self._clock.now()
+                self._cooldowns[key] = after_bad_start(self._cooldowns.get(key), base=base, now=now)
+        elif move.begun and not move.reversible and outcome != Outcome.EVICTED:
             self._unanswered.add(move.node)
 
     def is_proven(self, node: str) -> bool:
@@ -40,8 +56,10 @@ class Proving:
         """Whether the failures there are the node's, as far as anyone can tell, and not the workloads'."""
         return len(self._failures(node)) >= (_SURGES_TO_TRY if self._served.get(node) else 1)
 
-    def has_room(self, nodes: Iterable[str], flights: Collection[Flight], *, reversible: bool) -> bool:
-        """Whether a move that may land on any of these nodes can start beside these flights."""
+    def has_room(self, move: Proposal, flights: Collection[Flight]) -> bool:
+        """Whether it can start beside these flights."""
+        reversible = move.strategy == Strategy.SURGE
+        nodes = [move.to] if reversible and move.certainty == Certainty.SAMPLED else move.possible
         unproven = [node for node in nodes if not self.is_proven(node)]
         if reversible:
             return all(self._trials(node, flights) < _SURGES_TO_TRY for node in unproven)

@@ -6,7 +6,7 @@ from kube_rebalancer.cluster.feed import Feed
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.planning.steps import Proposal, StepSource
-from kube_rebalancer.run.node_changes import NodeChanges
+from kube_rebalancer.run.sources.node_changes import NodeChanges
 
 
 class Tracker:

@@ -1,0 +1,116 @@
+"""A drain's eviction. Its pod may have any owner or none, and its workload need not be whole."""
+
+from collections.abc import Collection
+
+from kube_rebalancer.cluster.api import ApiError, has_status, is_transient
+from kube_rebalancer.model import kinds
+from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.workloads import Controller
+from kube_rebalancer.moves.marks import is_active
+from kube_rebalancer.moves.move import Move, Site, is_refusal
+from kube_rebalancer.moves.outcome import MoveEnded, Outcome
+from kube_rebalancer.moves.replica_set import is_ready
+from kube_rebalancer.workloads import catalog
+
+# The scheduler's longest back-off is ten seconds.
+_SECOND_TRY_SECONDS = 15
+
+
+class DrainEvict(Move):
+    """It asks once. If it is refused, the drain decides afresh whether to ask again."""
+
+    def __init__(
+        self,
+        site: Site,
+        pod: Pod,
+        workload: Controller,
+        aim: str,
+        *,
+        beside: Collection[Pod],
+        unawaited: str | None,
+    ) -> None:
+        """`beside` are the replicas that must still serve. `unawaited` says why no replacement will."""
+        super().__init__(site, pod, workload, aim)
+        self.beside = beside
+        self.refused = False
+        """By a budget or a webhook."""
+        self._unawaited = unawaited
+
+    def start(self) -> Pod:
+        self._known = {each.uid for each in self.site.feed.owned_by((self.pod.owner or self.pod).uid)}
+        try:
+            self.stop_old_pod()
+        except RebalancerError as error:
+            raise self._ending_for(error) or error from None
+        self.begun = True
+        if self._unawaited is not None:
+            raise MoveEnded(Outcome.EVICTED, self._unawaited)
+        self.await_creation()
+        return self.await_binding()
+
+    def undo(self) -> str:
+        return ""
+
+    def is_newcomer(self, pod: Pod) -> bool:
+        return pod.owner == self.pod.owner and pod.uid not in self._known
+
+    def watch_for_trouble(self) -> None:
+        try:
+            super().watch_for_trouble()
+        except MoveEnded as ended:
+            if self.begun and ended.outcome == Outcome.INTERRUPTED:
+                raise MoveEnded(Outcome.EVICTED, str(ended)) from None
+            raise
+
+    def watch_workload(self) -> None:
+        """With nothing to undo, a rollout or a new count is no reason to stop waiting."""
+
+    def require_enough_replicas(self) -> None:
+        if not (wanted := {each.uid for each in self.beside}):
+            return
+        shared = set.intersection(*(set(each.labels.items()) for each in self.beside))
+        selector = ",".join(f"{key}={value}" for key, value in sorted(shared))
+        fresh = self.site.api.items(kinds.POD.path(self.pod.namespace), labelSelector=selector)
+        if not wanted <= {each["metadata"]["uid"] for each in fresh if is_active(each) and is_ready(each)}:
+            raise MoveEnded(Outcome.DEFERRED, "another replica has just stopped being Ready")
+
+    def require_fit_node(self) -> None:
+        if self.aim:
+            super().require_fit_node()
+
+    def node_trouble(self) -> str | None:
+        return super().node_trouble() if self.node else None
+
+    def require_current_feed(self) -> None:
+        if self.owner["kind"] in catalog.pod_owners():
+            super().require_current_feed()
+
+    def await_binding(self) -> Pod:
+        clock, seen = self.site.clock, self.site.clock.monotonic()
+
+        def bound() -> Pod | None:
+            nonlocal seen
+            pod, seen = (
+                self.latest_replacement(),
+                clock.monotonic() if self.site.feed.latest(self.pod) else seen,
+            )
+            if pod.unschedulable and not pod.node and clock.monotonic() - seen > _SECOND_TRY_SECONDS:
+                raise MoveEnded(Outcome.NOT_SCHEDULED, f"the scheduler found no node for {pod.name}")
+            return pod if pod.node else None
+
+        grace = self.pod.spec.termination_grace_period_seconds
+        self.replacement = self.wait(
+            bound, Outcome.NOT_SCHEDULED, "the replacement was not scheduled", extra=grace
+        )
+        return self.replacement
+
+    def _ending_for(self, error: RebalancerError) -> MoveEnded | None:
+        message, self.refused = (
+            error.message if isinstance(error, ApiError) else str(error),
+            is_refusal(error),
+        )
+        passing = is_transient(error) or has_status(error, 404, 409, 429) or "is being terminated" in message
+        if (self.refused and has_status(error, 500)) or (has_status(error, 400, 403, 422) and not passing):
+            return MoveEnded(Outcome.NOT_PERMITTED, message)
+        return MoveEnded(Outcome.DEFERRED, message) if passing else None

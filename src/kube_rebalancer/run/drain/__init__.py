@@ -1,1 +1,0 @@
-"""One drain, for the command and the operator."""
