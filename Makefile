@@ -43,6 +43,7 @@ manifests: install
 chaos: install
 	$(BIN)/pytest --numprocesses=7 -rfEP tests/cluster/test_crashes.py tests/cluster/test_faults.py -k random \
 		--kills=100 --faults=50 --timeout=3600 $(ARGS)
+	$(BIN)/pytest --numprocesses=5 -rfEP tests/cluster/test_drain_faults.py --drain-faults=150 --timeout=3600 $(ARGS)
 
 versions: install
 	for version in 1.31.4 1.32.2 1.32.3 1.33.4 1.34.0 1.34.3; do \

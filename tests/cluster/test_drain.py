@@ -138,7 +138,8 @@ def test_a_pod_whose_replacement_does_not_start_stays_and_the_others_go(cluster)
         result = drain(cluster, "a", code=1, limits={"readyTimeout": "4s"})
     assert sorted(outcomes(result)) == ["Moved", "NotReady"]
     assert [each["reason"] for each in result["remaining"]] == ["NotReady"] * 2
-    assert (witness.dipped, cluster.layout("broken"), cluster.traces()) == ([], {"a": 2}, [])
+    assert (witness.dipped, cluster.layout("broken")) == ([], {"a": 2})
+    cluster.assert_whole({"broken": 2, "one0": 1})
 
 
 @pytest.mark.parametrize("flags", [(), ("--steering",)], ids=["unsteered", "steered"])

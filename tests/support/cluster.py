@@ -43,6 +43,7 @@ class Cluster(Commands, Operators, Admin):
         super().__init__(sandbox)
         self.kubelet = sandbox.kubelet
         self.operators = {}
+        self.flags_of = {}
         self._created = set()
         self._scheduler_is_starting = False
 
@@ -260,7 +261,7 @@ class Cluster(Commands, Operators, Admin):
         self._scheduler_is_starting = False
         self.kubelet.release()
         self.kubelet.start_delay, self.kubelet.stop_delay = 0.1, 0.5
-        self.wait(self._remove_workloads, "the workloads to go")
+        self.wait(self.remove_workloads, "the workloads to go")
         for path in sorted({*self._created, *self._state()}):
             if self.api.find(path):
                 self.api.write("DELETE", path, {})
@@ -276,7 +277,7 @@ class Cluster(Commands, Operators, Admin):
             for each in self.api.items(kind.path(), fieldSelector=f"metadata.name={name}"):
                 yield kind.path(each["metadata"]["namespace"], name)
 
-    def _remove_workloads(self):
+    def remove_workloads(self):
         clean = True
         for kind in (*_CONTROLLERS, kinds.POD):
             for namespace in {each["metadata"]["namespace"] for each in self.api.items(kind.path())}:

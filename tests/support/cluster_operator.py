@@ -12,7 +12,7 @@ class Operators:
         self.await_scheduler()
         (port,) = free_ports(1)
         process = self.start_operator(f"--health-addr=127.0.0.1:{port}", *flags, name=name, server=server)
-        self.operators[name] = port
+        self.operators[name], self.flags_of[name] = port, flags
         return process
 
     def endpoint(self, path, name="operator"):

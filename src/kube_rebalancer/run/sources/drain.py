@@ -46,6 +46,8 @@ _TERMINATING = Refusal(
     Reason.NOT_REACHED, "it is still terminating", True, "Wait, or look at its finalizers."
 )
 _NOT_REACHED = Refusal(Reason.NOT_REACHED, "the drain ended before it had gone", True, "Drain again.")
+_AT_ITS_END = Stop(Ending.COMPLETED, "nothing more can go")
+"""Whether that is a success is for the measurement to say."""
 TIMED_OUT = Stop(Ending.INCOMPLETE, "the timeout was reached")
 
 
@@ -149,9 +151,9 @@ class Drain(Source):
         if self._demand.patient and (going or any(each.reason in _WAITED_OUT for each in reasons)):
             self._active_at = now
         elif not (going or short or len(hindered) < len(waiting) or any(each.temporary for each in reasons)):
-            return self._verdict()
+            return _AT_ITS_END
         if now - self._active_at > self._demand.patience:
-            return self._verdict()
+            return _AT_ITS_END
         soon = _READ_QUOTAS_AGAIN_SECONDS if self._starter.wants_fresh_quotas else _READ_AGAIN_SECONDS
         self.outdated |= bool(waiting) and now - mirror.read_at > soon
         return None
@@ -192,7 +194,7 @@ class Drain(Source):
         mirror.sync()
         self._left = [(latest, terms) for pod, terms in self._left if (latest := mirror.feed.latest(pod))]
         self._replicas = Replicas(mirror.snapshot)
-        if stop.ending == Ending.COMPLETED:
+        if stop == _AT_ITS_END:
             stop = self._verdict()
         unready, nodes = self._account.unready(self._replicas), sorted(self._leaving_ever)
         gone = {way.departure.pod.uid: way.departure for way in self._starter.ways.values()}
