@@ -502,6 +502,28 @@ spec:
                       type: string
                       minLength: 1
                       maxLength: 317
+                  minReplicas:
+                    description: The pods of workloads with fewer replicas stay.
+                    type: integer
+                    minimum: 1
+                    maximum: 2147483647
+                  belowPriority:
+                    description: Only pods of a lower priority move.
+                    type: integer
+                    minimum: -2147483648
+                    maximum: 2147483647
+                  claims:
+                    description: Pods with a PersistentVolumeClaim stay.
+                    type: boolean
+                    default: false
+                  withoutBudget:
+                    description: Pods that no PodDisruptionBudget selects stay.
+                    type: boolean
+                    default: false
+                  localStorage:
+                    description: Pods with an emptyDir or a hostPath volume stay, whoever has declared it disposable.
+                    type: boolean
+                    default: false
                 default: {}
               allow:
                 description: Protections to lift.

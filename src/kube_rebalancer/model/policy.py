@@ -203,6 +203,7 @@ class Limits(Section):
 
 
 MOST_VOLUMES = 256
+LOWEST_PRIORITY = -(2**31)
 
 
 class Protect(Section):
@@ -212,6 +213,16 @@ class Protect(Section):
     """Which emptyDir volumes keep their pod in place. Data is all that nobody has declared disposable."""
     disposable_volumes: Annotated[tuple[Name, ...], Meta(max_length=MOST_VOLUMES)] = ()
     """The emptyDirs that may be lost, as VOLUME or NAMESPACE/WORKLOAD/VOLUME. Any part may have a *."""
+    min_replicas: Annotated[int, Meta(ge=1, le=2**31 - 1)] | None = None
+    """The pods of workloads with fewer replicas stay."""
+    below_priority: Annotated[int, Meta(ge=LOWEST_PRIORITY, le=2**31 - 1)] | None = None
+    """Only pods of a lower priority move."""
+    claims: bool = False
+    """Pods with a PersistentVolumeClaim stay."""
+    without_budget: bool = False
+    """Pods that no PodDisruptionBudget selects stay."""
+    local_storage: bool = False
+    """Pods with an emptyDir or a hostPath volume stay, whoever has declared it disposable."""
 
 
 class PolicySpec(Section):

@@ -33,6 +33,11 @@ class Reason(StrEnum):
     LOCAL_STORAGE = "LocalStorage"
     DEVICES = "Devices"
     UNPREDICTABLE = "Unpredictable"
+    FEW_REPLICAS = "FewReplicas"
+    HIGH_PRIORITY = "HighPriority"
+    HAS_CLAIM = "HasClaim"
+    NO_BUDGET = "NoBudget"
+    HAS_LOCAL_VOLUME = "HasLocalVolume"
     # How it would have to be moved.
     LAST_REPLICA = "LastReplica"
     CANNOT_SURGE = "CannotSurge"
@@ -138,6 +143,11 @@ REMEDIES = {
     Reason.LOCAL_STORAGE: "List the volume in protect.disposableVolumes, or allow LocalStorage.",
     Reason.DEVICES: "Allow Devices.",
     Reason.UNPREDICTABLE: "Move it by hand.",
+    Reason.FEW_REPLICAS: "Add replicas, or lower protect.minReplicas.",
+    Reason.HIGH_PRIORITY: "Raise protect.belowPriority.",
+    Reason.HAS_CLAIM: "Turn off protect.claims.",
+    Reason.NO_BUDGET: "Give it a budget, or turn off protect.withoutBudget.",
+    Reason.HAS_LOCAL_VOLUME: "Turn off protect.localStorage.",
     Reason.LAST_REPLICA: "Add a replica, make a Surge possible, or allow Downtime.",
     Reason.CANNOT_SURGE: "Use the strategy Auto or Evict.",
     Reason.REPLICAS_OWNED: "Use the strategy Auto, Surge or Evict.",

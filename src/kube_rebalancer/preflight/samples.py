@@ -27,8 +27,12 @@ class Sample(NamedTuple):
 
 def choose_samples(survey: Survey) -> list[Sample]:
     """Of those that the policy may move. Admission mostly goes by namespace, so these take turns."""
-    snapshot = survey.snapshot(kinds.NODE, kinds.NAMESPACE, kinds.POD, kinds.DEPLOYMENT, kinds.REPLICA_SET)
-    ledger, spec = Ledger(snapshot), survey.policy.spec
+    spec = survey.policy.spec
+    budgets = [kinds.BUDGET] if spec.protect.without_budget else []
+    snapshot = survey.snapshot(
+        kinds.NODE, kinds.NAMESPACE, kinds.POD, kinds.DEPLOYMENT, kinds.REPLICA_SET, *budgets
+    )
+    ledger = Ledger(snapshot)
     candidates = Candidates(ledger, Pools(ledger, spec), spec, Situation(now=survey.api.clock.now()))
     by_owner = {
         pod.owner.uid: pod

@@ -18,6 +18,7 @@ NEVER: tuple[Rule, ...] = (
     rules.other_namespace,
     rules.not_selected,
     rules.opted_out,
+    rules.protected_by_policy,
     rules.guarded_kind,
     rules.critical,
     local_storage,

@@ -8,10 +8,12 @@ from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER, DEVICE_CLAIM, PACKI
 from kube_rebalancer.model.policy import Allow
 from kube_rebalancer.model.quantity import is_extended
 from kube_rebalancer.model.selectors import selects
+from kube_rebalancer.model.words import counted
 from kube_rebalancer.planning.protections.owners import reason_for_kind
 from kube_rebalancer.planning.protections.subject import Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal
 from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.scheduler.volumes import claim_names
 
 _CRITICAL_PRIORITY = 2_000_000_000
 _MOST_FIELDS_NAMED = 3
@@ -55,6 +57,26 @@ def opted_out(subject: Subject) -> Iterator[Refusal]:
     if responders := subject.pod.spec.eviction_responders:
         message = f"its eviction responder {responders[0].name} wants a say before it goes"
         yield Refusal(Reason.OPTED_OUT, message, remedy="Move it with an EvictionRequest.")
+
+
+def protected_by_policy(subject: Subject) -> Iterator[Refusal]:
+    """Someone has asked for each of these by name, so neither `allow` nor advice lifts one."""
+    pod, workload, protect = subject.pod, subject.workload, subject.spec.protect
+    if protect.min_replicas is not None and workload.replicas < protect.min_replicas:
+        has = f"{workload.title} has {counted(workload.replicas, 'replica')}"
+        yield Refusal(Reason.FEW_REPLICAS, f"{has}, and protect.minReplicas is {protect.min_replicas}")
+    if protect.below_priority is not None and pod.spec.priority >= protect.below_priority:
+        message = (
+            f"its priority is {pod.spec.priority}, and protect.belowPriority is {protect.below_priority}"
+        )
+        yield Refusal(Reason.HIGH_PRIORITY, message)
+    if protect.claims and claim_names(pod):
+        yield Refusal(Reason.HAS_CLAIM, "it has a PersistentVolumeClaim, and protect.claims is on")
+    if protect.without_budget and not subject.setting.has_budget(pod):
+        yield Refusal(Reason.NO_BUDGET, "no PodDisruptionBudget selects it, and protect.withoutBudget is on")
+    if protect.local_storage and (local := [v.name for v in pod.spec.volumes if v.empty_dir or v.host_path]):
+        message = f"its volume {local[0]} is on its node, and protect.localStorage is on"
+        yield Refusal(Reason.HAS_LOCAL_VOLUME, message)
 
 
 def _unless_allowed(subject: Subject, permission: Allow, reason: Reason, message: str) -> Iterator[Refusal]:

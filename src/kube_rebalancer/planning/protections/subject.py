@@ -7,7 +7,9 @@ from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, PolicySpec
+from kube_rebalancer.model.selectors import selects
 from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.model.workloads import Budget
 from kube_rebalancer.planning.protections.owners import unfinished_workloads
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler.ledger import Ledger
@@ -29,6 +31,18 @@ class Setting:
     @cached_property
     def unfinished(self) -> frozenset[str]:
         return frozenset(unfinished_workloads(self._snapshot))
+
+    @cached_property
+    def _budgets(self) -> dict[str, list[Budget]]:
+        return self._snapshot.by_namespace(kinds.BUDGET)
+
+    def has_budget(self, pod: Pod) -> bool:
+        """Each is looked up again, since it may have been changed or deleted during a run."""
+        current = (
+            self._snapshot.get(kinds.BUDGET, *each.key) for each in self._budgets.get(pod.namespace, ())
+        )
+        selectors = (each.spec.selector for each in current if each)
+        return any(each is not None and selects(each.compile(), pod.labels) for each in selectors)
 
 
 class Subject(NamedTuple):
