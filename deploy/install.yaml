@@ -209,11 +209,13 @@ spec:
                     - cpu
                     - memory
                   mode:
-                    description: Spread evens out the nodes. Pack empties whole nodes, so that an autoscaler can remove them.
+                    description: Spread evens out the nodes. Pack empties whole nodes, so that an autoscaler can remove them. None balances nothing and owns no node or pod, for a policy that only takes
+                      part in drains.
                     type: string
                     enum:
                     - Spread
                     - Pack
+                    - None
                     default: Spread
                   packPoints:
                     description: In Pack, no node is filled above this percentage of allocatable.

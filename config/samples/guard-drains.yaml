@@ -1,4 +1,4 @@
-# Starts replacements first, whoever drains. It needs the chart's guard.enabled.
+# Starts replacements first, whoever drains, and balances nothing. It needs the chart's guard.enabled.
 apiVersion: kube-rebalancer.io/v1alpha1
 kind: RebalancePolicy
 metadata:
@@ -6,6 +6,8 @@ metadata:
   annotations:
     kube-rebalancer.io/dry-run: "true"
 spec:
+  balance:
+    mode: None
   evacuate:
     when: [Eviction]
     maxDelay: 5m

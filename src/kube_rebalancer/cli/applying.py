@@ -100,7 +100,7 @@ class Apply:
     def _round(self) -> bool:
         """Whether there is to be another."""
         spec, situation = self._spec(), self._situation()
-        if stop := self._held_back():
+        if stop := self._held_back() or self._without_balance():
             plan = make_plan(self.inputs.view.snapshot, spec, situation)
             self._show(plan)
             return self._end_at(plan, stop)
@@ -211,6 +211,11 @@ class Apply:
         if self.inputs.policy.dry_run:
             return Stop(Ending.DRY_RUN, f"{self.inputs.policy_title} is annotated {names.DRY_RUN}")
         return None
+
+    def _without_balance(self) -> Stop | None:
+        if self.inputs.policy.spec.balances:
+            return None
+        return Stop(Ending.COMPLETED, f"{self.inputs.policy_title} balances nothing")
 
     def _withdrawn(self) -> Stop | None:
         return stop_if_withdrawn(self.api, self.inputs.policy) if self.inputs.policy_is_stored else None

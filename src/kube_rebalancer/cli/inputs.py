@@ -21,7 +21,7 @@ from kube_rebalancer.model.errors import InputError, quoted
 from kube_rebalancer.model.policy import Policy, parse_policy
 from kube_rebalancer.model.view import View
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.run.policies import older_live_policies
+from kube_rebalancer.run.policies import balancing, older_live_policies
 
 Wanted = Sequence[kinds.Kind[ApiObject]]
 _POLICY_SUFFIXES = (".yaml", ".yml", ".json", ".gz")
@@ -78,10 +78,11 @@ class Source:
         # A wrong policy file is reported before the cluster is even contacted.
         from_file = read_policy_file(choice) if choice and _is_file(choice) else None
         view, api = self.read(wanted)
-        ambiguous = choice is None and len(view.policies) > 1
+        eligible = (choice is None and balancing(view.policies)) or view.policies
+        ambiguous = choice is None and len(eligible) > 1
         if from_file:
             inputs = Inputs(view=view, policy=from_file, policy_title=f"the policy in {choice}", api=api)
-        elif stored := None if ambiguous and any_will_do else _pick(view.policies, choice):
+        elif stored := None if ambiguous and any_will_do else _pick(eligible, choice):
             policy = _parse_stored(stored)
             older = older_live_policies(policy, view.policies)
             inputs = Inputs(

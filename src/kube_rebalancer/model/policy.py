@@ -44,6 +44,7 @@ class Allow(StrEnum):
 class Mode(StrEnum):
     SPREAD = "Spread"
     PACK = "Pack"
+    NONE = "None"
 
 
 class Load(StrEnum):
@@ -95,7 +96,8 @@ class Balance(Section):
     resources: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=16)] = ("cpu", "memory")
     """The resources that are balanced."""
     mode: Mode = Mode.SPREAD
-    """Spread evens out the nodes. Pack empties whole nodes, so that an autoscaler can remove them."""
+    """Spread evens out the nodes. Pack empties whole nodes, so that an autoscaler can remove them.
+    None balances nothing and owns no node or pod, for a policy that only takes part in drains."""
     pack_points: Annotated[int, Meta(ge=1, le=100)] = 85
     """In Pack, no node is filled above this percentage of allocatable."""
     load: Load = Load.REQUESTS
@@ -256,6 +258,10 @@ class PolicySpec(Section):
     """Which pods are left alone."""
     allow: tuple[Allow, ...] = ()
     """Protections to lift."""
+
+    @property
+    def balances(self) -> bool:
+        return self.balance.mode != Mode.NONE
 
     @property
     def needs_usage(self) -> bool:

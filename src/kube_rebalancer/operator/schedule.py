@@ -81,6 +81,9 @@ class Schedule:
         self._keep_held_pools_due(now, start)
         self.last_attempt, self.retry_at, self.rest_until, self.retries = now, None, None, 0
 
+    def clear(self) -> None:
+        self.due, self.retry_at, self.rest_until, self.retries = {}, None, None, 0
+
     def stay_due(self, now: datetime, start: Start | None = None, *, rest: timedelta = timedelta()) -> None:
         """The wait for calm starts afresh, or new maintenance could never hold a run back again."""
         self._keep_held_pools_due(now, start or Start(RETRY))

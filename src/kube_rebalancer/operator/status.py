@@ -88,8 +88,9 @@ class Status:
         for each in shown["skipped"]:
             if len(each.get("blockers", ())) == 1:  # It repeats the entry's own reason and message.
                 del each["blockers"]
-        self.fields.plan, self.fields.imbalance = shown, plan.imbalance.before
-        unknown = plan.state in (State.NO_POOLS, State.UNMEASURED)
+        self.fields.plan = shown
+        self.fields.imbalance = None if plan.state == State.NOT_BALANCING else plan.imbalance.before
+        unknown = plan.state in (State.NO_POOLS, State.UNMEASURED, State.NOT_BALANCING)
         balanced = None if unknown else plan.state == State.WITHIN_TOLERANCE
         self.set_condition("Balanced", balanced, plan.state, verdict(plan))
         self._set_advice(plan)

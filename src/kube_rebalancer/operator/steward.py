@@ -25,6 +25,7 @@ from kube_rebalancer.operator.status import Status
 from kube_rebalancer.operator.supervision import Supervision
 from kube_rebalancer.planning.agenda import Agenda
 from kube_rebalancer.planning.plan import Move, Plan, State
+from kube_rebalancer.planning.planner import plan_without_balance
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.pools import exclusion, pool_key
 from kube_rebalancer.planning.state.rivals import selects_node
@@ -39,6 +40,7 @@ logger = logging.getLogger(__name__)
 # A preview lists every pod, so previews may take at most a tenth of the time.
 _REST_PER_PREVIEW_SECOND = 10
 _APPROVED = "Approved"
+_BALANCES_NOTHING = "the policy balances nothing, as balance.mode is None"
 _REST_AFTER = (Ending.MOVE_LIMIT, Ending.TOO_MANY_FAILURES, Ending.SCHEDULER_DISAGREES)
 
 
@@ -89,6 +91,8 @@ class Steward:
         if previous and (policy.dry_run != previous.dry_run or claims[0] != claims[1]):
             self._make_due("PolicyChanged", at_once=True)
         self._older, self._error = older, self._error if previous else ""
+        if not policy.spec.balances:
+            self._schedule.clear()
 
     def note(self, event: str, node: Node) -> None:
         if not (policy := self._policy) or exclusion(node, policy.spec, self._older):
@@ -102,7 +106,7 @@ class Steward:
     def look_again(self, after: "Steward") -> None:
         """Another policy's moves change the load on the nodes that we share with it."""
         ours, theirs = self._policy, after._policy
-        if ours and theirs and after._has_moved_pods:
+        if ours and ours.spec.balances and theirs and after._has_moved_pods:
             nodes = self._services.nodes.nodes(ours.spec.node_selector.compile())
             if any(selects_node(theirs.spec, node) for node in nodes):
                 self._plan_is_stale = True
@@ -159,6 +163,9 @@ class Steward:
         schedule, now = self._schedule, self._clock.now()
         if policy.approval is None:
             self.status.fields.last_handled_approval = None
+        if not policy.spec.balances:
+            self._stand_by(policy)
+            return False
         if policy.suspended:
             return False
         retry_is_pending = bool(self._error and schedule.retry_at and now < schedule.retry_at)
@@ -187,6 +194,16 @@ class Steward:
         if requested:
             self.status.fields.last_handled_run = request
         return isinstance(decision, Start)
+
+    def _stand_by(self, policy: Policy) -> None:
+        """Requests are answered now, or they would start a run once the mode is changed."""
+        fields = self.status.fields
+        if self._plan_is_stale:
+            self._show(plan_without_balance(policy.spec))
+        if self._pending_approval(policy) is not None:
+            fields.last_handled_approval = policy.approval
+            self.status.announce("ApprovalRefused", _BALANCES_NOTHING, warning=True)
+        fields.last_handled_run = policy.metadata.annotations.get(names.RUN, fields.last_handled_run)
 
     def _pending_approval(self, policy: Policy) -> str | None:
         return None if policy.approval == self.status.fields.last_handled_approval else policy.approval
@@ -218,6 +235,8 @@ class Steward:
     def _decide(self, policy: Policy) -> Start | Waiting:
         if policy.suspended:
             return Waiting(Progress.SUSPENDED, "the policy is suspended")
+        if not policy.spec.balances:
+            return Waiting(Progress.DRY_RUN if policy.dry_run else Progress.IDLE, _BALANCES_NOTHING)
         is_open = policy.spec.trigger.is_open(self._clock.now())
         if policy.dry_run and self._pending_approval(policy) is not None and not is_open:
             return Waiting(Progress.OUTSIDE_WINDOW, "the approval waits for one of trigger.windows to open")

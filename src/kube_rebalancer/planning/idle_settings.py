@@ -8,7 +8,7 @@ from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Allow, PolicySpec
+from kube_rebalancer.model.policy import Allow, Occasion, PolicySpec
 from kube_rebalancer.model.selectors import selects
 from kube_rebalancer.planning.protections.disposable import is_listed, volume_id
 from kube_rebalancer.planning.protections.owners import find_workload, workload_of
@@ -17,6 +17,25 @@ from kube_rebalancer.workloads import catalog
 from kube_rebalancer.workloads.workload import Workload
 
 _ALLOWED_BY_ANNOTATION = [each.value for each in Allow if each != Allow.CONSOLIDATED_NODES]
+
+
+def idle_without_balance(spec: PolicySpec) -> Iterator[str]:
+    """The API server fills in the defaults, so a setting counts as given only if it differs from them."""
+    usual, balance, when = PolicySpec(), spec.balance, spec.evacuate.when
+    given = {
+        "balance.load": balance.load != usual.balance.load,
+        "balance.packPoints": balance.pack_points != usual.balance.pack_points,
+        "balance.tolerancePoints": balance.tolerance_points != usual.balance.tolerance_points,
+        "usage": spec.usage != usual.usage,
+        "makeRoom": spec.make_room,
+        "Taint in evacuate.when": Occasion.TAINT in when,
+        "recycle": spec.recycle != usual.recycle,
+        "trigger": spec.trigger != usual.trigger,
+    }
+    if idle := [name for name, is_given in given.items() if is_given]:
+        yield f"These settings do nothing, as balance.mode is None: {', '.join(idle)}."
+    if Occasion.EVICTION not in when and Occasion.CORDON not in when:
+        yield "The policy guards nothing either; for that, put Eviction or Cordon in evacuate.when."
 
 
 def idle_policy_values(ledger: Ledger, spec: PolicySpec) -> Iterator[str]:

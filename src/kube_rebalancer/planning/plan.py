@@ -25,6 +25,7 @@ class State(StrEnum):
     BLOCKED = "Blocked"
     UNMEASURED = "Unmeasured"
     NO_POOLS = "NoPools"
+    NOT_BALANCING = "NotBalancing"
 
 
 class Imbalance(Record):

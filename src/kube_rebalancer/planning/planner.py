@@ -8,6 +8,7 @@ from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.advice import find_advice, steering_for_packing
 from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.findings import Findings
+from kube_rebalancer.planning.idle_settings import idle_policy_values, idle_without_balance
 from kube_rebalancer.planning.notes import cluster_notes, pools_not_selected
 from kube_rebalancer.planning.plan import (
     PLAN_FORMAT,
@@ -55,6 +56,10 @@ def make_plan(
 ) -> Plan:
     """The working state is added to `spent`, for a caller that cannot bear its being freed all at once."""
     ledger = Ledger(snapshot)
+    if not spec.balances:
+        idle = plan_without_balance(spec, cluster=snapshot.cluster_id())
+        idle.notes += idle_policy_values(ledger, spec)
+        return idle
     grouping = Pools(ledger, spec, situation.older_policies)
     start, notes = Loads(ledger, grouping, spec, situation.now), cluster_notes(ledger, grouping, spec)
     rehearsal = rehearse(ledger, spec, situation)
@@ -124,6 +129,27 @@ def make_plan(
     if spent is not None:
         spent += rehearsal, staying, plan
     return plan
+
+
+def plan_without_balance(spec: PolicySpec, *, cluster: str = "") -> Plan:
+    """For `balance.mode: None`. It takes no snapshot, so that the operator need not read one."""
+    return Plan(
+        id=plan_id([]),
+        format_version=PLAN_FORMAT,
+        cluster=cluster,
+        steering=False,
+        state=State.NOT_BALANCING,
+        tolerance_points=spec.balance.tolerance_points,
+        imbalance=Imbalance(0.0, 0.0),
+        move_count=0,
+        more_later=False,
+        advice=[],
+        pools=[],
+        nodes=[],
+        moves=[],
+        skipped=[],
+        notes=list(idle_without_balance(spec)),
+    )
 
 
 def _idle_state(start: Loads, pool: Pool, pinned: set[str | None]) -> State:

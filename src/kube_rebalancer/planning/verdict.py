@@ -24,6 +24,8 @@ class StayingGroup(NamedTuple):
 
 def verdict(plan: Plan) -> str:
     """With several pools, a sentence for each that is not balanced, or else for the least even."""
+    if plan.state == State.NOT_BALANCING:
+        return "The policy balances nothing: with balance.mode None, no pod moves for load, spread or rules."
     if plan.state == State.NO_POOLS:
         return "No node is in a pool, so there is nothing to balance."
     asides = [

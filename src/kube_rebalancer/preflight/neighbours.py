@@ -75,7 +75,7 @@ def _karpenter(pools: list[Json], spec: PolicySpec) -> Iterator[Finding]:
     packing = [each["metadata"]["name"] for each in pools if _consolidates(each.get("spec", {}))]
     subjects = [f"NodePool {name}" for name in packing]
     what = f"consolidates {a_few(packing)}" if packing else "consolidates no node that has pods"
-    if Allow.CONSOLIDATED_NODES not in spec.allow:
+    if spec.balances and Allow.CONSOLIDATED_NODES not in spec.allow:
         remedy = f"To balance them, {'set consolidationPolicy: WhenEmpty, and ' * bool(packing)}"
         message = f"Karpenter {what}. Its nodes are left out."
         yield Finding(Status.WARNING, message, f"{remedy}allow {Allow.CONSOLIDATED_NODES}.", subjects)
@@ -100,6 +100,8 @@ def _cluster_autoscaler(places: list[str], spec: PolicySpec) -> Iterator[Finding
         yield Finding(
             Status.OK, "cluster-autoscaler can remove the nodes that Pack empties.", subjects=places
         )
+    elif places and not spec.balances:
+        yield Finding(Status.OK, "cluster-autoscaler runs, and the policy fills no node.", subjects=places)
     elif places:
         message = f"cluster-autoscaler ({a_few(places)}) may drain nodes that have little load."
         remedy = "To let it remove a node before a run fills it, set trigger.settle above its 10m."

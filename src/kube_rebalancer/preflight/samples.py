@@ -3,9 +3,11 @@
 from itertools import zip_longest
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kube_rebalancer.model import kinds, names
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.policy import Mode, Strategy
 from kube_rebalancer.planning.protections.candidates import Candidate, Candidates
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.pools import Pools
@@ -27,7 +29,8 @@ class Sample(NamedTuple):
 
 def choose_samples(survey: Survey) -> list[Sample]:
     """Of those that the policy may move. Admission mostly goes by namespace, so these take turns."""
-    spec = survey.policy.spec
+    # A policy that only guards has no pools, but makes the same writes.
+    spec = replace(survey.policy.spec, balance=replace(survey.policy.spec.balance, mode=Mode.SPREAD))
     budgets = [kinds.BUDGET] if spec.protect.without_budget else []
     snapshot = survey.snapshot(
         kinds.NODE, kinds.NAMESPACE, kinds.POD, kinds.DEPLOYMENT, kinds.REPLICA_SET, *budgets

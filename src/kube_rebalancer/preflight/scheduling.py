@@ -14,9 +14,13 @@ from kube_rebalancer.preflight.survey import Survey, command_line
 _OPENSHIFT = kinds.Resource("Scheduler", "config.openshift.io/v1", "schedulers", False, custom=True)
 _OPENSHIFTS_DEFAULT = "LowNodeUtilization"
 _STEER = "Turn on steering, if you want balance at all."
+_NOT_NEEDED = "Not needed, as the policy balances nothing."
 
 
 def schedulers(survey: Survey) -> Iterator[Finding]:
+    if not survey.policy.spec.balances:
+        yield Finding(Status.OFF, _NOT_NEEDED)
+        return
     pods = survey.snapshot(kinds.POD).pods.values()
     tally = Counter(pod.spec.scheduler_name for pod in pods if pod.active)
     del tally[DEFAULT_SCHEDULER]
@@ -37,7 +41,9 @@ def schedulers(survey: Survey) -> Iterator[Finding]:
 def profile(survey: Survey) -> Iterator[Finding]:
     """What a run has seen counts for more than what is configured."""
     runs = {each["metadata"]["name"]: each.get("status", {}).get("lastRun", {}) for each in survey.policies}
-    if wrong := sorted(name for name, run in runs.items() if run.get("result") == "SchedulerDisagrees"):
+    if not survey.policy.spec.balances:
+        yield Finding(Status.OFF, _NOT_NEEDED)
+    elif wrong := sorted(name for name, run in runs.items() if run.get("result") == "SchedulerDisagrees"):
         message = f"The last run of {a_few(wrong)} ended in SchedulerDisagrees, as under bin-packing."
         yield Finding(Status.WARNING, message, _STEER, wrong)
     else:

@@ -28,6 +28,7 @@ _STATE_STYLES = {
     State.FIXABLE: "cyan",
     State.BLOCKED: "yellow",
     State.NO_POOLS: "yellow",
+    State.NOT_BALANCING: "default",
     State.UNMEASURED: "yellow",
 }
 

@@ -7,7 +7,7 @@ from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.policy import Policy, parse_policy
+from kube_rebalancer.model.policy import Mode, Policy, parse_policy
 from kube_rebalancer.run.result import Ending, Stop
 
 _CLAIMING = ("nodeSelector", "namespaceSelector", "podSelector", "balance")
@@ -18,9 +18,22 @@ def seniority(policy: Policy) -> tuple[bool, str, str]:
     return created is None, str(created), policy.name
 
 
+def balancing(stored: Iterable[Json]) -> list[Json]:
+    """Goes by the mode alone, so that a mistake elsewhere gives a policy that only guards no claim."""
+    return [each for each in stored if not _has_mode_none(each)]
+
+
+def _has_mode_none(stored: Json) -> bool:
+    match stored:
+        case {"spec": {"balance": {"mode": Mode.NONE}}}:
+            return True
+    return False
+
+
 def other_live_policies(policy: Policy, stored: Iterable[Json]) -> tuple[Policy, ...]:
     """A suspended or invalid policy keeps its pods: neither is an invitation to another to move them."""
-    others = (claim for each in stored if (claim := _claim(each)) and claim.name != policy.name)
+    rivals = balancing(stored) if policy.spec.balances else []
+    others = (claim for each in rivals if (claim := _claim(each)) and claim.name != policy.name)
     live = (each for each in others if not each.dry_run and not each.metadata.deletion_timestamp)
     return tuple(sorted(live, key=seniority))
 

@@ -88,6 +88,8 @@ class Pools:
 def exclusion(node: Node, spec: PolicySpec, older_policies: tuple[Policy, ...] = ()) -> str | None:
     """Why the node would be in no pool even when healthy and in service."""
     annotations = node.metadata.annotations
+    if not spec.balances:
+        return "not balanced, as balance.mode is None"
     if not selects_node(spec, node):
         return "not selected by the policy"
     if owner := owner_of_node(node, spec, older_policies):
