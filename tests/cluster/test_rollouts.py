@@ -1,7 +1,8 @@
 """Argo Rollouts. No package has their controller, so the test writes the status that it would."""
 
 from kube_rebalancer.model import kinds
-from tests.support.builders import deployment, merged, node, policy, resource
+from tests.support.builders import budget, deployment, merged, node, policy, resource
+from tests.support.commands import outcomes
 from tests.support.witness import Witness
 
 PATH = kinds.ROLLOUT.path("default", "web")
@@ -25,7 +26,10 @@ VERSION = {
     "name": "v1alpha1",
     "served": True,
     "storage": True,
-    "subresources": {"status": {}},
+    "subresources": {
+        "status": {},
+        "scale": {"specReplicasPath": ".spec.replicas", "statusReplicasPath": ".status.replicas"},
+    },
     "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
 }
 CRD = resource(
@@ -83,3 +87,37 @@ def test_a_rollouts_pod_moves_with_no_dip_but_never_in_a_canary_a_pause_or_an_ab
     assert (witness.dipped, witness.fewest["web"], witness.most["web"]) == ([], 2, 3)
     assert cluster.api.get(PATH)["metadata"]["generation"] == 1
     assert {each["metadata"]["ownerReferences"][0]["kind"] for each in cluster.pods()} == {"ReplicaSet"}
+
+
+def budget_counts(cluster):
+    status = cluster.api.get(kinds.BUDGET.path("default", "web"))["status"]
+    return status["expectedPods"], status["desiredHealthy"], status["currentHealthy"]
+
+
+def arrange_budgeted_rollout(cluster, **limit):
+    arrange_rollout(cluster)
+    # Until the controllers next look for new kinds, the budget would fail to sync instead of counting twice.
+    cluster.sandbox.start_controllers()
+    cluster.set_status(kinds.ROLLOUT, "web", AT_REST)
+    cluster.add(budget("web", **limit))
+    cluster.wait(lambda: budget_counts(cluster) == (2, 1, 2), "the budget's status")
+
+
+def test_a_rollout_whose_surge_would_block_its_own_budget_is_moved_by_eviction(bare_cluster):
+    cluster = bare_cluster
+    arrange_budgeted_rollout(cluster, maxUnavailable=1)
+    run = cluster.apply(allow=["Rollouts"], limits={"readyTimeout": "15s"})
+    assert [(move["strategy"], move["outcome"]) for move in run["moves"]] == [("Evict", "Moved")], run
+    assert cluster.layout() == {"a": 1, "b": 1}
+
+
+def test_a_rollout_counts_twice_during_a_surge_which_a_loose_budget_still_allows(bare_cluster):
+    cluster = bare_cluster
+    arrange_budgeted_rollout(cluster, minAvailable="50%")
+    cluster.kubelet.hold()
+    with Witness(cluster.sandbox) as witness:
+        process = cluster.start_apply(allow=["Rollouts"])
+        cluster.wait(lambda: budget_counts(cluster) == (4, 2, 2), "the doubled count")
+        cluster.kubelet.release()
+        assert outcomes(cluster.finish_apply(process)) == ["Moved"]
+    assert (witness.fewest["web"], witness.most["web"]) == (2, 3)

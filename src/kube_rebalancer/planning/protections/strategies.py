@@ -1,10 +1,12 @@
 """Which ways of replacing a pod are safe for it."""
 
+import re
+
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, Strategy
 from kube_rebalancer.model.snapshot import Key, Snapshot
-from kube_rebalancer.model.workloads import ZERO, Budget
+from kube_rebalancer.model.workloads import ZERO, Budget, BudgetSpec
 from kube_rebalancer.planning.protections.owners import reason_for_kind
 from kube_rebalancer.planning.protections.subject import Subject
 from kube_rebalancer.planning.protections.tipping import Autoscalers
@@ -13,6 +15,8 @@ from kube_rebalancer.scheduler.census import Matcher, MatcherIndex
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.quota import exceeded_quota
 from kube_rebalancer.workloads.workload import Workload
+
+_PERCENTAGE = re.compile(r"([0-9]{1,9})%")
 
 
 class Strategies:
@@ -51,11 +55,18 @@ class Strategies:
             return exceeded_quota(quotas, replacement.spec, freed=freed.spec if freed else None)
         return None
 
-    def refusal(self, strategy: Strategy, subject: Subject, replacement: Pod) -> Refusal | None:
+    def refusal(
+        self, strategy: Strategy, subject: Subject, replacement: Pod, *, despite_autoscaler: bool = False
+    ) -> Refusal | None:
+        """With `despite_autoscaler`, a Surge may make a HorizontalPodAutoscaler add a replica."""
         if strategy not in subject.workload.strategies:
             return _not_for_its_kind(strategy, subject.workload)
         if strategy == Strategy.SURGE:
-            return self._against_surge(subject, replacement) or self._against_budgets(subject, extra=1)
+            return (
+                self._against_surge(subject, replacement, despite_autoscaler=despite_autoscaler)
+                or self._against_budgets(subject, extra=1)
+                or self._against_counting_twice(subject)
+            )
         if strategy == Strategy.SCALE_CYCLE and (refusal := self._against_scaling(subject)):
             return refusal
         if subject.workload.replicas < 2 and not subject.allows(Allow.DOWNTIME):
@@ -64,10 +75,12 @@ class Strategies:
             return Refusal(Reason.QUOTA, full)
         return self._against_budgets(subject, extra=0)
 
-    def _against_surge(self, subject: Subject, replacement: Pod) -> Refusal | None:
+    def _against_surge(
+        self, subject: Subject, replacement: Pod, *, despite_autoscaler: bool
+    ) -> Refusal | None:
         if refusal := against_running_twice(subject.ledger, subject.pod, subject.workload):
             return refusal
-        if hpa := self._autoscalers.tipped_by_surge(subject.workload):
+        if not despite_autoscaler and (hpa := self._autoscalers.tipped_by_surge(subject.workload)):
             message = f"an extra pod would make HorizontalPodAutoscaler {hpa} add a replica"
             return Refusal(Reason.CANNOT_SURGE, message)
         full = self.quota_refusal(replacement)
@@ -100,6 +113,49 @@ class Strategies:
                 return Refusal(Reason.DISRUPTION_BUDGET, f"{name} allows no eviction", temporary=passing)
         return None
 
+    def _against_counting_twice(self, subject: Subject) -> Refusal | None:
+        """The disruption controller adds up the replicas of each pod's controller, and follows a ReplicaSet
+        only to a Deployment. So a Rollout that holds a pod is counted beside its own ReplicaSet.
+        """
+        workload = subject.workload
+        if workload.api is not kinds.ROLLOUT:
+            return None
+        for budget in self.budgets(subject.pod):
+            status, name = budget.status, f"PodDisruptionBudget {budget.metadata.name}"
+            if not status.expected_pods:
+                continue
+            twice = self._counted_twice(budget, subject.ledger)
+            at_rest = max(status.expected_pods - sum(twice.values()), workload.replicas)
+            during = at_rest + workload.replicas
+            if harm := _harm_of_expecting(budget, during, at_rest=at_rest):
+                message = f"during a Surge {name} would count the {workload.kind}'s replicas twice, {harm}"
+                remedy = "Give the budget a minAvailable that is a number, or use the strategy Auto or Evict."
+                return Refusal(Reason.CANNOT_SURGE, message, remedy=remedy)
+            others = sum(replicas for key, replicas in twice.items() if key != workload.object.key)
+            if others and _harm_of_expecting(budget, during + others, at_rest=at_rest):
+                message = f"{name} counts another {workload.kind} twice until its Surge is over"
+                return Refusal(Reason.DISRUPTION_BUDGET, message, temporary=True)
+        return None
+
+    def _counted_twice(self, budget: Budget, ledger: Ledger) -> dict[Key, int]:
+        """The replicas of each Rollout that holds one of its pods now. A terminating pod counts too."""
+        if budget.status.current_healthy >= budget.status.expected_pods:
+            return {}  # Spares the look at every pod.
+
+        def held() -> list[tuple[Pod, Key]]:
+            return [
+                (pod, (pod.namespace, pod.owner.name))
+                for pod in ledger.pods.values()
+                if pod.owner and pod.owner.kind == kinds.ROLLOUT.name
+            ]
+
+        return {
+            key: rollout.spec.replicas
+            for pod, key in ledger.memo("held by Rollouts", held)
+            if any(each.key == budget.key for each in self.budgets(pod))
+            and (rollout := self._snapshot.get(kinds.ROLLOUT, *key))
+        }
+
 
 def against_running_twice(ledger: Ledger, pod: Pod, workload: Workload) -> Refusal | None:
     """What rules out a Surge, whatever state the cluster is in."""
@@ -126,3 +182,28 @@ def disruptions_left(budget: Budget, *, extra: int) -> int:
     if not (extra and status.expected_pods):
         return status.disruptions_allowed
     return status.current_healthy + extra - status.desired_healthy
+
+
+def _harm_of_expecting(budget: Budget, expected: int, *, at_rest: int) -> str | None:
+    """What goes wrong in a Surge during which the budget expects that many pods."""
+    healthy = budget.status.current_healthy
+    needed, usually = (_desired_healthy(budget.spec, each) for each in (expected, at_rest))
+    if needed is None or usually is None:
+        return None
+    if healthy < needed:
+        return f"and need {needed} healthy pods where {healthy} would remain"
+    # An eviction takes one of the allowed disruptions. A Surge must not take all that this would leave.
+    if healthy == needed and healthy - usually > 1:
+        return "and refuse every other eviction until the replacement is Ready"
+    return None
+
+
+def _desired_healthy(spec: BudgetSpec, expected: int) -> int | None:
+    """As the disruption controller has it. None if it does not depend on how many pods are expected."""
+    if isinstance(spec.max_unavailable, int):
+        return max(expected - spec.max_unavailable, 0)
+    percentage = _PERCENTAGE.fullmatch(str(spec.max_unavailable or spec.min_available))
+    if not percentage:
+        return None
+    rounded_up = (int(percentage[1]) * expected + 99) // 100
+    return max(expected - rounded_up, 0) if spec.max_unavailable else rounded_up
