@@ -181,6 +181,13 @@ def test_the_admission_policy_lets_the_operator_create_nothing_but_unprivileged_
     labelled = {"labels": {OURS + "move": "created"}, "annotations": {OURS + "move": ""}}
     assert refusal_of(api, merged(replacement, {"metadata": labelled})) is None
 
+    twin = merged(
+        replacement, {"metadata": {"ownerReferences": [owner | {"kind": "ReplicaSet", "name": "web-abc"}]}}
+    )
+    assert refusal_of(api, twin) is None
+    with pytest.raises(RebalancerError, match="a Deployment controls"):
+        api.write("POST", kinds.POD.path("default"), twin)
+
     def secured(**context):
         return [container(name="other", securityContext=context)]
 
@@ -204,7 +211,8 @@ def test_the_admission_policy_lets_the_operator_create_nothing_but_unprivileged_
         ({"spec": {"initContainers": secured(capabilities={"add": ["SYS_ADMIN"]})}}, "capabilities"),
     ]
     for change, message in attempts:
-        assert message in (refusal_of(api, merged(replacement, change)) or "it was allowed"), change
+        for form in (replacement, twin):
+            assert message in (refusal_of(api, merged(form, change)) or "it was allowed"), change
 
 
 def test_the_chart_installs_and_upgrades_and_an_uninstall_mid_run_leaves_nothing_behind(

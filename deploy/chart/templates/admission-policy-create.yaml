@@ -29,11 +29,15 @@ spec:
         variables.labels[?"kube-rebalancer.io/move"].orValue("") == "created") &&
       "kube-rebalancer.io/move-record" in object.metadata.?annotations.orValue({})
     message: kube-rebalancer may create only pods that bear its mark and record
+  # A replacement is compared with a dry run of the same pod that its ReplicaSet controls.
   - expression: |-
       size(variables.owners) == 1 && variables.owners.all(owner,
-        owner.apiVersion == "apps/v1" && owner.kind == "Deployment" && owner.?controller.orValue(false) &&
+        owner.apiVersion == "apps/v1" && owner.?controller.orValue(false) &&
         object.metadata.?generateName.orValue("").endsWith("-" + variables.labels[?"pod-template-hash"].orValue("?") + "-") &&
-        (object.metadata.generateName.startsWith(owner.name + "-") || size(owner.name) > 240))
+        (owner.kind == "Deployment" &&
+          (object.metadata.generateName.startsWith(owner.name + "-") || size(owner.name) > 240) ||
+         owner.kind == "ReplicaSet" && request.?dryRun.orValue(false) &&
+          object.metadata.generateName == owner.name + "-"))
     message: kube-rebalancer may create only pods that a Deployment controls, named as its ReplicaSet would
   - expression: |-
       object.spec.?nodeName.orValue("") == "" &&
