@@ -13,13 +13,15 @@ from tests.support.builders import (
     deployment,
     node,
     piled,
+    pod,
     policy,
     singles,
 )
-from tests.support.charts import enable_direct_steering
+from tests.support.charts import enable_direct_steering, operator_api, refusal_of
 from tests.support.cluster import load_scenario
 from tests.support.commands import cli, error_line, outcomes
 from tests.support.drains import drained
+from tests.support.preflight import preflight
 from tests.support.proxy import LOSE_ANSWER, Proxy
 from tests.support.webhooks import mutating
 from tests.support.witness import Witness
@@ -29,8 +31,8 @@ READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]
 UNREADY = {"conditions": [{"type": "Ready", "status": "False"}]}
 
 
-def name_of(pod):
-    return pod["metadata"]["name"]
+def name_of(item):
+    return item["metadata"]["name"]
 
 
 def is_hand_over(request):
@@ -252,6 +254,8 @@ def test_answers_that_are_lost_make_no_second_pod(cluster):
         ({"path": "/spec/securityContext", "value": {"runAsUser": 0}}, "security context"),
         ({"path": "/spec/containers/-", "value": {"name": "side", "image": "side"}}, "containers"),
         ({"path": "/spec/schedulingGates", "value": []}, "removes the gate"),
+        ({"path": "/spec/tolerations/-", "value": {"key": "spot", "operator": "Exists"}}, "tolerations"),
+        ({"path": "/metadata/labels/trusted", "value": "no"}, "labels"),
     ],
 )
 def test_a_workload_whose_pods_admission_treats_by_their_creator_moves_unsteered(
@@ -301,3 +305,73 @@ def test_the_preview_says_which_pods_the_operator_may_not_create(cluster):
     for move in cluster.status()["plan"]["moves"]:
         assert "may create no pod that shares its node's files" in move["unsteered"]
         assert move["certainty"] == "Exact"
+
+
+SIZED = [{"op": "add", "path": "/spec/containers/0/resources/requests/memory", "value": "64Mi"}]
+
+
+def owner_kind(request):
+    return request["object"]["metadata"]["ownerReferences"][0]["kind"]
+
+
+def test_a_workload_whose_pods_admission_sizes_by_their_owner_moves_unsteered_and_is_sized(cluster, tmp_path):
+    originals = pile_of_web(cluster)
+    with mutating(cluster, tmp_path, lambda request: SIZED if owner_kind(request) == "ReplicaSet" else []):
+        (planned,) = cluster.plan("--steering")["moves"]
+        assert outcomes(cluster.apply("--steering")) == ["Moved"]
+    (new,) = (each for each in cluster.pods() if name_of(each) not in originals)
+    assert new["spec"]["containers"][0]["resources"]["requests"].get("memory") == "64Mi"
+    assert planned["unsteered"].endswith("from one that its ReplicaSet owns in its resources")
+
+
+def test_admission_that_has_come_to_size_every_pod_alike_does_not_prevent_steering(cluster, tmp_path):
+    pile_of_web(cluster)
+    with mutating(cluster, tmp_path, lambda _: SIZED):
+        (move,) = cluster.apply("--steering")["moves"]
+    assert (move["certainty"], move["outcome"]) == ("Steered", "Moved")
+
+
+def test_the_pod_that_is_really_created_is_compared_with_the_replica_sets_too(cluster, tmp_path):
+    originals = pile_of_web(cluster)
+    with (
+        mutating(cluster, tmp_path, lambda request: SIZED if request["dryRun"] else []),
+        Witness(cluster.sandbox) as witness,
+    ):
+        (move,) = cluster.apply("--steering", code=1)["moves"]
+        cluster.assert_whole({"web": 2})
+    assert (move["outcome"], "in its resources" in move["message"]) == ("NotPermitted", True)
+    assert witness.arrived == []
+    assert cluster.pod_names() == originals
+
+
+@pytest.mark.api_server("--enable-admission-plugins=OwnerReferencesPermissionEnforcement")
+def test_the_comparison_needs_no_right_over_owners_but_a_policy_that_admits_its_dry_run(bare_cluster):
+    cluster = bare_cluster
+    cluster.install_operator()
+    pile_of_web(cluster)
+    enable_direct_steering(cluster)
+    account = cluster.operator_kubeconfig()
+
+    def planned():
+        flags = ["--steering", "--policy=-", "-o", "json", f"--kubeconfig={account}"]
+        (move,) = json.loads(cli("plan", *flags, stdin=json.dumps(policy())).stdout)["moves"]
+        return move
+
+    assert planned()["certainty"] == "Steered"
+
+    older = {
+        "expression": 'size(variables.owners) == 1 && variables.owners[0].kind == "Deployment"',
+        "message": "only a Deployment's",
+    }
+    path = "/apis/admissionregistration.k8s.io/v1/validatingadmissionpolicies/kube-rebalancer-create"
+    cluster.patch(path, {"spec": {"validations": [older]}})
+    api = operator_api(cluster)
+    cluster.wait(lambda: older["message"] in refusal_of(api, pod("probe")), "the older policy")
+    move = planned()
+    assert move["certainty"] == "Exact"
+    assert "cannot be compared" in move["unsteered"]
+    assert older["message"] in move["unsteered"]
+    (warning,) = (
+        each for each in preflight(cluster, account).all("admission") if each["status"] == "Warning"
+    )
+    assert "refuses direct steering: its dry run with the ReplicaSet as owner" in warning["message"]

@@ -1,5 +1,8 @@
 """Steering with no webhook: we create the replacement, and give it to the ReplicaSet once it serves."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from kube_rebalancer.cluster.api import Api, ApiError, has_status, is_transient
 from kube_rebalancer.cluster.patience import poll_until, retrying
 from kube_rebalancer.cluster.permissions import TO_CREATE_PODS, TO_NOMINATE
@@ -24,6 +27,7 @@ from kube_rebalancer.moves.surge import Surge
 _WATCHED_SECONDS = 2
 _PATIENCE = 60
 _REFUSALS = (400, 403, 422)
+_REFUSED = "a pod that we create is refused"
 
 
 class DirectSteering(Steering):
@@ -33,7 +37,7 @@ class DirectSteering(Steering):
         return DirectSurge(site, pod, workload, aim)
 
     def objection(self, api: Api, pod: Pod) -> str | None:
-        """Creates the replacement as a dry run. What has changed since the snapshot is left to the move."""
+        """Dry-runs the replacement and its twin. What changed since the snapshot is left to the move."""
         owner = owner_of(pod)
         replica_set = find_controller(api, pod.namespace, owner)
         workload = replica_set and marks.controller_of(replica_set)
@@ -41,15 +45,23 @@ class DirectSteering(Steering):
         if not (replica_set and workload and replicas):
             return None
         wanted = own_pod.manifest(replica_set, workload | {"blockOwnerDeletion": None}, replicas[0])
-        try:
-            admitted = retrying(api.clock, _may_pass, _PATIENCE)(
-                api.impatient().write, "POST", kinds.POD.path(pod.namespace), wanted, dryRun="All"
-            )
-        except ApiError as error:
-            if error.status == 401 or _may_pass(error):
-                raise
-            return None if own_pod.is_over_quota(error) else _refused(error)
-        return own_pod.difference(admitted, replicas)
+        admitted = []
+        for each, refused in (
+            (wanted, _REFUSED),
+            (own_pod.twin_of(wanted, replica_set), own_pod.TWIN_REFUSED),
+        ):
+            try:
+                admitted.append(
+                    retrying(api.clock, _may_pass, _PATIENCE)(own_pod.dry_run, api.impatient(), each)
+                )
+            except ApiError as error:
+                if error.status == 401 or _may_pass(error):
+                    raise
+                return None if own_pod.is_over_quota(error) else f"{refused}: {error.message}"
+        ours, twin = admitted
+        return own_pod.difference(
+            ours, twin=twin, siblings=replicas, template=replica_set["spec"]["template"]
+        )
 
 
 class DirectSurge(Surge):
@@ -64,17 +76,15 @@ class DirectSurge(Surge):
             raise MoveEnded(Outcome.DEFERRED, f"the {self.owner['kind']} was deleted")
         self._require_first_to_go(replicas)
         wanted = own_pod.manifest(replica_set, self.workload_as_controller(), self.old_pod_among(replicas))
+        # First, since our pod will take the name, and perhaps the last of a quota.
+        with _ending_if_refused(own_pod.TWIN_REFUSED):
+            twin = own_pod.dry_run(api, own_pod.twin_of(wanted, replica_set))
         self._own_name, self.begun = wanted["metadata"]["name"], True
-        try:
+        with _ending_if_refused(_REFUSED):
             created = own_pod.create(api, wanted)
-        except ApiError as error:
-            if own_pod.is_over_quota(error):
-                raise MoveEnded(Outcome.DEFERRED, error.message) from None
-            if error.status in _REFUSALS:
-                raise MoveEnded(Outcome.NOT_PERMITTED, _refused(error)) from None
-            raise
         # A webhook may treat a dry run differently. Behind its gate, the pod has not run.
-        if why := own_pod.difference(created, replicas):
+        template = replica_set["spec"]["template"]
+        if why := own_pod.difference(created, twin=twin, siblings=replicas, template=template):
             raise MoveEnded(Outcome.NOT_PERMITTED, why)
         gate.nominate(api, self._own_path, self.aim)
         api.amend(self._own_path, gate.ungating)
@@ -154,5 +164,13 @@ def _may_pass(error: BaseException) -> bool:
     return is_transient(error) and not has_status(error, 500)
 
 
-def _refused(error: ApiError) -> str:
-    return f"a pod that we create is refused: {error.message}"
+@contextmanager
+def _ending_if_refused(words: str) -> Iterator[None]:
+    try:
+        yield
+    except ApiError as error:
+        if own_pod.is_over_quota(error):
+            raise MoveEnded(Outcome.DEFERRED, error.message) from None
+        if error.status in _REFUSALS:
+            raise MoveEnded(Outcome.NOT_PERMITTED, f"{words}: {error.message}") from None
+        raise

@@ -1,5 +1,7 @@
 """A replacement that we create ourselves: its manifest, how admission treats it, and its removal."""
 
+import json
+import re
 import secrets
 
 from kube_rebalancer.cluster.api import Api, ApiError, has_status
@@ -7,6 +9,7 @@ from kube_rebalancer.cluster.patience import retrying
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.quantity import CPU, MEMORY
 from kube_rebalancer.moves import gate, marks
 from kube_rebalancer.moves.marks import Mark, MoveRecord
 from kube_rebalancer.moves.move import eviction_of
@@ -16,17 +19,21 @@ from kube_rebalancer.moves.replica_set import is_ready, replicas_of, wait_for_no
 _LONGEST_PREFIX = 58
 _SUFFIX_LENGTH = 5
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
-_TOKEN_VOLUME = "kube-api-access-"
+_TOKEN_VOLUME = re.compile(r"kube-api-access-[a-z0-9]{5}")
 _CONFLICT_SECONDS = 10
-_MUST_BE_ALIKE = {
-    "securityContext": "security context",
-    "serviceAccountName": "service account",
-    "containers": "containers",
-    "initContainers": "init containers",
-    "runtimeClassName": "runtime class",
-    "schedulerName": "scheduler",
-    "nodeSelector": "node selector",
-}
+_RESIZABLE = (CPU, MEMORY)
+# A running pod has gained or lost these since it was admitted, or has them from an older service account.
+_CHANGE_WITH_TIME = (
+    "annotations",
+    "finalizers",
+    "resources",
+    "nodeName",
+    "schedulingGates",
+    "ephemeralContainers",
+    "activeDeadlineSeconds",
+    "imagePullSecrets",
+)
+TWIN_REFUSED = "its dry run with the ReplicaSet as owner is refused, so the two pods cannot be compared"
 
 
 def manifest(replica_set: Json, workload: Json, old: Json) -> Json:
@@ -56,6 +63,25 @@ def manifest(replica_set: Json, workload: Json, old: Json) -> Json:
     }
 
 
+def twin_of(wanted: Json, replica_set: Json) -> Json:
+    """The same pod, but controlled by the ReplicaSet. Only for a dry run.
+
+    It does not block its owner's deletion, for which OwnerReferencesPermissionEnforcement asks a right.
+    """
+    owner = {
+        "apiVersion": kinds.REPLICA_SET.api_version,
+        "kind": kinds.REPLICA_SET.name,
+        "name": replica_set["metadata"]["name"],
+        "uid": replica_set["metadata"]["uid"],
+        "controller": True,
+    }
+    return wanted | {"metadata": wanted["metadata"] | {"ownerReferences": [owner]}}
+
+
+def dry_run(api: Api, wanted: Json) -> Json:
+    return api.write("POST", kinds.POD.path(wanted["metadata"]["namespace"]), wanted, dryRun="All")
+
+
 def create(api: Api, wanted: Json) -> Json:
     api.trail.note(marks.path_of(kinds.POD, wanted))
     try:
@@ -71,34 +97,61 @@ def is_over_quota(error: ApiError) -> bool:
     return error.status == 403 and "exceeded quota" in error.message
 
 
-def difference(ours: Json, siblings: list[Json]) -> str | None:
-    """Admission runs as us, and some of it decides by who asks. Then our pod is no true replica."""
+def difference(ours: Json, *, twin: Json, siblings: list[Json], template: Json) -> str | None:
+    """Why our pod is no true replica. Admission may go by its owner, which the admitted twin shows,
+    or by who asks, which only the siblings can show.
+    """
     if gate.ungating(ours) is None or marks.mark_of(ours) != Mark.CREATED:
         return "admission removes the gate or the mark from a pod that we create"
-    mine = _traits(ours)
-    differing = min(
-        ([what for what, value in _traits(each).items() if value != mine[what]] for each in siblings), key=len
-    )
-    if not differing:
-        return None
-    return f"a pod that we create would differ from its siblings in its {' and '.join(differing)}"
+    # A running pod's other labels may have been added or changed by anyone.
+    stated = template.get("metadata", {}).get("labels", {})
+    added = [key for key, value in ours["metadata"].get("labels", {}).items() if stated.get(key) != value]
+    mine = _lasting_traits(ours, added)
+    differences = {
+        "its siblings": min((_differing(mine, _lasting_traits(each, added)) for each in siblings), key=len),
+        "one that its ReplicaSet owns": _differing(_traits(ours), _traits(twin)),
+    }
+    for other, fields in differences.items():
+        if fields:
+            return f"a pod that we create would differ from {other} in its {' and '.join(fields)}"
+    return None
+
+
+def _differing(one: Json, other: Json) -> list[str]:
+    """In words, and without the values, which may be secrets."""
+    keys = sorted(key for key in one.keys() | other.keys() if one.get(key) != other.get(key))
+    return [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", key).lower() for key in keys]
 
 
 def _traits(pod: Json) -> Json:
-    spec = pod["spec"]
-    lists = {
-        key: [_comparable(each) for each in spec.get(key, ())] for key in ("containers", "initContainers")
+    """A copy of the whole pod but for its identity, with all its resources under one key."""
+    metadata = {key: pod["metadata"].get(key) for key in ("labels", "annotations", "finalizers")}
+    traits: Json = json.loads(_TOKEN_VOLUME.sub("token", json.dumps(pod["spec"] | metadata)))
+    traits.pop("serviceAccount", None)  # An alias of serviceAccountName.
+    containers = (*traits["containers"], *traits.get("initContainers", ()))
+    sizes = {each["name"]: each.pop("resources", {}) for each in containers}
+    sizes[""] = traits.pop("resources", {})
+    traits["resources"] = {
+        (name, bound, resource): amount
+        for name, resources in sizes.items()
+        for bound in ("requests", "limits")
+        for resource, amount in resources.get(bound, {}).items()
     }
-    return {what: (spec | lists).get(key) for key, what in _MUST_BE_ALIKE.items()}
+    traits["containerClaims"] = {name: each["claims"] for name, each in sizes.items() if "claims" in each}
+    return traits
 
 
-def _comparable(container: Json) -> Json:
-    """Resources may be resized pod by pod, and the token's volume is named anew for each."""
-    mounts = [
-        each | {"name": _TOKEN_VOLUME} if each["name"].startswith(_TOKEN_VOLUME) else each
-        for each in container.get("volumeMounts", ())
-    ]
-    return container | {"resources": None, "volumeMounts": mounts}
+def _lasting_traits(pod: Json, labels: list[str]) -> Json:
+    """Those in which a new pod and one that has run for long are alike."""
+    traits = _traits(pod)
+    traits["labels"] = {key: (traits["labels"] or {}).get(key) for key in labels}
+    traits["otherResources"] = {
+        key: amount for key, amount in traits["resources"].items() if key[-1] not in _RESIZABLE
+    }
+    for constraint in traits.get("topologySpreadConstraints", ()):
+        if constraint.get("matchLabelKeys"):  # Only from Kubernetes 1.34 are they merged into the selector.
+            constraint.pop("labelSelector", None)
+    return {key: value for key, value in traits.items() if key not in _CHANGE_WITH_TIME}
 
 
 def hand_over(api: Api, path: str, *, first_to_go: bool = False) -> Json | None:

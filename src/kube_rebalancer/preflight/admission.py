@@ -14,6 +14,7 @@ from kube_rebalancer.model.words import a_few, counted
 from kube_rebalancer.moves.denial import SPEC_IS_ALTERED
 from kube_rebalancer.moves.move import is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
+from kube_rebalancer.moves.own_pod import TWIN_REFUSED
 from kube_rebalancer.preflight.dry_api import DryApi
 from kube_rebalancer.preflight.refusals import Refuser, lacking_right, refuser_in
 from kube_rebalancer.preflight.result import Finding, Status, excerpt
@@ -105,6 +106,8 @@ def _ask(rehearsal: Rehearsal) -> _Answer | None:
 def _interpreted(rehearsal: Rehearsal, error: Exception) -> _Answer | None:
     message = error.message if isinstance(error, ApiError) else str(error)
     if refuser := refuser_in(message):
+        if message.startswith(TWIN_REFUSED):  # Or it would seem that the replacement itself is refused.
+            refuser = refuser._replace(words=f"{TWIN_REFUSED}: {refuser.words}")
         return _Answer(rehearsal, refuser, lasting=not has_status(error, 429))
     if right := lacking_right(message):
         return _Answer(rehearsal, doubt=f"{right} is not permitted")
