@@ -30,6 +30,11 @@ def test_converted_policies_pass_strict_validation(cluster):
         *(original(profile(plugin)) for plugin in LEAST_ARGUMENTS),
         config_map(original(together, nodeSelector="a,!b,c notin (d)", maxNoOfPodsToEvictTotal=10**6)),
         chart_values(original(profile((LIFETIME, {"maxPodLifeTimeSeconds": 0}))), schedule="0 3 * * 6"),
+        chart_values(
+            original(profile(LOW, minReplicas=2, ignorePvcPods=True, priorityThreshold={"name": "unknown"})),
+            schedule="15 */2 * * 1-5",
+            timeZone="Asia/Taipei",
+        ),
         by_usage("https://prometheus.example/api"),
     ]
     policies = [policy for each in originals for policy in converted(each).policies]

@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 import yaml
@@ -103,7 +104,6 @@ def test_high_utilization_packs_and_says_that_it_needs_steering():
     expected = {"mode": "Pack", "resources": ["memory"], "spreadReplicas": False, "repairRules": False}
     assert spec_of(packing)["balance"] == expected
     assert "Pack needs steering" in told(packing)
-    assert "pods that request none of 'memory' become movable" in told(packing)
 
 
 def test_deviations_add_up_to_the_tolerance():
@@ -154,8 +154,8 @@ def test_a_plugin_that_would_reach_other_pods_is_left_out_and_named(plugin, argu
 
 
 def test_goals_that_do_more_than_their_plugins_come_with_a_warning():
-    text = told(original(profile(LOW, DUPLICATES, SPREAD, (RESTARTS, {"states": ["CrashLoopBackOff"]}))))
-    for topic in (LOW, DUPLICATES, "states", "includingInitContainers"):
+    text = told(original(profile(LOW, DUPLICATES, SPREAD)))
+    for topic in (LOW, DUPLICATES):
         assert f"warning: {topic}:" in text
     assert re.search("warning: balance.repairRules: .*required node affinity.*ScheduleAnyway", text)
     assert "DoNotSchedule" not in text
@@ -200,7 +200,7 @@ def test_of_spreading_and_packing_the_same_pods_the_first_is_kept():
 
 def test_profiles_with_disjoint_namespaces_become_policies_with_protections_of_their_own():
     policy = original(
-        profile(within(DUPLICATES, "shop")),
+        profile(within(LIFETIME, "shop")),
         profile(within(LIFETIME, "dev"), name="dev", evictLocalStoragePods=True),
         maxNoOfPodsToEvictTotal=4,
     )
@@ -208,7 +208,9 @@ def test_profiles_with_disjoint_namespaces_become_policies_with_protections_of_t
     assert (shop["namespaceSelector"], shop["allow"]) == (namespaces("In", "shop"), ["StatefulSets"])
     assert (dev["namespaceSelector"], dev["allow"][0]) == (namespaces("In", "dev"), "LocalStorage")
     assert "warning: allow: in from-descheduler-2, as in the original, a pod" in told(policy)
-    assert "warning: maxNoOfPodsToEvictTotal: each of the 2 policies" in told(policy)
+    assert shop["limits"] == dev["limits"] == {"maxMoves": 2}
+    too_low = converted(policy | {"maxNoOfPodsToEvictTotal": 1})
+    assert [each["spec"]["suspend"] for each in too_low.policies] == [True, True]
 
 
 @pytest.mark.parametrize(
@@ -219,13 +221,14 @@ def test_profiles_with_disjoint_namespaces_become_policies_with_protections_of_t
     ],
 )
 def test_a_protection_is_lifted_only_if_every_profile_lifted_it_and_never_in_silence(lifted):
-    lenient = profile(DUPLICATES, minPodAge="2h", **lifted)
+    lenient = profile(LOW, minPodAge="2h", **lifted)
     allowed = spec_of(original(lenient))["allow"]
     assert allowed == ["LocalStorage", "SystemCritical", "StatefulSets"]
     assert re.findall(r"warning: allow: .* remove (\w+)", told(original(lenient))) == allowed
 
     mixed = spec_of(original(lenient, profile(APART, minPodAge="90s", ignorePvcPods=True)))
-    assert (mixed.get("allow"), mixed["protect"]) == (None, {"minPodAge": "2h", "emptyDir": "All"})
+    kept = {"minPodAge": "2h", "claims": True, "emptyDir": "All", "localStorage": True}
+    assert (mixed["allow"], mixed["protect"]) == (["StatefulSets"], kept)
 
 
 def test_the_lowest_eviction_limit_bounds_a_run_and_zero_suspends():
@@ -246,9 +249,8 @@ def test_fields_with_no_counterpart_are_named():
     [
         ([SIMPLE], "5m", "note"),
         ([chart_values(SIMPLE)], "2m", None),
-        ([chart_values(SIMPLE, schedule="15 */6 * * *")], "6h", None),
-        ([chart_values(SIMPLE, schedule="0 3 * * *")], "24h", "warning"),
-        ([chart_values(SIMPLE, schedule="*/5 1-4 * * *")], "24h", "warning"),
+        ([chart_values(SIMPLE, schedule="*/7 0-23 ? * *")], "7m", None),
+        ([chart_values(SIMPLE, schedule="@every 90m")], "1h30m", None),
         ([chart_values(SIMPLE, kind="Deployment", deschedulingInterval="90s")], "1m30s", None),
         ([config_map(SIMPLE), runner("CronJob", schedule="@hourly")], "1h", None),
         ([config_map(SIMPLE), runner("CronJob", schedule="@hourly", mounts="other")], "5m", "note"),
@@ -258,6 +260,60 @@ def test_fields_with_no_counterpart_are_named():
 def test_the_period_comes_from_the_values_or_from_the_workload(documents, interval, remark):
     assert spec_of(*documents)["trigger"] == {"interval": interval}
     assert re.findall(r"(\w+): schedule:", told(*documents)) == ([remark] if remark else [])
+
+
+def open_times(spec):
+    """The half hours of one week, in UTC, at which a move may start."""
+    trigger, sunday = parse_policy({"spec": spec}).spec.trigger, datetime(2030, 1, 6, tzinfo=UTC)
+    instants = (sunday + timedelta(minutes=30 * each) for each in range(7 * 48))
+    return [f"{each:%a %H:%M}" for each in instants if trigger.is_open(each)]
+
+
+@pytest.mark.parametrize(
+    ("schedule", "zone", "times"),
+    [
+        ("0 3 * * 6", None, ["Sat 03:00", "Sat 03:30"]),
+        ("30 3 * * sat,SUN", None, ["Sun 03:30", "Sat 03:30"]),
+        ("*/5 22-23 * * 1", None, ["Mon 22:00", "Mon 22:30", "Mon 23:00", "Mon 23:30"]),
+        ("15 0,23 ? * Tue", None, ["Tue 00:30", "Tue 23:30"]),
+        ("30 6/12 * * 3-5/2", None, ["Wed 06:30", "Wed 18:30", "Fri 06:30", "Fri 18:30"]),
+        ("30 3 1 * 1", None, ["Mon 03:30"]),
+        ("@weekly", "Asia/Taipei", ["Sat 16:00", "Sat 16:30"]),
+        ("CRON_TZ=Asia/Taipei 30 9 * * 1", None, ["Mon 01:30"]),
+        ("* * * * 0", None, [f"Sun {hour:02}:{half}" for hour in range(24) for half in ("00", "30")]),
+    ],
+)
+def test_moves_start_only_in_the_hours_and_on_the_days_of_a_cron_schedule(schedule, zone, times):
+    for documents in (
+        [chart_values(SIMPLE, schedule=schedule, timeZone=zone)],
+        [config_map(SIMPLE), runner("CronJob", schedule=schedule, timeZone=zone)],
+    ):
+        assert open_times(spec_of(*documents)) == times
+        assert ("They are in UTC" in told(*documents)) == (zone is None and "TZ" not in schedule)
+
+
+def test_a_nightly_run_is_due_again_before_its_next_window():
+    trigger = spec_of(chart_values(SIMPLE, schedule="0 3 * * *"))["trigger"]
+    assert trigger == {"interval": "1h", "windows": [{"start": "03:00", "end": "04:00"}]}
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        "@monthly",
+        "0 3 1-7 * *",
+        "0 3 * jan 1",
+        "0 24 * * *",
+        "0 5-3 * * *",
+        "*/0 * * * *",
+        "soon",
+        "TZ=No @daily",
+    ],
+)
+def test_a_schedule_that_no_windows_keep_to_suspends_the_policy(schedule):
+    values = chart_values(SIMPLE, schedule=schedule)
+    assert spec_of(values)["suspend"]
+    assert re.search("warning: schedule: .*Set trigger.windows", told(values))
 
 
 def test_a_descheduler_that_evicted_nothing_is_noticed():
@@ -300,6 +356,8 @@ def changed(**fields):
         (original(profile((LOW, {"thresholds": {"cpu": 1}}))), "must name the same resources"),
         (SIMPLE | {"nodeSelector": "cores>4"}, "nodeSelector: 'cores>4' is not a selector"),
         (SIMPLE | {"nodeSelector": "a=b,a=c"}, "nodeSelector: it matches no node"),
+        (original(profile(APART, priorityThreshold={"value": 1, "name": "a"})), "both a value and a name"),
+        (original(profile((LOW, {"evictableNamespaces": {"include": ["a"]}}))), "would not start"),
         (original(), "no plugin is enabled"),
         ({"deschedulerPolicy": {"maxNoOfPodsToEvictTotal": 5}}, "the chart's own apply"),
         (chart_values(original(profile(within(APART, "{{ .Release.Namespace }}")))), "holds a template"),

@@ -1,4 +1,4 @@
-"""No pod that a DeschedulerPolicy protected becomes movable in silence.
+"""No pod that a DeschedulerPolicy protected becomes movable.
 
 `shields` says what descheduler would do, and shares no code with the converter. The planner's own
 protections say what the result would do.
@@ -7,6 +7,8 @@ protections say what the result would do.
 import random
 from collections import Counter
 from datetime import timedelta
+
+import pytest
 
 from kube_rebalancer.model.policy import parse_policy
 from kube_rebalancer.planning.protections.movable import Movable
@@ -29,7 +31,7 @@ from tests.support.descheduler import (
     original,
     profile,
 )
-from tests.support.offline import NOW, expand, snapshot_of
+from tests.support.offline import NOW, expand, plan_of, snapshot_of
 
 NAMESPACES = {"shop": {"tier": "gold"}, "dev": {"tier": "tin"}, "ops": {}}
 NODES = {"a": {"pool": "main"}, "b": {}}
@@ -65,14 +67,6 @@ WORKLOADS = {
     "critical": {"priority": 2_000_000_000},
     "driven": {"resourceClaims": [{"name": "gpu"}]},
     "reluctant": {"annotations": {"descheduler.alpha.kubernetes.io/prefer-no-eviction": ""}},
-}
-# The only pods that a warning's words cover. A shield that is not here must be kept.
-WARNED = {
-    "PodsWithLocalStorage": {"memory", "mesh", "freed"},
-    "PodsWithPVC": {"claim"},
-    "PodsWithoutPDB": {"unbudgeted"},
-    "priorityThreshold": {"important"},
-    "minReplicas": {"single", "pair"},
 }
 
 
@@ -222,7 +216,7 @@ def uses(policy, plugins):
         )
 
 
-def test_whatever_a_random_original_protects_is_protected_by_the_result_or_named():
+def test_whatever_a_random_original_protects_is_protected_by_the_result():
     objects = world()
     snapshot = snapshot_of(objects)
     ledger = Ledger(snapshot)
@@ -231,17 +225,93 @@ def test_whatever_a_random_original_protects_is_protected_by_the_result_or_named
     for seed in range(150):
         policy = random_original(random.Random(seed))
         conversion = converted(policy)
-        warned = {note.topic for note in conversion.notes if note.warning}
         owners = Counter()
         for spec in (parse_policy(each).spec for each in conversion.policies):
             movable = Movable(ClusterState(ledger, spec, Situation(now=NOW)))
             for key in (each.key for each in snapshot.pods.values() if not spec.suspend and movable.of(each)):
-                app = pods[key]["metadata"]["labels"]["app"]
-                named = {topic for topic in warned if app in WARNED.get(topic, ())}
+                seen[pods[key]["metadata"]["labels"]["app"]] += 1
                 for plugins in goals_of(spec):
                     lost = [shields(pods[key], policy, *use) for use in uses(policy, plugins)]
-                    assert any(each <= named for each in lost), (seed, key, plugins, lost)
-                    seen.update(min(lost, key=len))
+                    assert not all(lost), (seed, key, plugins, lost)
                 owners[key] += 1
         assert set(owners.values()) <= {1}, seed
-    assert seen.keys() >= WARNED.keys()
+    # Keeping every pod in place would pass as well.
+    assert seen.keys() == WORKLOADS.keys() - {"daemon", "driven", "reluctant"}
+
+
+def movable_apps(*documents):
+    """With the strategies by which each may move."""
+    (policy,) = converted(*documents).policies
+    snapshot = snapshot_of(world())
+    movable = Movable(ClusterState(Ledger(snapshot), parse_policy(policy).spec, Situation(now=NOW)))
+    found = filter(None, map(movable.of, snapshot.pods.values()))
+    return {each.mobility.workload.name: each.mobility.strategies for each in found}
+
+
+def test_only_replicas_keep_their_data_under_min_replicas_with_local_storage_evictable():
+    stores = [deployment(f"db{n}", on={"a": 1}, **mounting(data="/var/lib/db")) for n in range(3)]
+    objects = expand([*map(node, "abcd"), *stores])
+
+    def moves(**evictor):
+        low = LOW, {"thresholds": {"cpu": 10}, "targetThresholds": {"cpu": 20}}
+        (policy,) = converted(original(profile(low, evictLocalStoragePods=True, **evictor))).policies
+        return plan_of(objects, **policy["spec"])["moves"]
+
+    assert moves()
+    assert moves(minReplicas=2) == []
+
+
+@pytest.mark.parametrize(
+    ("evictor", "kept"),
+    [
+        ({"minReplicas": 3}, {"single", "pair"}),
+        ({"priorityThreshold": {"value": 5000}}, {"important"}),
+        ({"priorityThreshold": {"name": "gold"}}, {"important"}),
+        ({"priorityThreshold": {"name": "system-cluster-critical"}}, set()),
+        ({"ignorePvcPods": True}, {"claim", "stateful-claim"}),
+        ({"podProtections": {"extraEnabled": ["PodsWithPVC"]}}, {"claim", "stateful-claim"}),
+        ({"ignorePodsWithoutPDB": True}, {"unbudgeted"}),
+        ({"podProtections": {"extraEnabled": ["PodsWithoutPDB"]}}, {"unbudgeted"}),
+    ],
+    ids=str,
+)
+def test_a_protection_keeps_its_own_pods_and_no_others(evictor, kept):
+    gold = {"kind": "List", "items": [resource("scheduling.k8s.io/v1", "PriorityClass", "gold", value=5000)]}
+    before, after = (
+        movable_apps(original(profile(LOW))),
+        movable_apps(original(profile(LOW, **evictor)), gold),
+    )
+    assert before.keys() - after.keys() == kept
+
+
+def test_a_priority_class_that_is_not_in_the_file_keeps_every_pod_and_says_what_to_do():
+    policy = original(profile(LOW, priorityThreshold={"name": "gold"}))
+    assert movable_apps(policy) == {}
+    (note,) = (each for each in converted(policy).notes if each.topic == "priorityThreshold")
+    assert note.warning
+    assert "Set it to that class's value" in note.text
+
+
+@pytest.mark.parametrize(
+    ("plugins", "evictor", "topic"),
+    [
+        ([(HIGH, {"evictionModes": ["OnlyThresholdingResources"]})], {}, "OnlyThresholdingResources"),
+        ([(RESTARTS, {"states": ["CrashLoopBackOff"], "includingInitContainers": True})], {}, "states"),
+        ([RESTARTS], {}, "includingInitContainers"),
+        ([DUPLICATES], {}, "balance.spreadReplicas"),
+        ([AFFINITY], {}, "balance.repairRules"),
+        ([LOW], {"nodeFit": True, "nodeSelector": "pool=main"}, "nodeFit"),
+        ([LOW, LIFETIME], {"nodeFit": True}, "nodeFit"),
+    ],
+)
+def test_where_no_field_singles_out_the_spared_pods_no_move_costs_a_replica_or_data(plugins, evictor, topic):
+    policy = original(profile(*plugins, evictLocalStoragePods=True, **evictor))
+    apps = movable_apps(policy)
+    assert set(apps.values()) == {("Surge",)}
+    assert apps.keys().isdisjoint({"scratch", "host", "memory", "mesh", "freed", "stateful"})
+    assert [note.topic for note in converted(policy).notes if "strategy is Surge" in note.text] == [topic]
+
+
+def test_pods_that_another_plugin_could_evict_were_not_spared():
+    policy = original(profile(LOW, AFFINITY, RESTARTS, evictLocalStoragePods=True, nodeSelector="idle"))
+    assert movable_apps(policy).keys() >= {"scratch", "stateful"}

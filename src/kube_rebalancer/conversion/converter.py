@@ -1,6 +1,6 @@
 """Puts the policies together."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -51,7 +51,7 @@ def _convert(found: Found) -> Conversion:
     policies, own_notes = [], {}
     for number, group in enumerate(groups, 1):
         name = f"{_NAME}-{number}" if len(groups) > 1 else _NAME
-        settings, own_notes[name] = _settings(original, group, len(groups))
+        settings, own_notes[name] = _settings(original, group, found.priorities, len(groups))
         policies.append(_policy(name, timing | settings | _selectors(original, group.scope, found.place)))
     if len(groups) > 1:
         notes.append(Note("namespaces", f"the plugins' are disjoint, so there are {len(groups)} policies"))
@@ -67,10 +67,12 @@ def _attributed(own_notes: dict[str, list[Note]]) -> Iterator[Note]:
             yield note if note in common else note._replace(text=f"in {name}, {note.text}")
 
 
-def _settings(original: Original, group: Group, policies: int) -> tuple[Json, list[Note]]:
+def _settings(
+    original: Original, group: Group, priorities: Mapping[str, int], policies: int
+) -> tuple[Json, list[Note]]:
     goals = group.goals
     wanted = {path: value for goal in goals for path, value in goal.settings.items()}
-    protections, protection_notes = protections_for(goals)
+    protections, protection_notes = protections_for(goals, priorities)
     limits, limit_notes = limits_for(original, goals, policies=policies)
     notes = [*(note for goal in goals for note in goal.notes), *further_rules(goals)]
     return ALL_OFF | wanted | protections | limits, notes + protection_notes + limit_notes

@@ -1,13 +1,14 @@
 """Finds the one DeschedulerPolicy in a file: bare, in a ConfigMap, or in the chart's values."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import msgspec
 
+from kube_rebalancer.conversion.decoding import typed
 from kube_rebalancer.conversion.original import API_VERSION, KIND
 from kube_rebalancer.conversion.schedule import Schedule, schedule_in_values, schedule_in_workload
-from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.base import Int32, Json
 from kube_rebalancer.model.errors import InputError, quoted
 
 Split = Callable[[bytes, str], Iterable[tuple[str, msgspec.Raw]]]
@@ -21,6 +22,8 @@ class Found(NamedTuple):
     policy: Json
     schedule: Schedule | None = None
     config_map: str | None = None
+    priorities: Mapping[str, int] = {}
+    """The value of each PriorityClass in the file."""
 
 
 def find_policy(data: bytes, name: str, split: Split) -> Found:
@@ -32,12 +35,23 @@ def find_policy(data: bytes, name: str, split: Split) -> Found:
         raise InputError(
             f"found {len(found)} policies; convert one at a time: {found[0].place}; {found[1].place}"
         )
-    (only,) = found
+    objects = [each for _, document in documents for each in _mappings(document)]
+    only = found[0]._replace(priorities=_priorities(objects))
     if only.config_map and not only.schedule:
-        objects = (each for _, document in documents for each in _mappings(document))
         schedules = (schedule_in_workload(each, only.config_map, name) for each in objects)
         return only._replace(schedule=next(filter(None, schedules), None))
     return only
+
+
+def _priorities(objects: list[Json]) -> dict[str, int]:
+    """Of two with one name, the lower protects more."""
+    values: dict[str, int] = {}
+    for each in objects:
+        match each:
+            case {"kind": "PriorityClass", "metadata": {"name": str(name)}, "value": value}:
+                value = typed(value, Int32, f"the value of PriorityClass {quoted(name)}")
+                values[name] = min(value, values.get(name, value))
+    return values
 
 
 def _documents(data: bytes, name: str, split: Split) -> Iterator[tuple[str, Any]]:

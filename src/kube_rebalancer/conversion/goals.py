@@ -12,6 +12,7 @@ from kube_rebalancer.conversion.notes import Note, listed, warning
 from kube_rebalancer.conversion.profiles import Use
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.duration import format_duration
+from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.policy import Load, Mode, Prometheus
 
 ALL_OFF: Json = {
@@ -44,6 +45,10 @@ class Goal(NamedTuple):
     """The kinds of rule that the plugin repaired."""
     spares_stateful_sets: bool = False
     node_limit: int | None = None
+    spared: tuple[tuple[str, str], ...] = ()
+    """Pods that the plugin never took and that the goal may, each after the argument that spared them."""
+    takes_any_pod: bool = False
+    """Whether the plugin, given the occasion, evicted whatever its selectors and its evictor let it."""
 
 
 def goal_of(use: Use, original: theirs.Original) -> Goal:
@@ -75,12 +80,31 @@ def goal_of(use: Use, original: theirs.Original) -> Goal:
 
 def further_rules(goals: list[Goal]) -> Iterator[Note]:
     """One switch stands for every kind of rule."""
-    if any("balance.repairRules" in goal.settings for goal in goals):
+    if _repairs_rules(goals):
         repaired = {rule for goal in goals for rule in goal.rules}
         others = ", ".join(text for rule, text in _RULES.items() if rule not in repaired)
         yield warning(
             "balance.repairRules", f"pods now also move for {others}", "To stop all repairs, turn it off"
         )
+
+
+def unprotected(goals: list[Goal]) -> Iterator[tuple[str, str]]:
+    """The pods that no plugin would ever have evicted, and that no field of a policy can keep in place."""
+    if not any(goal.takes_any_pod for goal in goals):
+        yield from (each for goal in goals for each in goal.spared)
+        if _repairs_rules(goals):
+            yield "balance.repairRules", "pods that break only other kinds of rule"
+    for goal in goals:
+        # Without nodeFit, the evictor's selector has no effect.
+        evictor = goal.use.evictor
+        if evictor.node_fit and evictor.node_selector:
+            yield "nodeFit", f"pods that fit no other node with {quoted(evictor.node_selector)}"
+        elif evictor.node_fit and any(path.startswith("recycle.") for path in goal.settings):
+            yield "nodeFit", "pods that are due for recycling but fit no other node"
+
+
+def _repairs_rules(goals: list[Goal]) -> bool:
+    return any("balance.repairRules" in goal.settings for goal in goals)
 
 
 def _left_out(use: Use, why: str) -> Goal:
@@ -108,7 +132,7 @@ def _spread(use: Use, plugin: theirs.LowNodeUtilization, original: theirs.Origin
             server, remarks = _prometheus(original)
             settings |= server
             notes += remarks
-    return Goal(use, settings, tuple(notes), node_limit=plugin.eviction_limits.node)
+    return Goal(use, settings, tuple(notes), node_limit=plugin.eviction_limits.node, takes_any_pod=True)
 
 
 def _gates(plugin: theirs.Utilization) -> str:
@@ -142,15 +166,15 @@ def _pack(use: Use, plugin: theirs.HighNodeUtilization) -> Goal:
     which = f"any node whose pods fit on the others may be emptied, whatever {_gates(plugin)} said"
     steering = "under the default scheduler, Pack needs steering: the chart's steering.enabled, or --steering"
     notes = [warning(use.title, which, "To move fewer, lower balance.packPoints"), Note(use.title, steering)]
-    if plugin.eviction_modes:
-        which = f"pods that request none of {listed(plugin.thresholds)} become movable"
-        notes.append(warning("OnlyThresholdingResources", which))
     settings = {
         "balance.mode": Mode.PACK,
         "balance.resources": list(plugin.thresholds),
         "balance.tolerancePoints": None,
     }
-    return Goal(use, settings, tuple(notes))
+    if plugin.eviction_modes:
+        spared = "OnlyThresholdingResources", f"pods that request none of {listed(plugin.thresholds)}"
+        return Goal(use, settings, tuple(notes), spared=(spared,))
+    return Goal(use, settings, tuple(notes), takes_any_pod=True)
 
 
 def _duplicates(use: Use, plugin: theirs.RemoveDuplicates) -> Goal:
@@ -158,8 +182,13 @@ def _duplicates(use: Use, plugin: theirs.RemoveDuplicates) -> Goal:
         return _left_out(use, "excludeOwnerKinds spares Deployments, and balance.spreadReplicas would not")
     which = "replicas are now also separated when they crowd a zone"
     note = warning(use.title, which, "To stop both, turn off balance.spreadReplicas")
-    spared = "StatefulSet" in plugin.exclude_owner_kinds
-    return Goal(use, {"balance.spreadReplicas": True}, (note,), spares_stateful_sets=spared)
+    return Goal(
+        use,
+        {"balance.spreadReplicas": True},
+        (note,),
+        spares_stateful_sets="StatefulSet" in plugin.exclude_owner_kinds,
+        spared=(("balance.spreadReplicas", "replicas that share a zone but never a node"),),
+    )
 
 
 def _taints(use: Use, plugin: theirs.RemovePodsViolatingNodeTaints) -> Goal:
@@ -177,15 +206,13 @@ def _taints(use: Use, plugin: theirs.RemovePodsViolatingNodeTaints) -> Goal:
 def _restarts(use: Use, plugin: theirs.RemovePodsHavingTooManyRestarts) -> Goal:
     if plugin.pod_restart_threshold > _MOST_RESTARTS:
         return _left_out(use, f"recycle.maxRestarts is at most {_MOST_RESTARTS}")
-    notes = [Note(use.title, "a pod is replaced only while one of its siblings is well")]
-    remedy = "To keep them in place, raise or remove recycle.maxRestarts"
+    note = Note(use.title, "a pod is replaced only while one of its siblings is well")
+    spared = []
     if not plugin.including_init_containers:
-        which = "pods that reach the threshold only with their init containers' restarts become movable"
-        notes.append(warning("includingInitContainers", which, remedy))
+        spared.append(("includingInitContainers", "pods whose restarts are those of init containers"))
     if plugin.states and "Running" not in plugin.states:
-        which = "pods that have restarted this often become movable even if they are not in CrashLoopBackOff"
-        notes.append(warning("states", which, remedy))
-    return Goal(use, {"recycle.maxRestarts": plugin.pod_restart_threshold}, tuple(notes))
+        spared.append(("states", "pods that have restarted often but are not in CrashLoopBackOff"))
+    return Goal(use, {"recycle.maxRestarts": plugin.pod_restart_threshold}, (note,), spared=tuple(spared))
 
 
 def _lifetime(use: Use, plugin: theirs.PodLifeTime) -> Goal:
@@ -205,4 +232,4 @@ def _lifetime(use: Use, plugin: theirs.PodLifeTime) -> Goal:
         return _left_out(use, "ownerKinds spares Deployments, and recycle.maxPodAge would not")
     settings = {"recycle.maxPodAge": format_duration(timedelta(seconds=max(seconds, 1)))}
     note = Note(use.title, "only running pods are replaced for their age")
-    return Goal(use, settings, (note,), spares_stateful_sets=spares("StatefulSet"))
+    return Goal(use, settings, (note,), spares_stateful_sets=spares("StatefulSet"), takes_any_pod=True)

@@ -3,11 +3,9 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kube_rebalancer.model import names
 from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.words import a_few
 
-SKIP_THEM = f'To keep them in place, annotate their workloads {names.SKIP}: "true"'
 _MOST_LISTED = 8
 
 
@@ -16,13 +14,13 @@ class Note(NamedTuple):
     """The plugin, protection or field, by descheduler's name where it has one."""
     text: str
     warning: bool = False
-    """Pods may move that did not before, or a move may cost data or service."""
+    """Pods may move for new reasons or at a cost, or nothing moves until the user acts."""
 
     def __str__(self) -> str:
         return f"{'warning' if self.warning else 'note'}: {self.topic}: {self.text}."
 
 
-def warning(topic: str, which: str, remedy: str = SKIP_THEM) -> Note:
+def warning(topic: str, which: str, remedy: str) -> Note:
     return Note(topic, f"{which}. {remedy}", warning=True)
 
 

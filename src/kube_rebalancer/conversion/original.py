@@ -44,6 +44,10 @@ class Priority(Strict):
     value: Int32 | None = None
     name: str = ""
 
+    def __post_init__(self) -> None:
+        if self.value is not None and self.name:
+            raise InputError("it has both a value and a name, so descheduler would not start")
+
 
 class StorageClass(Strict):
     name: str

@@ -3,16 +3,15 @@
 from kube_rebalancer.conversion.goals import Goal
 from kube_rebalancer.conversion.notes import Note, warning
 from kube_rebalancer.conversion.original import Original
-from kube_rebalancer.conversion.schedule import Schedule, interval_for
+from kube_rebalancer.conversion.schedule import Schedule, trigger_for
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.duration import format_duration
 
 _MOST_MOVES = 100_000
+_SHARED = ("maxNoOfPodsToEvictTotal", "maxNoOfPodsToEvictPerNode")
 
 
 def timing_for(schedule: Schedule | None) -> tuple[Json, list[Note]]:
-    interval, notes = interval_for(schedule)
-    settings: Json = {"trigger.interval": format_duration(interval)}
+    settings, notes = trigger_for(schedule)
     if schedule and schedule.suspended:
         settings["suspend"] = True
         notes.append(Note("suspend", "descheduler was suspended or scaled to zero, so this is suspended too"))
@@ -35,12 +34,17 @@ def limits_for(original: Original, goals: list[Goal], *, policies: int) -> tuple
         return {"suspend": True}, [Note(zero[0], "it is 0, so the policy is suspended")]
     if not limits:
         return {}, []
-    most, notes = min(_MOST_MOVES, *(limit for _, limit in limits)), []
-    for name, _ in limits:
+    # Each policy counts its own moves, so a limit that spans namespaces is shared out among them.
+    shares = [(name, limit // policies if name in _SHARED else limit) for name, limit in limits]
+    most, notes = min(_MOST_MOVES, *(max(share, 1) for _, share in shares)), []
+    for name, share in shares:
+        if not share:
+            which = f"it is too low to share among {policies} policies, so they are suspended"
+            remedy = "Remove suspend from those that may each make a move"
+            return {"suspend": True, "limits.maxMoves": most}, [warning(name, which, remedy)]
         if name != "maxNoOfPodsToEvictTotal":
             notes.append(Note(name, f"there is only a limit for a whole run, so limits.maxMoves is {most}"))
-        if policies > 1 and name != "maxNoOfPodsToEvictPerNamespace":
-            which = f"each of the {policies} policies counts its own moves, so together they may exceed it"
-            notes.append(warning(name, which, "To keep to it, share it out among their limits.maxMoves"))
+        if policies > 1 and name in _SHARED:
+            notes.append(Note(name, f"it is shared out among the {policies} policies"))
     notes.append(Note("limits.maxMoves", "after a run that reaches it, the next waits for limits.cooldown"))
     return {"limits.maxMoves": most}, notes

@@ -12,6 +12,7 @@ from kube_rebalancer.conversion.original import (
     DefaultEvictor,
     Original,
     Profile,
+    Utilization,
 )
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError, quoted
@@ -62,6 +63,10 @@ def _configured(profile: Profile, place: str) -> dict[str, Arguments]:
     configured: dict[str, Arguments] = {}
     for each in profile.plugin_config:
         arguments = typed(each.args, _plugin(each.name, place), f"{place}, args of {each.name}")
+        if isinstance(arguments, Utilization) and arguments.evictable_namespaces.include:
+            raise InputError(
+                f"{place}: {each.name} has evictableNamespaces.include, so descheduler would not start"
+            )
         configured.setdefault(each.name, arguments)
     return configured
 

@@ -1,21 +1,16 @@
-"""Keeps each of the evictor's protections, or warns of the pods that lose it.
+"""Keeps each of the evictor's protections. Where the profiles of one policy differ, the strictest counts."""
 
-Where the profiles of one policy differ, the strictest counts.
-"""
+from collections.abc import Iterator, Mapping
 
-from collections.abc import Iterator
-
-from kube_rebalancer.conversion.goals import Goal
-from kube_rebalancer.conversion.notes import Note, listed, warning
+from kube_rebalancer.conversion.goals import Goal, unprotected
+from kube_rebalancer.conversion.notes import Note, warning
 from kube_rebalancer.conversion.original import DefaultEvictor, DefaultProtection
-from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.errors import quoted
-from kube_rebalancer.model.policy import Allow, EmptyDirs
+from kube_rebalancer.model.policy import LOWEST_PRIORITY, Allow, EmptyDirs, Strategy
 
-_CRITICAL_PRIORITY = 2_000_000_000
-_CRITICAL_CLASSES = ("system-cluster-critical", "system-node-critical")
+_BUILT_IN_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
 STAYING = (
     Note(
@@ -32,79 +27,85 @@ STAYING = (
 )
 
 
-def protections_for(goals: list[Goal]) -> tuple[Json, list[Note]]:
+def protections_for(goals: list[Goal], priorities: Mapping[str, int]) -> tuple[Json, list[Note]]:
+    """`priorities` has the value of each PriorityClass in the file."""
     evictors = [goal.use.evictor for goal in goals]
-    settings: Json = {}
-    allow, notes = [], [note for evictor in evictors for note in _lost(evictor)]
-    if ages := [goal.use.min_pod_age for goal in goals if goal.use.min_pod_age is not None]:
-        settings["protect.minPodAge"] = format_duration(max(ages))
+    ages = [goal.use.min_pod_age for goal in goals if goal.use.min_pod_age is not None]
+    replicas = max(each.min_replicas for each in evictors)
+    priority, notes = _below_priority(evictors, {**priorities, **_BUILT_IN_CLASSES})
+    settings: Json = {
+        "protect.minPodAge": format_duration(max(ages)) if ages else None,
+        "protect.minReplicas": replicas if replicas > 1 else None,
+        "protect.belowPriority": priority,
+        "protect.claims": any(each.adds("PodsWithPVC") for each in evictors) or None,
+        "protect.withoutBudget": any(each.adds("PodsWithoutPDB") for each in evictors) or None,
+    }
+    allow = []
 
-    if all(each.lifts("PodsWithLocalStorage") for each in evictors):
+    # No field picks out these pods, so no move may cost any pod a replica or its data.
+    gaps = list(unprotected(goals))
+    if gaps:
+        settings["strategy"] = Strategy.SURGE
+    for topic, pods in gaps:
+        text = (
+            f"a policy cannot single out {pods}, which descheduler spared. So that no move costs a replica "
+            "or data, strategy is Surge and protect.localStorage is on"
+        )
+        notes.append(Note(topic, text))
+
+    if not gaps and all(each.lifts("PodsWithLocalStorage") for each in evictors):
         allow.append(Allow.LOCAL_STORAGE)
         which = "as in the original, a pod that moves loses its emptyDir data and leaves its hostPath behind"
         notes.append(warning("allow", which, "To keep such data, remove LocalStorage"))
     else:
-        settings["protect.emptyDir"] = EmptyDirs.ALL
-        which = (
-            "pods become movable if each of their emptyDirs is in memory, injected or a service mesh's, "
-            f"or if {names.SAFE_TO_EVICT} or {names.SAFE_VOLUMES} frees their volumes"
+        settings |= {"protect.emptyDir": EmptyDirs.ALL, "protect.localStorage": True}
+        text = (
+            "every pod with an emptyDir or a hostPath stays, even for a service mesh's volume. To let those "
+            "move whose volumes are injected or declared disposable, remove protect.localStorage"
         )
-        notes.append(warning("PodsWithLocalStorage", which))
+        notes.append(Note("PodsWithLocalStorage", text))
 
     if all(each.lifts("SystemCriticalPods") for each in evictors):
         allow.append(Allow.SYSTEM_CRITICAL)
         which = "as in the original, system-critical pods may move"
         notes.append(warning("allow", which, "To keep them in place, remove SystemCritical"))
 
-    # Most pods with claims are a StatefulSet's, so this keeps most of that protection.
-    if any(each.adds("PodsWithPVC") for each in evictors):
-        notes.append(Note("PodsWithPVC", "every StatefulSet stays, even one with no claim, until allowed"))
-    elif sparing := [goal.use.title for goal in goals if goal.spares_stateful_sets]:
+    if sparing := [goal.use.title for goal in goals if goal.spares_stateful_sets]:
         notes.append(Note(sparing[0], "it spared StatefulSets, so no goal moves them until they are allowed"))
-    else:
+    elif not gaps:
         allow.append(Allow.STATEFUL_SETS)
         which = "as in the original, pods of StatefulSets are evicted before their replacements start"
         notes.append(warning("allow", which, "To keep them in place, remove StatefulSets"))
 
-    notes += _not_lifted(evictors)
+    notes += _stricter(evictors)
     return settings | ({"allow": allow} if allow else {}), notes
 
 
-def _lost(evictor: DefaultEvictor) -> Iterator[Note]:
-    if evictor.adds("PodsWithPVC"):
-        classes = [each.name for each in evictor.pod_protections.config.claims.protected_storage_classes]
-        of = f" of the class {listed(classes)}, or of none," if classes else ""
-        yield warning("PodsWithPVC", f"pods of Deployments with a PersistentVolumeClaim{of} become movable")
-    if evictor.adds("PodsWithoutPDB"):
-        yield warning("PodsWithoutPDB", "pods that no PodDisruptionBudget covers become movable")
-    if priority := _protected_priority(evictor):
-        which = f"pods become movable from {priority} up to the system-critical classes"
-        yield warning("priorityThreshold", which)
-    if evictor.min_replicas > 1:
-        which = (
-            f"pods of workloads with fewer than {evictor.min_replicas} replicas become movable, "
-            "an only replica by starting its replacement first"
-        )
-        yield warning("minReplicas", which)
-    # Without nodeFit, this selector has no effect.
-    if evictor.node_fit and evictor.node_selector:
-        which = f"pods that fit no other node with {quoted(evictor.node_selector)} become movable"
-        remedy = "To move pods only among those nodes, add it to the policy's nodeSelector"
-        yield warning("DefaultEvictor's nodeSelector", which, remedy)
+def _below_priority(
+    evictors: list[DefaultEvictor], classes: Mapping[str, int]
+) -> tuple[int | None, list[Note]]:
+    values, notes = [], []
+    # Lifting SystemCriticalPods lifts the threshold too.
+    for threshold in (each.priority_threshold for each in evictors if not each.lifts("SystemCriticalPods")):
+        if threshold.value is not None:
+            values.append(threshold.value)
+        elif threshold.name in classes:
+            values.append(classes[threshold.name])
+        elif threshold.name:
+            values.append(LOWEST_PRIORITY)
+            which = (
+                f"the file has no PriorityClass {quoted(threshold.name)}, "
+                "so protect.belowPriority is the lowest there is and no pod moves"
+            )
+            remedy = "Set it to that class's value, or add `kubectl get priorityclass -o yaml` to the input"
+            notes.append(warning("priorityThreshold", which, remedy))
+    return min(values, default=None), notes
 
 
-def _protected_priority(evictor: DefaultEvictor) -> str | None:
-    threshold = evictor.priority_threshold
-    if evictor.lifts("SystemCriticalPods"):  # That lifts the threshold too.
-        return None
-    if threshold.value is not None and threshold.value < _CRITICAL_PRIORITY:
-        return f"priority {threshold.value}"
-    if threshold.name and threshold.name not in _CRITICAL_CLASSES:
-        return f"the priority of {quoted(threshold.name)}"
-    return None
-
-
-def _not_lifted(evictors: list[DefaultEvictor]) -> Iterator[Note]:
+def _stricter(evictors: list[DefaultEvictor]) -> Iterator[Note]:
+    configs = (each.pod_protections.config for each in evictors if each.adds("PodsWithPVC"))
+    if any(each.claims.protected_storage_classes for each in configs):
+        yield Note("protectedStorageClasses", "protect.claims keeps the pods with a claim of any class")
     protection: DefaultProtection
     for protection in ("PodsWithLocalStorage", "SystemCriticalPods"):
         if len({each.lifts(protection) for each in evictors}) > 1:

@@ -1,19 +1,17 @@
 """When descheduler ran. That is not in its policy, but in the chart's values or in its workload."""
 
-import re
 from datetime import timedelta
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
 
+from kube_rebalancer.conversion.cron import read_cron
 from kube_rebalancer.conversion.decoding import duration, typed
 from kube_rebalancer.conversion.notes import Note, warning
 from kube_rebalancer.model.base import Json, Part
-from kube_rebalancer.model.errors import quoted
+from kube_rebalancer.model.duration import format_duration
+from kube_rebalancer.model.errors import InputError, quoted
 
-_USUAL_INTERVAL = timedelta(minutes=5)
-_WINDOWS = "To keep them to certain hours, set trigger.windows"
-_ALIASES = {"@hourly": "0 * * * *", "@daily": "0 0 * * *", "@midnight": "0 0 * * *"}
-_STEP = re.compile(r"\*(?:/([1-9][0-9]?))?")
+_USUAL_INTERVAL = "5m"
 
 
 class Schedule(NamedTuple):
@@ -21,6 +19,7 @@ class Schedule(NamedTuple):
     interval: timedelta | None = None
     suspended: bool = False
     dry_run: bool = False
+    time_zone: str | None = None
 
 
 class _Values(Part):
@@ -28,6 +27,7 @@ class _Values(Part):
 
     kind: Literal["CronJob", "Deployment"] = "CronJob"
     schedule: str = "*/2 * * * *"
+    time_zone: str | None = None
     suspend: bool = False
     descheduling_interval: str = "5m"
     replicas: int = 1
@@ -39,7 +39,7 @@ def schedule_in_values(document: Json, place: str) -> Schedule:
     # The chart prints an option with no value as a bare flag.
     dry_run = _is_true((document.get("cmdOptions") or {}).get("dry-run", False))
     if values.kind == "CronJob":
-        return Schedule(cron=values.schedule, suspended=values.suspend, dry_run=dry_run)
+        return Schedule(values.schedule, None, values.suspend, dry_run, values.time_zone)
     interval = duration(values.descheduling_interval, f"{place}, deschedulingInterval")
     return Schedule(interval=interval, suspended=values.replicas == 0, dry_run=dry_run)
 
@@ -54,34 +54,38 @@ def schedule_in_workload(workload: Json, config_map: str, place: str) -> Schedul
     flags = _flags(pod)
     dry_run = _is_true(flags.get("--dry-run", False))
     if kind == "CronJob":
-        return Schedule(str(_at(spec, "schedule")), None, _at(spec, "suspend") is True, dry_run)
+        zone = str(_at(spec, "timeZone") or "")
+        return Schedule(str(_at(spec, "schedule")), None, _at(spec, "suspend") is True, dry_run, zone)
     interval = duration(flags.get("--descheduling-interval") or "0", f"{place}, --descheduling-interval")
     return Schedule(None, interval, _at(spec, "replicas") == 0, dry_run)
 
 
-def interval_for(schedule: Schedule | None) -> tuple[timedelta, list[Note]]:
+def trigger_for(schedule: Schedule | None) -> tuple[Json, list[Note]]:
     if schedule and schedule.cron is not None:
-        interval, at_all_hours = _period(schedule.cron)
-        if at_all_hours:
-            return interval, []
-        which = f"pods may move at any hour, and not only at {quoted(schedule.cron)}"
-        return interval, [warning("schedule", which, f"{_WINDOWS}, and check trigger.interval")]
+        return _keeping_to(schedule.cron, schedule.time_zone)
     if schedule and schedule.interval:
-        return schedule.interval, []
-    text = f"the file does not say when descheduler ran, so pods may move every 5m, at any hour. {_WINDOWS}"
-    return _USUAL_INTERVAL, [Note("schedule", text)]
+        return {"trigger.interval": format_duration(schedule.interval)}, []
+    text = (
+        f"the file does not say when descheduler ran, so pods may move every {_USUAL_INTERVAL}, at any hour. "
+        "To keep them to certain hours, add its CronJob to the input, or set trigger.windows"
+    )
+    return {"trigger.interval": _USUAL_INTERVAL}, [Note("schedule", text)]
 
 
-def _period(cron: str) -> tuple[timedelta, bool]:
-    """How often it fires, or a day if that is not plain; and whether it does so round the clock."""
-    fields = _ALIASES.get(cron.strip(), cron).split()
-    if fields[2:] == ["*"] * 3:
-        minutes, hours = _STEP.fullmatch(fields[0]), _STEP.fullmatch(fields[1])
-        if minutes and fields[1] == "*":
-            return timedelta(minutes=min(int(minutes[1] or 1), 60)), True
-        if hours and fields[0].isdecimal() and int(hours[1] or 1) < 24:
-            return timedelta(hours=int(hours[1] or 1)), True
-    return timedelta(days=1), False
+def _keeping_to(cron: str, zone: str | None) -> tuple[Json, list[Note]]:
+    try:
+        times = read_cron(cron, zone)
+    except InputError as error:
+        which = f"no windows keep to {quoted(cron)}, as {error}, so the policy is suspended"
+        remedy = "Set trigger.windows and trigger.interval, and then remove suspend"
+        return {"suspend": True}, [warning("schedule", which, remedy)]
+    settings = {"trigger.interval": format_duration(times.interval), "trigger.windows": times.windows or None}
+    if not times.windows:
+        return settings, []
+    text = f"moves start only in trigger.windows, which are hours of {quoted(cron)}"
+    if times.zone_is_assumed:
+        text += ". They are in UTC; if kube-controller-manager has another time zone, set their timeZone"
+    return settings, [Note("schedule", text)]
 
 
 def _flags(pod: Any) -> dict[str, str]:
