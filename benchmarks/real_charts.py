@@ -9,11 +9,14 @@ from benchmarks import contest
 from kube_rebalancer.cluster.api import Json
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from tests.support.cluster import Cluster
-from tests.support.drained_platform import DATA_VOLUMES, drain_afresh, restore
+from tests.support.drained_platform import DATA_VOLUMES, drain_afresh, first_advice, restore
 
 
 def measure(drains: int, descheduler_binary: Path | None, layouts_file: Path) -> Json:
-    contenders: dict[str, contest.Contender] = {"default": contest.operator}
+    contenders: dict[str, contest.Contender] = {
+        "default": contest.operator,
+        "first advice": lambda cluster: contest.operator(cluster, **first_advice(cluster)),
+    }
     if descheduler_binary:
         passes = partial(contest.descheduler_passes, descheduler_binary)
         contenders["descheduler"] = passes

@@ -201,6 +201,29 @@ def test_check_exits_with_3_for_a_drain_that_would_be_refused_for_a_flag():
     cli(*check, "--ignore-daemonsets", stdin=cluster)
 
 
+@pytest.mark.parametrize(
+    "declaration", [{"allow": ["LocalStorage"]}, {"protect": {"disposableVolumes": ["db"]}}]
+)
+@pytest.mark.parametrize(
+    ("scope", "missing"),
+    [
+        ({}, []),
+        ({"podSelector": {"matchLabels": {"app": "other"}}}, ["--delete-emptydir-data"]),
+        ({"annotations": {"dry-run": "true"}}, ["--delete-emptydir-data"]),
+    ],
+    ids=["its pod", "another's pod", "a draft"],
+)
+def test_a_policy_waives_the_flag_only_for_its_own_pods_and_once_it_is_live(declaration, scope, missing):
+    plan = forecast(deployment("db", on={"a": 1}, **mounting(db="/data")), **declaration, **scope)
+    assert plan["missingFlags"] == missing
+
+
+def test_an_ephemeral_volume_is_named_as_lost():
+    disk = {"name": "work", "ephemeral": {}}
+    plan = forecast(deployment("web", on={"a": 1, "b": 1}, volumes=[disk]))
+    assert ("web", "LocalStorage", True) in problems_of(plan)
+
+
 def jobs_pods(count, failed=0, **own):
     batch = merged(job("batch", on={"a": count}, own=own), {"status": {"failed": failed}})
     return [node("a"), node("b"), *expand([batch])[1:], {key: batch[key] for key in batch.keys() - {"on"}}]

@@ -166,6 +166,11 @@ def test_a_cordon_alone_moves_only_what_the_policy_allows(world_of, allow, stayi
     assert world.layout()["a"] == len(staying)
 
 
+def test_a_cordon_alone_moves_nothing_that_the_policy_protects(world_of):
+    result = unattended(world_of(*AB, *singles(1)), protect={"minReplicas": 2})
+    assert [each["reason"] for each in result["remaining"]] == ["FewReplicas"]
+
+
 def test_a_cordon_alone_takes_no_further_replica_at_its_next_attempt_after_a_failure(world_of):
     world = world_of(*AB, node("c"), deployment("queue", on={"a": 3}, **RECREATE))
     world.start_seconds["queue"] = 10_000

@@ -2,10 +2,13 @@
 
 from collections.abc import Collection, Iterator
 
+from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.snapshot import Key
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate, Candidates
-from kube_rebalancer.planning.protections.strategies import disruptions_left
+from kube_rebalancer.planning.protections.strategies import Strategies, disruptions_left
 from kube_rebalancer.planning.reasons import Refusal
 from kube_rebalancer.planning.steps import Hold, Proposal, Traffic
 from kube_rebalancer.scheduler.forecast import Certainty
@@ -94,8 +97,22 @@ def _binding_rules(ledger: Ledger, candidate: Candidate) -> set[Rule]:
     return set(filter(binds_placement, (*shape.terms, *shape.spreads, *about)))
 
 
+def would_block_each_other(strategies: Strategies, move: Proposal, in_flight: Collection[Proposal]) -> bool:
+    """A Rollout's Surge raises what its budget needs, and was judged as the only move under it."""
+
+    def doubles(each: Proposal) -> bool:
+        return each.strategy == Strategy.SURGE and each.candidate.mobility.workload.api is kinds.ROLLOUT
+
+    def budgets(each: Proposal) -> set[Key]:
+        return {budget.key for budget in strategies.budgets(each.candidate.pod)}
+
+    return any((doubles(move) or doubles(other)) and budgets(move) & budgets(other) for other in in_flight)
+
+
 def _budget_has_room(candidates: Candidates, move: Proposal, in_flight: Collection[Proposal]) -> bool:
     """Counts our own moves against a budget whether or not its status shows them yet."""
+    if would_block_each_other(candidates.strategies, move, in_flight):
+        return False
     budgets = candidates.strategies.budgets
     for budget in budgets(move.candidate.pod):
         sharing = sum(

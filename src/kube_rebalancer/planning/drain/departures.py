@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Allow, Strategy
+from kube_rebalancer.model.policy import Allow, EmptyDirs, Policy, PolicySpec, Protect, Strategy
 from kube_rebalancer.planning.drain.replicas import Replicas
-from kube_rebalancer.planning.drain.terms import Cause, Terms
+from kube_rebalancer.planning.drain.terms import Cause, Terms, covers
 from kube_rebalancer.planning.protections import rules
 from kube_rebalancer.planning.protections.candidates import Candidate, Mobility
 from kube_rebalancer.planning.protections.local_storage import local_storage, shared_disk, volumes_to_keep
@@ -29,7 +29,13 @@ _BARE = Refusal(
 )
 _NOT_WHOLE = Refusal(Reason.WORKLOAD_UNSETTLED, "not every replica is Ready", temporary=True)
 # What keeps a pod in a rebalance keeps it on a node that is merely cordoned.
-_UNLESS_ALLOWED = (rules.opted_out, rules.guarded_kind, rules.critical, rules.devices)
+_UNLESS_ALLOWED = (
+    rules.opted_out,
+    rules.guarded_kind,
+    rules.critical,
+    rules.devices,
+    rules.protected_by_policy,
+)
 
 
 class Departure(NamedTuple):
@@ -103,7 +109,10 @@ class Departures:
             against_surge=against.message if against else "no replacement can start beside the old pod",
         )
         whole = isinstance(found, Workload) and serving == len(replicas) == workload.replicas
-        losses = (*([] if pod.owner else [_BARE]), *local_storage(subject)) if pod.active else ()
+        declared = subject._replace(
+            spec=spec if terms.cause == Cause.CORDON else self._declarations(pod, terms.policy)
+        )
+        losses = tuple(_losses(declared)) if pod.active else ()
         no_eviction = _against_eviction(subject, terms.cause, serving, whole=whole) if pod.serving else None
         kept = None
         if terms.cause == Cause.CORDON:
@@ -125,11 +134,20 @@ class Departures:
             no_eviction,
             next(shared_disk(subject), None),
             losses,
-            volumes_to_keep(subject) if pod.active else [],
+            volumes_to_keep(declared) if pod.active else [],
             kept,
             whole,
             serving,
         )
+
+    def _declarations(self, pod: Pod, policy: Policy) -> PolicySpec:
+        """A policy declares nothing disposable for a pod that it does not select, nor while it is a draft."""
+        spec, node = policy.spec, self._ledger.table.nodes[self._ledger.table.index[pod.node]]
+        strict = spec.protect.local_storage
+        if not (strict or policy.dry_run) and covers(spec, self._ledger.snapshot, pod, node):
+            return spec
+        all_of_them = strict or spec.protect.empty_dir == EmptyDirs.ALL
+        return PolicySpec(protect=Protect(empty_dir=EmptyDirs.ALL if all_of_them else EmptyDirs.DATA))
 
     def _against_surge(self, subject: Subject, cause: Cause, replacement: Pod) -> Refusal | None:
         workload = subject.workload
@@ -143,7 +161,7 @@ class Departures:
             leader = "its rollouts stop every replica at once, as where only an elected leader gets Ready"
             return Refusal(Reason.CANNOT_SURGE, leader)
         # A spare pod is better than an outage.
-        return self._strategies.refusal(Strategy.SURGE, subject, replacement)
+        return self._strategies.refusal(Strategy.SURGE, subject, replacement, despite_autoscaler=serving <= 1)
 
     def _unfinished_work(self, subject: Subject) -> Refusal | None:
         """Why the eviction of a pod that runs to completion would cost more than a restart."""
@@ -178,7 +196,7 @@ def never_surges(subject: Subject, cause: Cause) -> Refusal | None:
 def _against_any_surge(subject: Subject, cause: Cause) -> Iterator[Refusal]:
     pod, workload, spec = subject.pod, subject.workload, subject.spec
     if cause == Cause.EVICTION:  # Nobody has seen a forecast, and it may be one that must not run twice.
-        yield from (each for each in rules.opted_out(subject) if each.message.endswith(names.SKIP))
+        yield from rules.skipped(subject)
     if spec.strategy == Strategy.EVICT:
         yield Refusal(Reason.CANNOT_SURGE, "the policy's strategy is Evict")
     if workload.needs and not subject.allows(workload.needs) and Strategy.SURGE in workload.strategies:
@@ -189,6 +207,16 @@ def _against_any_surge(subject: Subject, cause: Cause) -> Iterator[Refusal]:
         yield Refusal(
             Reason.CANNOT_SURGE, "it holds a disk or a device that two pods may not be able to share"
         )
+
+
+def _losses(subject: Subject) -> Iterator[Refusal]:
+    if not subject.pod.owner:
+        yield _BARE
+    yield from local_storage(subject)
+    for volume in subject.pod.spec.volumes:
+        if volume.ephemeral and not subject.allows(Allow.LOCAL_STORAGE):
+            message = f"its ephemeral volume {volume.name} would be deleted with it"
+            yield Refusal(Reason.LOCAL_STORAGE, message, remedy="If that is fine, allow LocalStorage.")
 
 
 def _against_eviction(subject: Subject, cause: Cause, serving: int, *, whole: bool) -> Refusal | None:

@@ -43,11 +43,15 @@ def not_selected(subject: Subject) -> Iterator[Refusal]:
         yield Refusal(Reason.NOT_SELECTED, "the policy's podSelector leaves it out")
 
 
-def opted_out(subject: Subject) -> Iterator[Refusal]:
-    own = subject.pod.annotations
-    for place, annotations in {"the pod": own, **subject.annotated}.items():
+def skipped(subject: Subject) -> Iterator[Refusal]:
+    for place, annotations in {"the pod": subject.pod.annotations, **subject.annotated}.items():
         if annotations and names.is_on(annotations.get(names.SKIP)):
             yield Refusal(Reason.OPTED_OUT, f"{place} is annotated {names.SKIP}")
+
+
+def opted_out(subject: Subject) -> Iterator[Refusal]:
+    own = subject.pod.annotations
+    yield from skipped(subject)
     if (safe := own.get(names.SAFE_TO_EVICT)) in ("false", "on-completion"):
         yield Refusal(Reason.OPTED_OUT, f"the pod is annotated {names.SAFE_TO_EVICT}={safe}")
     if own.get(names.DO_NOT_DISRUPT) == "true":

@@ -12,6 +12,7 @@ from kube_rebalancer.planning.drain.departures import BY_BUDGETS, Departure
 from kube_rebalancer.planning.drain.evacuation import Difficulty, Evacuation, Way
 from kube_rebalancer.planning.drain.terms import Cause
 from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.planning.recheck import would_block_each_other
 from kube_rebalancer.run.flight import Flight, move_for
 from kube_rebalancer.run.result import MoveResult
 from kube_rebalancer.run.sources.account import Account
@@ -87,9 +88,11 @@ class Starter:
             self._attempts[uid] += 1
             self._next_try[uid] = now + self._attempts[uid]
             self.hindrances[uid] = Refusal(Reason.NOT_READY, why, True, _BY_HAND)
+            timed_out = now - flight.launched > flight.move.site.limits.ready_timeout.total_seconds()
+            last_try = self._attempts[uid] >= _ATTEMPTS or (timed_out and outcome == Outcome.DEFERRED)
             if refused:
                 self._hopeless[uid] = Refusal(Reason.MULTIPLE_BUDGETS, result.message)
-            elif outcome in (Outcome.NOT_READY, Outcome.NOT_PERMITTED) or self._attempts[uid] >= _ATTEMPTS:
+            elif outcome in (Outcome.NOT_READY, Outcome.NOT_PERMITTED) or last_try:
                 # A replacement that does not start is a reason to keep the pods that still serve.
                 self._hopeless[uid] = Refusal(Reason.NOT_READY, why, remedy=_BY_HAND)
                 self._account.note_failure(flight.workload_key, why)
@@ -134,6 +137,8 @@ class Starter:
         held = departure.terms.cause == Cause.EVICTION
         most = _MOST_IN_FLIGHT if held else limits.max_concurrent
         if len(state.flights) >= most or state.clock.monotonic() < self._next_try.get(uid, 0):
+            return None
+        if would_block_each_other(evacuation.strategies, move, [each.proposal for each in state.flights]):
             return None
         surges = move.strategy == Strategy.SURGE
         if (
