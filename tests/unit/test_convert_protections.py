@@ -273,7 +273,7 @@ def test_only_replicas_keep_their_data_under_min_replicas_with_local_storage_evi
         ({"ignorePodsWithoutPDB": True}, {"unbudgeted"}),
         ({"podProtections": {"extraEnabled": ["PodsWithoutPDB"]}}, {"unbudgeted"}),
     ],
-    ids=str,
+    ids=lambda value: str(sorted(value) if isinstance(value, set) else value),
 )
 def test_a_protection_keeps_its_own_pods_and_no_others(evictor, kept):
     gold = {"kind": "List", "items": [resource("scheduling.k8s.io/v1", "PriorityClass", "gold", value=5000)]}

@@ -23,7 +23,7 @@ from tests.support.builders import (
     singles,
     spread,
 )
-from tests.support.commands import cli, error_line
+from tests.support.commands import ROOT, cli, cli_json, error_line
 from tests.support.drainers import problems_of
 from tests.support.drains import drained
 from tests.support.offline import as_list, expand, forecast_of, plan_of
@@ -248,6 +248,14 @@ def failing_on(operator, *codes):
 )
 def test_a_job_is_a_problem_unless_it_is_known_to_survive_the_eviction_of_all_its_pods(objects, problems):
     assert problems_of(forecast_of(objects, ["a"])) == [("batch", "Job", True)] * problems
+
+
+def test_a_snapshot_of_format_4_keeps_jobs_restart_policies_and_how_many_a_rollout_may_stop():
+    """The file is as the release that brought this format wrote it, and is never to be regenerated."""
+    path = ROOT / "tests" / "formats" / "snapshot-4.json"
+    assert json.loads(path.read_text())["formatVersion"] == 4
+    plan = cli_json("drain", "a", "--dry-run", "-f", path)
+    assert problems_of(plan) == [("elected", "Downtime", True), ("flow", "Job", True), ("once", "Job", True)]
 
 
 @pytest.mark.parametrize(

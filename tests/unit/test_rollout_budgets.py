@@ -4,10 +4,15 @@ import json
 
 import pytest
 
+from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.planning.course import Course
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.steps import Hold, Traffic
+from kube_rebalancer.scheduler.ledger import Ledger
 from tests.support.builders import budget, deployment, merged, node, policy
 from tests.support.commands import cli
 from tests.support.drainers import problems_of
-from tests.support.offline import as_list, expand, forecast_of, plan_of
+from tests.support.offline import NOW, as_list, changed, expand, forecast_of, plan_of, snapshot_of
 
 ALLOWED = {"allow": ["Rollouts"]}
 API = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"}
@@ -119,3 +124,17 @@ def test_a_surge_waits_for_another_rollouts_if_the_budget_cannot_bear_both():
     plan = plan_of(objects, **ALLOWED)
     assert ways_of_web(plan) == set()
     assert "counts another Rollout twice until its Surge is over" in json.dumps(plan["skipped"])
+
+
+@pytest.mark.parametrize(("selected", "answer"), [("shop", Hold.FOR_FLIGHT), ("none", "b")])
+def test_two_rollouts_under_one_budget_do_not_surge_at_once(selected, answer):
+    both = [*rollout("web", a=2), *rollout("api", a=2)]
+    objects = budgeted(both, {"maxUnavailable": 3}, expected=4, desired=1)
+    objects = changed(
+        objects, "PodDisruptionBudget", "shop", spec={"selector": {"matchLabels": {"team": selected}}}
+    )
+    spec = parse_policy(policy(strategy="Surge", **ALLOWED)).spec
+    course = Course(Ledger(snapshot_of(objects)), spec, Situation(now=NOW))
+    one, *_, other = (course.judge.propose_to(each, 1) for each in course.movable.on(0))
+    checked = course.recheck(one, Traffic(in_flight=[other]))
+    assert getattr(checked, "to", checked) == answer
