@@ -312,3 +312,112 @@ def test_the_pod_of_a_job_with_retries_left_is_named_as_restarting(world_of):
     assert plan["problems"] == []
     assert [name in each and "restart" in each for each in plan["notes"]] == [True]
     assert world.drain()["code"] == 0
+
+
+def test_a_pod_that_was_forecast_to_stay_does_not_go_later_with_its_data(world_of):
+    world = world_of(
+        *AB, deployment("db", on={"a": 1}, kind="StatefulSet", **mounting(files="/data")), *singles(1)
+    )
+    world.at(3, lambda: world.set_ready(world.pods("db")[0], False))
+    result = world.drain(spec={"strategy": "Surge"})
+    assert (result["code"], result["remaining"][0]["reason"], world.layout("db")) == (
+        1,
+        "LocalStorage",
+        {"a": 1},
+    )
+
+
+def test_a_job_that_comes_to_have_a_retry_left_is_still_waited_for_if_it_has_data(world_of):
+    world = world_of(*AB, job("batch", on={"a": 1}, own={"backoffLimit": 0}, **mounting(work="/data")))
+    world.at(5, lambda: world.store.patch("jobs", "batch", spec={"backoffLimit": 6}))
+    result = world.drain(timeout=150)
+    assert (world.evicted, result["message"]) == ([], "the timeout was reached")
+
+
+def test_pods_that_are_orphaned_in_mid_drain_stay(world_of):
+    world = world_of(*AB, deployment("db", on={"a": 3}, kind="StatefulSet"))
+
+    def orphan():
+        world.store.delete("statefulsets", "db")
+        for each in world.pods("db"):
+            world.store.patch("pods", each["metadata"]["name"], metadata={"ownerReferences": None})
+
+    world.when(lambda: world.layout()["b"], orphan)
+    assert (world.drain()["code"], len(world.evicted)) == (1, 1)
+
+
+def test_a_pod_that_its_stateful_set_would_not_replace_behind_an_unready_one_counts_as_stranded(world_of):
+    world = world_of(*AB, deployment("db", on={"b": 1, "a": 1}, kind="StatefulSet"))
+    world.set_ready(world.store.get("pods", "db-0"), False)
+    assert ("--allow-pending" in world.drain()["error"], world.evicted) == (True, [])
+
+
+def test_the_unready_pod_of_a_stateful_set_goes_before_those_whose_replacements_would_wait_for_it(world_of):
+    world = world_of(*AB, node("c"), deployment("db", on={"c": 1, "a": 1}, kind="StatefulSet"))
+    world.store.patch("nodes", "c", status={"allocatable": {"cpu": "16"}})
+    world.set_ready(world.store.get("pods", "db-0"), False)
+    assert (world.drain("a", "c")["code"], world.ready(), world.fewest["db"]) == (0, {"db": 2}, 1)
+
+
+def test_a_surge_goes_on_when_the_drained_node_is_deleted(world_of):
+    world = world_of(*AB, *singles(1))
+    world.start_seconds["one0"] = 20
+    world.when(world.handed_over, lambda: world.store.delete("nodes", "a"), after=5)
+    assert (world.drain()["code"], world.layout()) == (0, {"b": 1})
+
+
+def test_pods_that_stop_being_ready_do_not_wait_for_a_budget_that_would_let_them_go(world_of):
+    lenient = budget("web", minAvailable=2, unhealthyPodEvictionPolicy="AlwaysAllow")
+    world = world_of(*AB, deployment("web", on={"a": 2}), lenient)
+
+    def fail_at_the_cordon(method, path, query):
+        for each in on(world, "a") if path.endswith("nodes/a") else ():
+            world.set_ready(each, False)
+            world.clock.sleep(0.25)
+
+    world.api.hooks.append(fail_at_the_cordon)
+    assert (world.drain(timeout=90)["code"], world.layout()) == (0, {"b": 2})
+
+
+def test_a_controller_that_we_do_not_know_and_that_makes_no_new_pod_is_not_waited_for_long(world_of):
+    owner = {"apiVersion": "example.com/v1", "kind": "Session", "name": "s", "uid": "s", "controller": True}
+    world = world_of(*AB, pod("session", on="a", metadata={"ownerReferences": [owner]}))
+    result = world.drain(spec={"limits": {"readyTimeout": "10m"}})
+    assert (result["code"], result["moves"][0]["message"]) == (0, "its Session has made no new pod")
+    assert world.clock.elapsed < 60
+
+
+def test_a_workload_that_is_deleted_after_an_eviction_is_not_waited_for(world_of):
+    world = world_of(*AB, deployment("db", on={"a": 1}, kind="StatefulSet"))
+    world.when(lambda: world.evicted, lambda: world.store.delete("statefulsets", "db"))
+    assert (world.drain()["code"], world.clock.elapsed < 10) == (0, True)
+
+
+def test_one_broken_workload_does_not_keep_the_others_from_the_only_other_node(world_of):
+    world = world_of(
+        *AB, deployment("broken", "1", on={"a": 1}), deployment("db", on={"a": 2}, kind="StatefulSet")
+    )
+    world.start_seconds["broken"] = 10_000
+    assert (world.drain()["code"], world.layout()) == (1, {"a": 1, "b": 2})
+
+
+def test_a_budget_that_closes_during_a_surge_is_waited_for(world_of):
+    world = world_of(*AB, deployment("web", on={"a": 1, "b": 1}), budget("web", minAvailable=1))
+
+    def needing(count):
+        return lambda: world.store.patch("poddisruptionbudgets", "web", spec={"minAvailable": count})
+
+    world.when(world.handed_over, needing(3), after=1)
+    world.at(150, needing(1))
+    assert (world.drain()["code"], world.layout()) == (0, {"b": 2})
+
+
+def test_a_surge_is_tried_again_however_often_an_autoscaler_overtakes_it(world_of):
+    world = world_of(node("a"), node("b", "16"), deployment("web", on={"a": 1, "b": 3}))
+    for step in range(1, 7):
+        world.at(
+            12 * step - 4,
+            lambda step=step: world.store.patch("deployments", "web", spec={"replicas": 4 + step}),
+        )
+    result = world.drain(spec={"limits": {"readyTimeout": "10m"}})
+    assert (result["code"], outcomes(result).count("WorkloadChanged")) == (0, 6)

@@ -2,6 +2,7 @@
 
 import threading
 from contextlib import closing
+from itertools import pairwise
 
 import pytest
 
@@ -42,6 +43,14 @@ class Unattended(Demand):
 
     def give_up(self, pod, why, *, failed):
         self.released += [pod.name] * (self._cause == Cause.EVICTION)
+
+
+class Pestered(Observer):
+    def __init__(self, world):
+        self._world = world
+
+    def gives_way_to(self):
+        return "another drain" if self._world.handed_over() else None
 
 
 def prepared(world, cause=Cause.CORDON, observer=None, **spec):
@@ -125,15 +134,23 @@ def test_a_move_that_is_cut_short_to_give_way_gets_longer_each_time_and_so_ends(
     world = world_of(*AB, *singles(1))
     world.start_seconds["one0"] = 40
 
-    class Pestered(Observer):
-        def gives_way_to(self):
-            return "another drain" if world.handed_over() else None
-
-    executor, drain, _ = prepared(world, observer=Pestered())
+    executor, drain, _ = prepared(world, observer=Pestered(world))
     with closing(drain):
         endings = [executor.run().ending for _ in range(4)]
     assert endings == ["Maintenance"] * 3 + ["Completed"]
     assert (world.layout(), world.fewest["one0"]) == ({"b": 1}, 1)
+
+
+def test_giving_way_never_takes_more_than_a_minute(world_of):
+    world = world_of(*AB, *singles(1))
+    world.start_seconds["one0"] = 500
+    executor, drain, _ = prepared(world, observer=Pestered(world), limits={"readyTimeout": "10m"})
+    times = [0]
+    with closing(drain):
+        for _ in range(4):
+            executor.run()
+            times.append(world.clock.elapsed)
+    assert [round((end - start) / 15) for start, end in pairwise(times)] == [1, 2, 4, 4]
 
 
 def costly():

@@ -117,6 +117,16 @@ def test_a_drain_waits_for_as_long_as_the_operator_is_busy_with_another(clock):
         assert 600 < clock.elapsed < 605
 
 
+def test_a_drain_that_has_paused_outwaits_another_command(clock):
+    store = LeaseStore(clock, "drain@host", renewing=True)
+    with (
+        pytest.raises(LeaseHeld),
+        Lease(store, "drain").briefly(lambda: clock.elapsed < 100, after_anyone=True),
+    ):
+        pass
+    assert clock.elapsed >= 100
+
+
 def test_a_laptop_that_has_slept_does_not_trust_its_lease(clock):
     lease = Lease(LeaseStore(clock), "drain")
     assert lease.try_acquire()

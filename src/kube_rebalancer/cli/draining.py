@@ -62,7 +62,7 @@ class _Command(Demand):
         inputs, self._request = command.inputs, command.request
         self.patience = inputs.policy.spec.limits.ready_timeout.total_seconds()
         self.ceiling = Ceiling()
-        self.ceiling.accept(plan.moves, plan.workloads)
+        self.ceiling.accept(plan)
         self._situation = _situation(inputs, self._request, steering=plan.steering)
         self._foreseen = {pod.uid for pod in inputs.view.snapshot.pods.values() if pod.node in plan.nodes}
         self._terms = Terms(inputs.policy, Cause.COMMAND, self._request.force)
@@ -91,7 +91,7 @@ class _Command(Demand):
         )
         if missing := self._request.missing_flags(snapshot, plan, self._clock.now()):
             raise RebalancerError(refusal_for(missing))
-        self.ceiling.accept(plan.moves, plan.workloads if self._unasked else ())
+        self.ceiling.accept(plan, with_dips=self._unasked)
 
 
 class _GivingWay(Progress):
@@ -160,7 +160,7 @@ class DrainCommand:
                 while not stop or stop.ending == Ending.MAINTENANCE:
                     if stop:
                         tell(f"Pausing, as {stop.message}.")
-                    with lease.briefly(keep_asking):
+                    with lease.briefly(keep_asking, after_anyone=bool(stop)):
                         if interrupt.is_set():
                             raise RebalancerError(INTERRUPTED.message)
                         self._cordon(lease.api, plan.nodes, demand)

@@ -107,10 +107,13 @@ class Lease:
         return True
 
     @contextmanager
-    def briefly(self, keep_asking: Callable[[], bool] | None = None) -> Iterator[Api]:
+    def briefly(
+        self, keep_asking: Callable[[], bool] | None = None, *, after_anyone: bool = False
+    ) -> Iterator[Api]:
         """For one command. It outwaits a holder that has died, and gives way to one that still renews.
 
         With `keep_asking`, an operator that holds it is asked to stand aside, for as long as that says so.
+        `after_anyone` waits as long for another command, as suits one that has begun and paused.
         """
         sightings: list[tuple[Json, float] | None] = []
 
@@ -120,7 +123,7 @@ class Lease:
             if keep_asking and self.holder.startswith("operator"):
                 self.ask()
                 return not keep_asking()
-            if keep_asking and self.requested and not self.holder:
+            if keep_asking and (after_anyone or (self.requested and not self.holder)):
                 return not keep_asking()
             sightings.append(self._seen.get(self.namespace))
             return sightings[0] != sightings[-1]

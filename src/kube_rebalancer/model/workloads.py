@@ -135,8 +135,12 @@ class ReplicaSet(TemplatedController):
     pass
 
 
+class StatefulSetSpec(TemplatedSpec):
+    pod_management_policy: str = "OrderedReady"
+
+
 class StatefulSet(TemplatedController):
-    pass
+    spec: StatefulSetSpec = field(default_factory=StatefulSetSpec)
 
 
 class BudgetSpec(Part):

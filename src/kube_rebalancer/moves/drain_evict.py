@@ -1,7 +1,5 @@
 """A drain's eviction. Its pod may have any owner or none, and its workload need not be whole."""
 
-from collections.abc import Collection
-
 from kube_rebalancer.cluster.api import ApiError, has_status, is_transient
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
@@ -15,26 +13,17 @@ from kube_rebalancer.workloads import catalog
 
 # The scheduler's longest back-off is ten seconds.
 _SECOND_TRY_SECONDS = 15
+_CREATION_SECONDS = 45
 
 
 class DrainEvict(Move):
     """It asks once. If it is refused, the drain decides afresh whether to ask again."""
 
-    def __init__(
-        self,
-        site: Site,
-        pod: Pod,
-        workload: Controller,
-        aim: str,
-        *,
-        beside: Collection[Pod],
-        unawaited: str | None,
-    ) -> None:
-        """`beside` are the replicas that must still serve. `unawaited` says why no replacement will."""
+    def __init__(self, site: Site, pod: Pod, workload: Controller, aim: str, unawaited: str | None) -> None:
+        """`unawaited` says why no replacement is waited for, if none is."""
         super().__init__(site, pod, workload, aim)
-        self.beside = beside
-        self.refused = False
-        """By a budget or a webhook."""
+        self.unreplaced = False
+        """Whether its controller, which we do not know, has turned out to make no new pod."""
         self._unawaited = unawaited
 
     def start(self) -> Pod:
@@ -46,6 +35,8 @@ class DrainEvict(Move):
         self.begun = True
         if self._unawaited is not None:
             raise MoveEnded(Outcome.EVICTED, self._unawaited)
+        if self.owner["kind"] not in catalog.pod_owners():
+            self._await_sign_of_replacement()
         self.await_creation()
         return self.await_binding()
 
@@ -104,6 +95,17 @@ class DrainEvict(Move):
             bound, Outcome.NOT_SCHEDULED, "the replacement was not scheduled", extra=grace
         )
         return self.replacement
+
+    def _await_sign_of_replacement(self) -> None:
+        def created() -> bool:
+            self.watch_for_trouble()
+            return bool(self.newcomers())
+
+        feed, grace = self.site.feed, self.pod.spec.termination_grace_period_seconds
+        feed.wait_for(lambda: created() or not feed.latest(self.pod), grace + _CREATION_SECONDS)
+        if not feed.wait_for(created, _CREATION_SECONDS):
+            self.unreplaced = True
+            raise MoveEnded(Outcome.EVICTED, f"its {self.owner['kind']} has made no new pod")
 
     def _ending_for(self, error: RebalancerError) -> MoveEnded | None:
         message, self.refused = (

@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,11 +73,15 @@ class Move(ABC):
         """Whether the workload may have felt it."""
         self.hindrance = ""
         """What keeps the old pod from going, although its replacement serves."""
+        self.refused = False
+        """Whether it ended because a budget or a webhook would not let the old pod go."""
         self.path = kinds.POD.path(*pod.key)
         self.needed = workload.spec.replicas
         """How many replicas must be available throughout."""
         self.lenient = site.draining
         """Whether it may start beside replicas that are not Ready."""
+        self.beside: Collection[Pod] = ()
+        """In a drain, the replicas that must still serve when the old pod goes."""
         self.convoy: Convoy | None = None
         self._known: set[str] = set()
         self._cancelled: MoveEnded | None = None

@@ -70,7 +70,8 @@ class Surge(Move):
         except _ShortOfReplicas as shortage:
             raise MoveEnded(Outcome.DEFERRED, str(shortage)) from None
         except ApiError as error:
-            if is_refusal(error):
+            self.refused = is_refusal(error)
+            if self.refused:
                 raise MoveEnded(Outcome.DEFERRED, error.message) from None
             raise
 
@@ -104,7 +105,12 @@ class Surge(Move):
         return self.is_gone()
 
     def require_enough_replicas(self) -> None:
-        self.require_all_available(including=self.replacement, called="the replacement")
+        if self.site.draining:
+            self.needed = 0  # The old pod has to go, whatever becomes of siblings that are not of our making.
+        replicas = self.require_all_available(including=self.replacement, called="the replacement")
+        counted_on = {each.uid for each in (self.replacement, *self.beside) if each}
+        if not all(is_ready(each) for each in replicas if each["metadata"]["uid"] in counted_on):
+            raise _ShortOfReplicas("a replacement was not Ready any more")
 
     def _stop_unless_stopped(self) -> None:
         if not self.is_stopped():

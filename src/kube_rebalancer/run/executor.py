@@ -29,7 +29,8 @@ from kube_rebalancer.scheduler.forecast import Certainty
 logger = logging.getLogger(__name__)
 
 INTERRUPTED = Stop(Ending.INTERRUPTED, "the process was asked to stop")
-_GIVE_WAY_SECONDS = 15
+# The longest is well within what cluster-autoscaler lets the guard hold an eviction for.
+_GIVE_WAY_SECONDS, _LONGEST_GIVE_WAY_SECONDS = 15, 60
 
 
 class Pass(NamedTuple):
@@ -68,7 +69,8 @@ class Executor:
             raise
         self._report([])
         if self._clock.monotonic() >= self._cut_short_at:
-            self._giving_way_takes *= 2  # Or a pod that starts slowly might never get to move.
+            # Or a pod that starts slowly might never get to move.
+            self._giving_way_takes = min(2 * self._giving_way_takes, _LONGEST_GIVE_WAY_SECONDS)
         return self._recovered(passed.stop)
 
     def advance(self) -> Pass:
@@ -80,7 +82,10 @@ class Executor:
                 self._judge_landing(flight)
                 flight.go_on()
         waits = self._attend()
-        if not self._stop:
+        if self._stop:
+            with suppress(RebalancerError):  # It may still find a reason to cut a move short.
+                self._source.catch_up()
+        else:
             try:
                 self._stop = self._reason_to_stop() or self._start_a_move()
             except RebalancerError as error:
@@ -156,7 +161,9 @@ class Executor:
         self._announce(flight)
         state.results[flight] = result
         state.trust.note_end(flight, result.outcome)
-        if result.outcome != Outcome.MOVED:
+        if result.outcome == Outcome.MOVED:
+            self._giving_way_takes = _GIVE_WAY_SECONDS
+        else:
             state.save_cooldowns_soon()
         self._source.note_result(flight, result)
         self._observer.move_ended(result)

@@ -56,8 +56,11 @@ class NodeTrust:
         """Whether the failures there are the node's, as far as anyone can tell, and not the workloads'."""
         return len(self._failures(node)) >= (_SURGES_TO_TRY if self._served.get(node) else 1)
 
-    def has_room(self, move: Proposal, flights: Collection[Flight]) -> bool:
-        """Whether it can start beside these flights."""
+    def has_room(self, move: Proposal, flights: Collection[Flight], *, must_go: bool = False) -> bool:
+        """Whether it can start beside these flights.
+
+        For a pod that must go, a Surge that failed there bars no eviction: its workload may be at fault.
+        """
         reversible = move.strategy == Strategy.SURGE
         nodes = [move.to] if reversible and move.certainty == Certainty.SAMPLED else move.possible
         unproven = [node for node in nodes if not self.is_proven(node)]
@@ -66,7 +69,11 @@ class NodeTrust:
         # Nodes that return together tend to share their faults.
         if unproven and not any(self._served.values()):
             return not any(not each.move.reversible or each.move.node in unproven for each in flights)
-        return not any(self._trials(node, flights) for node in unproven)
+        failed = (each for node in unproven for each in self._failures(node))
+        return not (
+            any(not (must_go and each.move.reversible) for each in failed)
+            or any(each.move.node in unproven for each in flights)
+        )
 
     def bars(self, slow: Collection[Flight]) -> dict[str, Bar]:
         """The nodes that are not worth waiting for."""

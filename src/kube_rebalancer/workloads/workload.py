@@ -1,5 +1,6 @@
 """What a kind of workload says about itself. The defaults suit a controller of identical pods."""
 
+from collections.abc import Collection
 from typing import ClassVar
 
 from kube_rebalancer.model.cooldowns import workload_key
@@ -81,3 +82,7 @@ class Workload:
     def rolls_out_all_at_once(self) -> bool:
         """Whether a rollout may stop every replica before a new one is Ready."""
         return False
+
+    def holds_back(self, pod: Pod, siblings: Collection[Pod]) -> str | None:
+        """Why it would not create this pod's replacement now. `siblings` include the pod."""
+        return None

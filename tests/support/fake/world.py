@@ -179,6 +179,9 @@ class World:
             for name in (f"{name_of(each)}-{number}" for number in range(each["spec"]["replicas"])):
                 if not self.store.get("pods", name):
                     self._create(each, name)
+                ordered = each["spec"].get("podManagementPolicy") != "Parallel" and self.clock.elapsed
+                if ordered and not is_ready(self.store.get("pods", name)):
+                    break
             self._write_status("statefulsets", each, self._owned(each), self._owned(each))
         for each in self.store.all("jobs"):
             self._retry(each)

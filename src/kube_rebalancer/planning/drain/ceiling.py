@@ -1,42 +1,14 @@
 """The harm that a drain's forecast named, which the drain then treats as a ceiling."""
 
 from collections import Counter
-from collections.abc import Iterable
 
-from kube_rebalancer.model.cooldowns import workload_key
-from kube_rebalancer.model.document import Record
 from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Way
-from kube_rebalancer.planning.plan import Move
+from kube_rebalancer.planning.drain.forecast import Availability, DrainPlan
 from kube_rebalancer.planning.reasons import Reason, Refusal
 
 _AGAIN = "Drain again, and accept the new forecast."
-
-
-class Availability(Record, kw_only=True):
-    """What a drain will cost one workload."""
-
-    namespace: str
-    kind: str
-    name: str
-    replicas: int | None = None
-    ready: int
-    fewest_ready: int
-    """At any moment of the drain."""
-    ready_after: int
-    pending: int
-    """Its replacements that will not start."""
-    stranded: bool = False
-    """Whether it is left with no replica that can."""
-
-    @property
-    def key(self) -> str:
-        return workload_key(self.namespace, self.kind, self.name)
-
-    def floor(self, replicas: int | None) -> int:
-        """Whoever scales the workload down lowers it too, but has not agreed to an outage."""
-        shrunk = max((self.replicas or 0) - replicas, 0) if replicas is not None else 0
-        return max(self.fewest_ready - shrunk, min(self.fewest_ready, 1))
 
 
 class Ceiling:
@@ -46,11 +18,15 @@ class Ceiling:
         self.workloads: dict[str, Availability] | None = None
         """None if nobody saw a forecast. Then the policy alone says what may be evicted."""
         self._left_pending: Counter[str] = Counter()
+        self._volumes: set[tuple[str, str, str]] = set()
+        self._bare: set[tuple[str, str]] = set()
 
-    def accept(self, moves: Iterable[Move], workloads: Iterable[Availability]) -> None:
+    def accept(self, plan: DrainPlan, *, with_dips: bool = True) -> None:
         """What was accepted earlier for a workload stands."""
-        self.surging |= {each.uid for each in moves if each.strategy == Strategy.SURGE}
-        self.workloads = {each.key: each for each in workloads} | (self.workloads or {})
+        self.surging |= {each.uid for each in plan.moves if each.strategy == Strategy.SURGE}
+        self.workloads = {each.key: each for each in plan.workloads if with_dips} | (self.workloads or {})
+        self._volumes |= {(each.namespace, each.pod, each.volume) for each in plan.lost_volumes}
+        self._bare |= {(each.namespace, each.pod) for each in plan.problems if each.reason == Reason.BARE_POD}
 
     def note_stranded_pod(self, workload: str) -> None:
         self._left_pending[workload] += 1
@@ -58,6 +34,8 @@ class Ceiling:
     def objection(self, way: Way, replicas: int | None) -> Refusal | None:
         """Each is "not now", since what has changed may change back. `replicas` is the count as it is now."""
         departure = way.departure
+        if self.workloads is not None and (loss := self._unforeseen_loss(departure)):
+            return loss
         if way.move.strategy == Strategy.SURGE or not departure.is_replaced:
             return None
         key, cause = departure.workload.key, way.trouble or departure.against_surge
@@ -78,4 +56,14 @@ class Ceiling:
         if departure.serving <= (floor := accepted.floor(replicas)):
             why = f"its eviction would leave {departure.serving - 1} Ready, and the forecast said {floor}"
             return Refusal(Reason.WORKLOAD_UNSETTLED, why, True, _AGAIN)
+        return None
+
+    def _unforeseen_loss(self, departure: Departure) -> Refusal | None:
+        pod = departure.pod
+        if pod.active and not pod.owner and pod.key not in self._bare:
+            return Refusal(Reason.BARE_POD, "it has lost its controller since the forecast", True, _AGAIN)
+        for name in (each for each in departure.lost_volumes if (*pod.key, each) not in self._volumes):
+            # A task needs none of its volumes once it has finished.
+            reason = Reason.JOB if pod.is_task else Reason.LOCAL_STORAGE
+            return Refusal(reason, f"it would lose its emptyDir {name}, which was not forecast", True, _AGAIN)
         return None

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Allow, EmptyDirs, Policy, PolicySpec, Protect, Strategy
@@ -132,13 +134,24 @@ class Departures:
             terms,
             against,
             no_eviction,
-            next(shared_disk(subject), None),
+            next(shared_disk(subject), None) or self._behind_a_sibling(pod, workload),
             losses,
             volumes_to_keep(declared) if pod.active else [],
             kept,
             whole,
             serving,
         )
+
+    def _behind_a_sibling(self, pod: Pod, workload: Workload) -> Refusal | None:
+        """A sibling that has to leave as well goes first, and its replacement may be Ready."""
+        if not (workload.keeps_pod_names and pod.ready):
+            return None
+        leaving, replicas = self._situation.leaving, self._replicas.of(workload.key)
+        siblings = [replace(each, ready=True) if each.node in leaving else each for each in replicas]
+        if why := workload.holds_back(pod, siblings):
+            message = f"{workload.title} creates no replacement while {why}"
+            return Refusal(Reason.NO_FIT, message, remedy="Mend that pod first.")
+        return None
 
     def _declarations(self, pod: Pod, policy: Policy) -> PolicySpec:
         """A policy declares nothing disposable for a pod that it does not select, nor while it is a draft."""
@@ -161,7 +174,15 @@ class Departures:
             leader = "its rollouts stop every replica at once, as where only an elected leader gets Ready"
             return Refusal(Reason.CANNOT_SURGE, leader)
         # A spare pod is better than an outage.
-        return self._strategies.refusal(Strategy.SURGE, subject, replacement, despite_autoscaler=serving <= 1)
+        refusal = self._strategies.refusal(
+            Strategy.SURGE, subject, replacement, despite_autoscaler=serving <= 1
+        )
+        # A budget with no room may still let a pod go that is not Ready.
+        return (
+            None
+            if refusal and refusal.reason == Reason.DISRUPTION_BUDGET and not subject.pod.ready
+            else refusal
+        )
 
     def _unfinished_work(self, subject: Subject) -> Refusal | None:
         """Why the eviction of a pod that runs to completion would cost more than a restart."""

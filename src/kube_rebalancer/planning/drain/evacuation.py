@@ -98,7 +98,11 @@ class Evacuation:
         def is_scarce(each: Departure) -> bool:
             return each.is_replaced and 0 < difficulties[each.pod.uid].options <= len(waiting) + 1
 
-        queue = sorted(waiting, key=lambda each: difficulties[each.pod.uid])
+        def turn(each: Departure) -> tuple[bool, Difficulty]:
+            """A StatefulSet replaces no pod while an earlier one is not Ready."""
+            return each.pod.ready or not each.workload.keeps_pod_names, difficulties[each.pod.uid]
+
+        queue = sorted(waiting, key=turn)
         ahead, behind = list(filter(is_scarce, awaited)), list(filter(is_scarce, queue))
         for departure in queue:
             if scarce := bool(behind and behind[0] is departure):

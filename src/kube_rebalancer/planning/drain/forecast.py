@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import PolicySpec, Strategy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.words import a_few, counted
-from kube_rebalancer.planning.drain.ceiling import Availability
 from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Evacuation
 from kube_rebalancer.planning.drain.odds import Mishap, Odds, may_preempt, odds_of_evictions
@@ -37,6 +37,32 @@ class Problem(Record):
     remedy: str
     certain: bool
     """Whether it happens whoever drains, in whatever order: to this pod, or to a sibling in its place."""
+
+
+class Availability(Record, kw_only=True):
+    """What a drain will cost one workload."""
+
+    namespace: str
+    kind: str
+    name: str
+    replicas: int | None = None
+    ready: int
+    fewest_ready: int
+    """At any moment of the drain."""
+    ready_after: int
+    pending: int
+    """Its replacements that will not start."""
+    stranded: bool = False
+    """Whether it is left with no replica that can."""
+
+    @property
+    def key(self) -> str:
+        return workload_key(self.namespace, self.kind, self.name)
+
+    def floor(self, replicas: int | None) -> int:
+        """Whoever scales the workload down lowers it too, but has not agreed to an outage."""
+        shrunk = max((self.replicas or 0) - replicas, 0) if replicas is not None else 0
+        return max(self.fewest_ready - shrunk, min(self.fewest_ready, 1))
 
 
 class LostVolume(Record):

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
+from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.protections.owners import workload_of
@@ -43,7 +44,9 @@ class Replicas:
     @cached_property
     def _by_owner(self) -> dict[str, dict[str, list[Pod]]]:
         grouped: dict[str, dict[str, list[Pod]]] = defaultdict(lambda: defaultdict(list))
+        nodes = {node.name for node in self._snapshot.all(kinds.NODE)}
         for pod in self._snapshot.pods.values():
-            if pod.owner and pod.active:
+            # One whose node has gone serves nobody, whatever its status still says.
+            if pod.owner and pod.active and (not pod.node or pod.node in nodes):
                 grouped[pod.namespace][pod.owner.uid].append(pod)
         return grouped

@@ -7,7 +7,7 @@ from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.moves import destination
-from kube_rebalancer.planning.drain.ceiling import Availability
+from kube_rebalancer.planning.drain.forecast import Availability
 from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.run.drain_result import Measurement
 
@@ -52,6 +52,9 @@ class Account:
         if entry := self._entries.get(key):
             entry.replacements[pod.uid] = pod
 
+    def replacements(self, key: str) -> list[Pod]:
+        return list(entry.replacements.values()) if (entry := self._entries.get(key)) else []
+
     def note_failure(self, key: str, why: str) -> None:
         if entry := self._entries.get(key):
             entry.failure = entry.failure or why
@@ -71,12 +74,23 @@ class Account:
                 elif latest and not latest.serving:
                     entry.failure = entry.failure or f"the replacement {pod.name} has stopped being Ready"
 
+    def at_most(self, count: int, key: str, replicas: Replicas) -> int:
+        """The count, or the replicas that the workload wants now, if those are fewer."""
+        wanted, entry = replicas.wanted(key), self._entries.get(key)
+        if wanted is None:
+            return (
+                0 if entry and entry.replicas is not None else count
+            )  # It was deleted, or is of no known kind.
+        return min(count, wanted)
+
+    def expect_one_fewer(self, key: str) -> None:
+        if entry := self._entries.get(key):
+            entry.expected = max(entry.expected - 1, 0)
+
     def measure(self, replicas: Replicas) -> Iterator[tuple[str, Measurement]]:
         for key, entry in sorted(self._entries.items()):
             if entry.touched:
-                wanted = replicas.wanted(key)
-                deleted = wanted is None and entry.replicas is not None
-                expected = 0 if deleted else entry.expected if wanted is None else min(entry.expected, wanted)
+                expected = self.at_most(entry.expected, key, replicas)
                 namespace, kind, name = key.split("/", 2)
                 yield key, Measurement(namespace, kind, name, entry.ready, replicas.ready(key), expected)
 

@@ -6,6 +6,7 @@ from datetime import datetime
 
 from kube_rebalancer.cluster.api import ApiError
 from kube_rebalancer.model import kinds
+from kube_rebalancer.model.cooldowns import Cooldowns
 from kube_rebalancer.model.decoding import decode_fresh
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Limits
@@ -67,6 +68,8 @@ class Drain(Source):
         self._demand = demand
         self._grace_period = grace_period
         self._deadline = deadline
+        self._remembered: Cooldowns = {}
+        """From earlier runs. What this one learns of nodes is in its trust."""
         self._ignore_cooldowns = ignore_cooldowns
         self._started_at = state.clock.now()
         self._account = Account()
@@ -88,6 +91,8 @@ class Drain(Source):
     def read_cluster(self) -> None:
         mirror = Mirror(self._state.api, self._demand.wanted_kinds)
         note_marked(self._state.api, mirror.snapshot)
+        if not (self._mirror or self._ignore_cooldowns):
+            self._remembered = dict(self._state.cooldowns)
         self.close()
         self._mirror, self.feed, self.outdated = mirror, mirror.feed, False
         self._look_at, self._starter.wants_fresh_quotas = 0, False
@@ -180,6 +185,8 @@ class Drain(Source):
             self._account.note_replacement(key, move.replacement)
         if result.outcome == Outcome.MOVED or (move.begun and not move.reversible):
             self._stopped.add(result.uid)
+            if isinstance(move, DrainEvict) and move.unreplaced:
+                self._account.expect_one_fewer(key)
             if way.strands:
                 self._demand.ceiling.note_stranded_pod(key)
         elif move.reversible and result.outcome.overtaken:
@@ -275,13 +282,16 @@ class Drain(Source):
             move, key = flight.move, flight.workload_key
             if isinstance(move, DrainEvict):
                 others = sum(each.ready and not move.is_newcomer(each) for each in self._replicas.of(key))
-                count = self._replicas.wanted(key)
-                enough = len(move.beside) + 1 if count is None else min(len(move.beside) + 1, count)
+                enough = self._account.at_most(len(move.beside) + 1, key, self._replicas)
                 if move.begun and move.pod.uid not in wanted and others >= enough:
                     move.cancel(Outcome.EVICTED, "another replica serves in its place")
             elif failure := self._account.failure(key):
                 move.cancel(Outcome.DEFERRED, failure)
-            elif move.pod.uid not in wanted and not move.serving:
+            elif (
+                move.pod.uid not in wanted
+                and not move.serving
+                and self.feed.get(kinds.NODE, ("", move.pod.node))
+            ):
                 move.cancel(Outcome.DEFERRED, "the old pod has gone, or need not go any more")
 
     def _if_uncordoned(self, mirror: Mirror) -> Stop | None:
@@ -296,7 +306,7 @@ class Drain(Source):
         state, now = self._state, self._clock.now()
         situation = Situation(
             now=now,
-            cooldowns={} if self._ignore_cooldowns else state.cooldowns,
+            cooldowns={key: each for key, each in self._remembered.items() if key in state.cooldowns},
             leaving=self._leaving.intersection(mirror.ledger.table.index),
             steering=state.steering is not None and not state.steering_failed,
             unsteerable=state.unsteerable,
@@ -304,6 +314,11 @@ class Drain(Source):
         evacuation = Evacuation(mirror.ledger, waiting[0][1].policy.spec, situation, self._replicas)
         evacuation.state.destinations.impose(state.trust.bars(state.slow))
         surging = self._demand.ceiling.surging
+        # Until the feed shows that a pod has been stopped, its workload's count is too high.
+        stale = {
+            self._workload_of[pod.uid] for pod, _ in self._left if pod.active and pod.uid in self._stopped
+        }
+        waiting = [each for each in waiting if self._workload_of[each[0].uid] not in stale]
         departures = [
             evacuation.departures.assess(pod, terms, was_to_surge=pod.uid in surging)
             for pod, terms in waiting

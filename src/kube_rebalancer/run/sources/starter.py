@@ -21,7 +21,7 @@ from kube_rebalancer.run.state import RunState
 from kube_rebalancer.scheduler.forecast import Certainty
 
 _MOST_IN_FLIGHT = 100
-_ATTEMPTS = 5
+_MOST_FAILURES = 3
 _LONGEST_PAUSE_SECONDS = 5
 _BY_HAND = "Mend that, or use `kubectl drain`, which evicts it regardless."
 _UNTRUSTED = Refusal(Reason.DESTINATION_FAILED, "it may land where a replacement did not start")
@@ -39,8 +39,9 @@ class Starter:
         self._demand = demand
         self._account = account
         self._difficulties: dict[str, Difficulty] = {}
-        self._attempts: Counter[str] = Counter()
-        self._refusals: Counter[str] = Counter()
+        self._tries: Counter[str] = Counter()
+        self._failures: Counter[str] = Counter()
+        self._first_try: dict[str, float] = {}
         self._next_try: dict[str, float] = {}
         self._hopeless: dict[str, Refusal] = {}
         self._unsettled_since: dict[str, float] = {}
@@ -75,27 +76,36 @@ class Starter:
         return None
 
     def note_result(self, flight: Flight, result: MoveResult) -> None:
-        uid, outcome, now = result.uid, result.outcome, self._state.clock.monotonic()
-        refused = isinstance(flight.move, DrainEvict) and flight.move.refused
+        uid, outcome, now, move = result.uid, result.outcome, self._state.clock.monotonic(), flight.move
+        if outcome in (Outcome.MOVED, Outcome.EVICTED):
+            return
+        self._tries[uid] += 1
+        self._next_try[uid] = now + min(self._tries[uid], _LONGEST_PAUSE_SECONDS)
+        why = f"the move of {result.pod} ended as {outcome}: {result.message}"
         if flight.is_void:
-            reason = Reason.DISRUPTION_BUDGET if refused else Reason.WORKLOAD_UNSETTLED
-            self.hindrances[uid] = Refusal(reason, result.message, temporary=True)
-            self._refusals[uid] += 1
-            self._next_try[uid] = now + min(self._refusals[uid], _LONGEST_PAUSE_SECONDS)
             del self.ways[flight]
-        elif outcome not in (Outcome.MOVED, Outcome.EVICTED):
-            why = f"the move of {result.pod} ended as {outcome}: {result.message}"
-            self._attempts[uid] += 1
-            self._next_try[uid] = now + self._attempts[uid]
+        if move.refused and outcome.failed:
+            self._hopeless[uid] = Refusal(Reason.MULTIPLE_BUDGETS, result.message)
+        elif flight.is_void or (move.refused and self._demand.patient):
+            reason = Reason.DISRUPTION_BUDGET if move.refused else Reason.WORKLOAD_UNSETTLED
+            self.hindrances[uid] = Refusal(reason, result.message, temporary=True)
+        elif outcome == Outcome.INTERRUPTED:
+            self.hindrances.pop(uid, None)
+        elif self._is_worth_another_try(flight, outcome):
             self.hindrances[uid] = Refusal(Reason.NOT_READY, why, True, _BY_HAND)
-            timed_out = now - flight.launched > flight.move.site.limits.ready_timeout.total_seconds()
-            last_try = self._attempts[uid] >= _ATTEMPTS or (timed_out and outcome == Outcome.DEFERRED)
-            if refused:
-                self._hopeless[uid] = Refusal(Reason.MULTIPLE_BUDGETS, result.message)
-            elif outcome in (Outcome.NOT_READY, Outcome.NOT_PERMITTED) or last_try:
-                # A replacement that does not start is a reason to keep the pods that still serve.
-                self._hopeless[uid] = Refusal(Reason.NOT_READY, why, remedy=_BY_HAND)
-                self._account.note_failure(flight.workload_key, why)
+        else:
+            # A replacement that does not start is a reason to keep the pods that still serve.
+            self._hopeless[uid] = Refusal(Reason.NOT_READY, why, remedy=_BY_HAND)
+            self._account.note_failure(flight.workload_key, why)
+
+    def _is_worth_another_try(self, flight: Flight, outcome: Outcome) -> bool:
+        """One that was overtaken is tried for a time, and one that failed a few times."""
+        uid, now = flight.move.pod.uid, self._state.clock.monotonic()
+        self._failures[uid] += outcome.failed
+        timeout = flight.move.site.limits.ready_timeout.total_seconds()
+        in_time = now - self._first_try.setdefault(uid, flight.launched) < timeout
+        final = outcome in (Outcome.NOT_READY, Outcome.NOT_PERMITTED)
+        return in_time and not final and self._failures[uid] < _MOST_FAILURES
 
     def _failure(self, departure: Departure) -> Refusal | None:
         why = self._account.failure(departure.workload.key) if departure.pod.ready else ""
@@ -144,7 +154,7 @@ class Starter:
         if (
             not held
             and (surges or departure.is_ready_replica)
-            and not state.trust.has_room(move, state.flights)
+            and not state.trust.has_room(move, state.flights, must_go=True)
         ):
             if not state.flights:
                 self.hindrances[uid] = _UNTRUSTED
@@ -152,7 +162,11 @@ class Starter:
         site = replace(site, limits=limits)
         if surges and not self._may_surge(evacuation, way):
             return None
-        made = move_for(site, move, state.steering) if surges else _eviction(site, evacuation, way)
+        if surges:
+            made = move_for(site, move, state.steering)
+            made.beside = self._account.replacements(departure.workload.key)
+        else:
+            made = _eviction(site, evacuation, way)
         flight = Flight(move, made, tentative=True)
         self.ways[flight] = way
         return flight
@@ -178,11 +192,7 @@ def _eviction(site: Site, evacuation: Evacuation, way: Way) -> DrainEvict:
     departure, pod = way.departure, way.departure.pod
     siblings = evacuation.replicas.of(departure.workload.key) if departure.is_ready_replica else ()
     awaited = departure.is_ready_replica and not way.strands
-    return DrainEvict(
-        site,
-        pod,
-        departure.workload.object,
-        way.move.to,
-        beside=[each for each in siblings if each.ready and each.uid != pod.uid],
-        unawaited=None if awaited else way.trouble.message if way.trouble else "",
-    )
+    why_not = None if awaited else way.trouble.message if way.trouble else ""
+    move = DrainEvict(site, pod, departure.workload.object, way.move.to, why_not)
+    move.beside = [each for each in siblings if each.ready and each.uid != pod.uid]
+    return move
