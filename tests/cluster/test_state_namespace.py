@@ -81,7 +81,7 @@ def test_a_command_with_no_flag_finds_the_operators_lease_and_one_with_a_wrong_f
     pods = cluster.pod_names()
     cluster.operate(EAST)
     await_leader(cluster)
-    for command in (["apply", "--yes"], ["recover"]):
+    for command in (["apply", "--yes", "--wait=0s"], ["recover"]):
         done = cluster.cli(*command, code=1)
         assert "the Lease east/kube-rebalancer is held by operator@" in error_line(done)
     stop = ["recover", "--stop-operator=default/app0"]

@@ -55,7 +55,7 @@ def test_a_field_that_is_null_is_unset_whether_known_or_not():
 
 
 HARMLESS_IN_A_SPEC = """
-    ephemeralContainers restartPolicy dnsPolicy serviceAccountName serviceAccount automountServiceAccountToken
+    ephemeralContainers dnsPolicy serviceAccountName serviceAccount automountServiceAccountToken
     hostPID hostIPC shareProcessNamespace securityContext imagePullSecrets hostname subdomain hostAliases
     dnsConfig readinessGates runtimeClassName enableServiceLinks preemptionPolicy setHostnameAsFQDN os
     hostnameOverride

@@ -37,7 +37,7 @@ class Change(NamedTuple):
 
     @property
     def is_only_scratch(self) -> bool:
-        return all(each.lever == Lever.SCRATCH_VOLUME for each in self.lifts)
+        return all(each.lever in (Lever.SCRATCH_VOLUME, Lever.EMPTY_DIR) for each in self.lifts)
 
     @property
     def is_in_doubt(self) -> bool:
