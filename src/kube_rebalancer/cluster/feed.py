@@ -4,7 +4,7 @@ import threading
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from kube_rebalancer.cluster.api import Api, has_status
 from kube_rebalancer.cluster.watch import Watch
@@ -80,10 +80,7 @@ class Feed:
             for kind in watched
         }
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
+    def close(self) -> None:
         for watch in self._watches.values():
             watch.stop()
 

@@ -86,6 +86,6 @@ class GuardMemory:
         with self._lock:
             old, self._known = self._known, known
         if old:
-            old[0].__exit__()
+            old[0].close()
             del old
             return_free_memory()

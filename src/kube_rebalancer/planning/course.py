@@ -19,8 +19,6 @@ from kube_rebalancer.scheduler.ledger import Ledger
 
 
 class Course:
-    """A StepSource."""
-
     def __init__(
         self,
         ledger: Ledger,
@@ -40,13 +38,16 @@ class Course:
         return self.search.next_step()
 
     def recheck(self, move: Proposal, traffic: Traffic) -> Proposal | Hold:
+        """The move as it would go if it started now, or what it must wait for."""
         return recheck(self.judge, self.movable.candidates, move, traffic)
 
     def accepts(self, move: Proposal, node: str) -> bool:
+        """Whether the move is still worth finishing, now that its replacement has landed there."""
         place = self.state.ledger.table.index.get(node)
         return place is not None and self.judge.accepts(move, place)
 
     def note_move(self, move: Proposal, replacement: Pod) -> None:
+        """Enters a move in the books as though it had finished."""
         self.movable.settled_pods.add(replacement.uid)
         self.state.replace(move.candidate.pod, replacement)
 
@@ -85,6 +86,7 @@ class Course:
         return findings
 
     def restrict(self, restrictions: Restrictions) -> None:
+        """In place of the earlier ones."""
         if restrictions != self._restrictions:
             self._restrictions = restrictions
             self.movable.settled_pods |= restrictions.pods

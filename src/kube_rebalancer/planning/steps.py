@@ -1,13 +1,11 @@
-"""Moves and steps as values, and all that a run may ask of whatever supplies them."""
+"""Moves and steps as values, and what a run and the planner tell each other."""
 
 from collections.abc import Collection, Mapping
 from enum import Enum, auto
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kube_rebalancer.model.base import ApiObject
-from kube_rebalancer.model.kinds import Kind
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Strategy
 from kube_rebalancer.planning.protections.candidates import Candidate
@@ -81,25 +79,3 @@ class Restrictions(NamedTuple):
     nodes: Mapping[str, Bar] = {}
     steering: bool = False
     unsteerable: Mapping[str, str] = {}
-
-
-class StepSource(Protocol):
-    def next_step(self) -> Step | None: ...
-
-    def recheck(self, move: Proposal, traffic: Traffic) -> Proposal | Hold:
-        """The move as it would go if it started now, or what it must wait for."""
-
-    def accepts(self, move: Proposal, node: str) -> bool:
-        """Whether the move is still worth finishing, now that its replacement has landed there."""
-
-    def note_move(self, move: Proposal, replacement: Pod) -> None:
-        """Enters a move in the books as though it had finished."""
-
-    def note_pod(self, before: Pod | None, after: Pod | None) -> None: ...
-
-    def note_object(
-        self, kind: Kind[ApiObject], before: ApiObject | None, after: ApiObject | None
-    ) -> None: ...
-
-    def restrict(self, restrictions: Restrictions) -> None:
-        """In place of the earlier ones."""

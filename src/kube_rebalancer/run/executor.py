@@ -50,6 +50,7 @@ class Executor:
         self._delays = Delays(limits, state.clock)
         self._stop: Stop | None = None
         self._waits: list[str] = []
+        self._slow: list[str] = []
         self._giving_way_takes: float = _GIVE_WAY_SECONDS
         self._cut_short_at = math.inf
 
@@ -189,12 +190,10 @@ class Executor:
                 self._delays.note_serving(flight)
         # What a watch that is down shows of a pod is neither said nor acted on.
         if self._source.feed.blind:
-            return [outage] if (outage := self._source.feed.outage()) else self._slow_words()
+            return [outage] if (outage := self._source.feed.outage()) else self._slow
         state.slow = self._delays.slow(state.flights)
-        return [self._delays.describe(each) for each in state.slow]
-
-    def _slow_words(self) -> list[str]:
-        return [each for each in self._waits if each not in self._source.waits]
+        self._slow = [self._delays.describe(each) for each in state.slow]
+        return self._slow
 
     def _report(self, waits: list[str]) -> None:
         if waits != self._waits:

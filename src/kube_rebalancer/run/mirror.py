@@ -1,7 +1,6 @@
 """A snapshot and its books, which follow the cluster as it is."""
 
 from collections.abc import Iterable
-from typing import Self
 
 from kube_rebalancer.cluster.api import Api
 from kube_rebalancer.cluster.feed import Feed
@@ -25,11 +24,8 @@ class Mirror:
         self.outdated = False
         """Whether the nodes have changed in a way that only `rebuild` can enter in the books."""
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.feed.__exit__()
+    def close(self) -> None:
+        self.feed.close()
 
     def sync(self) -> None:
         for kind, before, after in self.feed.take_changes():

@@ -94,6 +94,10 @@ class Account:
                 namespace, kind, name = key.split("/", 2)
                 yield key, Measurement(namespace, kind, name, entry.ready, replicas.ready(key), expected)
 
+    def recovering(self, replicas: Replicas) -> list[Measurement]:
+        """Those that are short, and worth waiting for."""
+        return [each for key, each in self.measure(replicas) if each.is_short and not self.failure(key)]
+
     def unready(self, replicas: Replicas) -> list[str]:
         """The new pods that should serve in place of old ones, and do not."""
         fewer = (key for key, each in self.measure(replicas) if each.ready_after < each.ready_before)

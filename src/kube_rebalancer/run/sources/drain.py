@@ -1,13 +1,10 @@
 """Supplies the moves of a drain, for the command and the operator, and measures what came of them."""
 
 import math
-from contextlib import suppress
 from datetime import datetime
 
-from kube_rebalancer.cluster.api import ApiError
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.cooldowns import Cooldowns
-from kube_rebalancer.model.decoding import decode_fresh
 from kube_rebalancer.model.pod import Pod
 from kube_rebalancer.model.policy import Limits
 from kube_rebalancer.model.words import a_few, counted
@@ -18,11 +15,8 @@ from kube_rebalancer.moves.move import Site
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.drain.evacuation import Evacuation
 from kube_rebalancer.planning.drain.forecast import LostVolume
-from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.terms import Terms
-from kube_rebalancer.planning.drain.triage import has_unknown_owner
 from kube_rebalancer.planning.plan import Skipped, describe_skipped
-from kube_rebalancer.planning.protections.owners import workload_of
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.run.drain_result import DrainResult, unstarted
@@ -33,6 +27,7 @@ from kube_rebalancer.run.result import Ending, MoveResult, Stop
 from kube_rebalancer.run.source import Source
 from kube_rebalancer.run.sources.account import Account
 from kube_rebalancer.run.sources.demand import Demand
+from kube_rebalancer.run.sources.leaving import Leaving
 from kube_rebalancer.run.sources.starter import Starter
 from kube_rebalancer.run.state import RunState
 
@@ -75,18 +70,13 @@ class Drain(Source):
         self._account = Account()
         self._starter = Starter(state, demand, self._account)
         self._mirror: Mirror | None = None
-        self._left: list[tuple[Pod, Terms]] = []
-        self._seen: dict[str, Pod] = {}
-        self._workload_of: dict[str, str] = {}
-        self._stopped: set[str] = set()
-        """The pods that we have stopped, which the feed may not show yet."""
-        self._owners_read: set[str] = set()
+        self._leaving = Leaving(state.api, demand, self._account)
         self._look_at = self._active_at = self._looked_at = 0.0
         self._is_due = False
 
     def close(self) -> None:
         if self._mirror:
-            self._mirror.__exit__()
+            self._mirror.close()
 
     def read_cluster(self) -> None:
         mirror = Mirror(self._state.api, self._demand.wanted_kinds)
@@ -96,7 +86,6 @@ class Drain(Source):
         self.close()
         self._mirror, self.feed, self.outdated = mirror, mirror.feed, False
         self._look_at, self._starter.wants_fresh_quotas = 0, False
-        self._owners_read.clear()
 
     def resume(self) -> None:
         """After a time without the Lease, which does not count as waiting in vain."""
@@ -110,7 +99,10 @@ class Drain(Source):
         if not self._is_due:
             return None
         self._looked_at, self._look_at, self._active_at = now, now + _LOOK_SECONDS, self._active_at or now
-        self._look(mirror)
+        before = len(self._leaving.pods)
+        self._leaving.look(mirror)
+        if len(self._leaving.pods) < before:
+            self._active_at = now
         self._cut_short_what_is_pointless()
         self.outdated |= self.feed.met_odd_object
         stop = TIMED_OUT if now > self._deadline else self._if_uncordoned(mirror)
@@ -127,35 +119,31 @@ class Drain(Source):
         )
         if not (mirror and self._is_due) or binding or self.feed.blind:
             return None
-        flying = {each.move.pod.uid for each in flights}
-        waiting = [each for each in self._left if not self._is_going(each[0]) and each[0].uid not in flying]
+        leaving, flying = self._leaving, {each.move.pod.uid for each in flights}
+        waiting = [
+            each for each in leaving.pods if not leaving.is_going(each[0]) and each[0].uid not in flying
+        ]
         flight = self._choose(mirror, waiting) if waiting else None
-        moving = {each.move.pod.uid for each in flights if each.announced}
-        staying = (pod for pod, _ in self._left if not self._is_going(pod) and pod.uid not in moving)
-        hindered = [(pod, why) for pod in staying if (why := self._starter.hindrances.get(pod.uid))]
         # It may spend half of its time on deciding, since the guard shares the process.
         self._look_at = max(self._look_at, 2 * self._clock.monotonic() - self._looked_at)
         if flight:
             return flight
-        short = (
-            []
-            if flights
-            else [
-                each
-                for key, each in self._account.measure(self._replicas)
-                if each.is_short and not self._account.failure(key)
-            ]
-        )
+        moving = {each.move.pod.uid for each in flights if each.announced}
+        staying = (pod for pod, _ in leaving.pods if not leaving.is_going(pod) and pod.uid not in moving)
+        hindered = {pod: why for pod in staying if (why := self._starter.hindrances.get(pod.uid))}
+        short = [] if flights else self._account.recovering(leaving.replicas)
         self.waits = (
-            *(f"{'/'.join(pod.key)}: {why.message}" for pod, why in hindered),
+            *(f"{'/'.join(pod.key)}: {why.message}" for pod, why in hindered.items()),
             *(each.summary() for each in short if not waiting),
         )
         if flights:
             return None
-        going, reasons = len(waiting) < len(self._left), [why for _, why in hindered]
-        if self._demand.patient and (going or any(each.reason in _WAITED_OUT for each in reasons)):
+        going = len(waiting) < len(leaving.pods)
+        if self._demand.patient and (going or any(each.reason in _WAITED_OUT for each in hindered.values())):
             self._active_at = now
-        elif not (going or short or len(hindered) < len(waiting) or any(each.temporary for each in reasons)):
+        elif not (
+            going or short or any(pod not in hindered or hindered[pod].temporary for pod, _ in waiting)
+        ):
             return _AT_ITS_END
         if now - self._active_at > self._demand.patience:
             return _AT_ITS_END
@@ -164,7 +152,7 @@ class Drain(Source):
         return None
 
     def accepts(self, flight: Flight) -> bool:
-        return not flight.move.reversible or flight.move.node not in self._leaving
+        return not flight.move.reversible or flight.move.node not in self._leaving.nodes
 
     def note_start(self, flight: Flight) -> None:
         self._look_again()
@@ -184,26 +172,22 @@ class Drain(Source):
         if result.outcome == Outcome.MOVED and move.replacement:
             self._account.note_replacement(key, move.replacement)
         if result.outcome == Outcome.MOVED or (move.begun and not move.reversible):
-            self._stopped.add(result.uid)
+            self._leaving.stopped.add(result.uid)
             if isinstance(move, DrainEvict) and move.unreplaced:
                 self._account.expect_one_fewer(key)
             if way.strands:
                 self._demand.ceiling.note_stranded_pod(key)
         elif move.reversible and result.outcome.overtaken:
-            self._demand.ceiling.surging |= {
-                pod.uid for pod, _ in self._left if pod.ready and self._workload_of[pod.uid] == key
-            }
+            self._demand.ceiling.surging |= self._leaving.ready_pods_of(key)
 
     def result(self, stop: Stop) -> DrainResult:
         state, mirror = self._state, self._mirror
         if not mirror:
             return unstarted(self._clock.now(), self._demand.cordoned, stop, cordoned=self._demand.cordoned)
-        mirror.sync()
-        self._left = [(latest, terms) for pod, terms in self._left if (latest := mirror.feed.latest(pod))]
-        self._replicas = Replicas(mirror.snapshot)
+        self._leaving.look_last(mirror)
         if stop == _AT_ITS_END:
             stop = self._verdict()
-        unready, nodes = self._account.unready(self._replicas), sorted(self._leaving_ever)
+        unready, nodes = self._account.unready(self._leaving.replicas), sorted(self._leaving.all_nodes)
         gone = {way.departure.pod.uid: way.departure for way in self._starter.ways.values()}
         return DrainResult(
             start_time=_to_the_second(self._started_at),
@@ -213,11 +197,12 @@ class Drain(Source):
             message=with_leftovers(stop, [], unready, state.left_behind).message,
             moves=list(state.results.values()),
             remaining=self._remaining(),
-            workloads=[each for _, each in self._account.measure(self._replicas)],
+            workloads=[each for _, each in self._account.measure(self._leaving.replicas)],
             lost_volumes=[
                 lost
                 for uid, each in gone.items()
-                if uid in self._stopped or not ((latest := mirror.feed.latest(each.pod)) and latest.active)
+                if uid in self._leaving.stopped
+                or not ((latest := mirror.feed.latest(each.pod)) and latest.active)
                 for lost in LostVolume.all_of(each)
             ],
             cordoned=[name for name in nodes if _is_cordoned(mirror, name)],
@@ -225,64 +210,19 @@ class Drain(Source):
             in_flight=state.left_behind,
         )
 
-    @property
-    def _leaving(self) -> frozenset[str]:
-        return self._demand.cordoned.union(pod.node for pod, _ in self._left)
-
-    @property
-    def _leaving_ever(self) -> frozenset[str]:
-        return self._demand.cordoned.union(pod.node for pod in self._seen.values())
-
     def _look_again(self) -> None:
         self._look_at = 0
         self.feed.wake()
 
-    def _is_going(self, pod: Pod) -> bool:
-        return pod.deleted is not None or pod.uid in self._stopped
-
-    def _look(self, mirror: Mirror) -> None:
-        snapshot, before = mirror.snapshot, len(self._left)
-        mirror.sync()
-        if mirror.outdated:
-            mirror.rebuild()
-        self._left = [
-            each for each in self._demand.pods(snapshot) if each[0].node in mirror.ledger.table.index
-        ]
-        if len(self._left) < before:
-            self._active_at = self._clock.monotonic()
-        self._replicas = replicas = Replicas(snapshot)
-        for namespace in self._account.namespaces.union(pod.namespace for pod, _ in self._left):
-            for pod in replicas.one_of_each_owner(namespace):
-                self._read_owner(mirror, pod)
-        accepted = self._demand.ceiling.workloads or {}
-        for pod in (pod for pod, _ in self._left if pod.uid not in self._seen):
-            key = self._workload_of[pod.uid] = workload_of(snapshot, pod).key
-            self._seen[pod.uid] = pod
-            if pod.owner and pod.active and not pod.is_task:
-                self._account.open(key, replicas, accepted.get(key))
-        self._account.watch_replacements(snapshot)
-
-    def _read_owner(self, mirror: Mirror, pod: Pod) -> None:
-        """ReplicaSets are not watched, and a rollout makes a new one."""
-        owner, kind = pod.owner, kinds.REPLICA_SET
-        if (
-            owner
-            and owner.kind == kind.name
-            and owner.uid not in self._owners_read
-            and has_unknown_owner(mirror.snapshot, pod)
-        ):
-            self._owners_read.add(owner.uid)
-            with suppress(ApiError, ValueError):
-                raw = self._state.api.get_raw(kind.path(pod.namespace, owner.name))
-                mirror.snapshot.add_or_set_aside(kind, decode_fresh(raw, kind.type))
-
     def _cut_short_what_is_pointless(self) -> None:
-        wanted = {pod.uid for pod, _ in self._left if pod.active}
+        wanted = {pod.uid for pod, _ in self._leaving.pods if pod.active}
         for flight in self._state.flights:
             move, key = flight.move, flight.workload_key
             if isinstance(move, DrainEvict):
-                others = sum(each.ready and not move.is_newcomer(each) for each in self._replicas.of(key))
-                enough = self._account.at_most(len(move.beside) + 1, key, self._replicas)
+                others = sum(
+                    each.ready and not move.is_newcomer(each) for each in self._leaving.replicas.of(key)
+                )
+                enough = self._account.at_most(len(move.beside) + 1, key, self._leaving.replicas)
                 if move.begun and move.pod.uid not in wanted and others >= enough:
                     move.cancel(Outcome.EVICTED, "another replica serves in its place")
             elif failure := self._account.failure(key):
@@ -307,26 +247,21 @@ class Drain(Source):
         situation = Situation(
             now=now,
             cooldowns={key: each for key, each in self._remembered.items() if key in state.cooldowns},
-            leaving=self._leaving.intersection(mirror.ledger.table.index),
+            leaving=self._leaving.nodes.intersection(mirror.ledger.table.index),
             steering=state.steering is not None and not state.steering_failed,
             unsteerable=state.unsteerable,
         )
-        evacuation = Evacuation(mirror.ledger, waiting[0][1].policy.spec, situation, self._replicas)
+        evacuation = Evacuation(mirror.ledger, waiting[0][1].policy.spec, situation, self._leaving.replicas)
         evacuation.state.destinations.impose(state.trust.bars(state.slow))
         surging = self._demand.ceiling.surging
-        # Until the feed shows that a pod has been stopped, its workload's count is too high.
-        stale = {
-            self._workload_of[pod.uid] for pod, _ in self._left if pod.active and pod.uid in self._stopped
-        }
-        waiting = [each for each in waiting if self._workload_of[each[0].uid] not in stale]
         departures = [
             evacuation.departures.assess(pod, terms, was_to_surge=pod.uid in surging)
-            for pod, terms in waiting
+            for pod, terms in self._leaving.counted_rightly(waiting)
         ]
         # One that outstays its grace period, as on a dead node, is not worth waiting for.
-        latest = [(pod, self.feed.latest(pod)) for pod in self._seen.values()]
+        latest = [(pod, self.feed.latest(pod)) for pod in self._leaving.seen.values()]
         terminating = any(
-            each and (each.deleted > now if each.deleted else pod.uid in self._stopped)
+            each and (each.deleted > now if each.deleted else pod.uid in self._leaving.stopped)
             for pod, each in latest
         )
         site = Site(
@@ -340,7 +275,7 @@ class Drain(Source):
         return self._starter.choose(site, evacuation, departures, at_rest=not (state.flights or terminating))
 
     def _verdict(self) -> Stop:
-        short = [each.summary() for _, each in self._account.measure(self._replicas) if each.is_short]
+        short = [each.summary() for _, each in self._account.measure(self._leaving.replicas) if each.is_short]
         staying = self._remaining()
         parts = [f"{counted(len(staying), 'pod')} could not go{tally(staying)}"] * bool(staying)
         if parts := [*parts, *([a_few(short)] if short else [])]:
@@ -350,11 +285,13 @@ class Drain(Source):
     def _remaining(self) -> list[Skipped]:
         reasons = self._starter.hindrances
         remaining = [
-            describe_skipped(pod, _TERMINATING if self._is_going(pod) else reasons.get(pod.uid, _NOT_REACHED))
-            for pod, _ in self._left
+            describe_skipped(
+                pod, _TERMINATING if self._leaving.is_going(pod) else reasons.get(pod.uid, _NOT_REACHED)
+            )
+            for pod, _ in self._leaving.pods
         ]
         for each in self._mirror.snapshot.unreadable if self._mirror else ():
-            if each.node in self._leaving_ever:
+            if each.node in self._leaving.all_nodes:
                 why = f"it cannot be read: {each.error}"
                 remaining.append(Skipped(each.namespace, each.name, each.node, Reason.UNPREDICTABLE, why))
         return remaining

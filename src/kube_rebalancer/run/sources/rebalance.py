@@ -60,7 +60,7 @@ class Rebalance(Source):
 
     def close(self) -> None:
         if self._has_feed:
-            self.feed.__exit__()
+            self.feed.close()
 
     def read_cluster(self) -> None:
         state = self._state

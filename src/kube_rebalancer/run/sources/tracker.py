@@ -5,12 +5,13 @@ from msgspec.structs import replace
 from kube_rebalancer.cluster.feed import Feed
 from kube_rebalancer.model import kinds
 from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.planning.steps import Proposal, StepSource
+from kube_rebalancer.planning.course import Course
+from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.run.sources.node_changes import NodeChanges
 
 
 class Tracker:
-    def __init__(self, steps: StepSource, feed: Feed, nodes: NodeChanges) -> None:
+    def __init__(self, steps: Course, feed: Feed, nodes: NodeChanges) -> None:
         self.nodes = nodes
         self._steps = steps
         self._feed = feed
