@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import growth
 from benchmarks.meter import metered, typical
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.cluster.client.api import Json
 from tests.support.commands import COMMAND, cli
 from tests.support.drained_platform import offline_objects, recorded_layouts
 from tests.support.offline import as_list

@@ -1,6 +1,6 @@
 """Draws the contest's medians as an SVG."""
 
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.cluster.client.api import Json
 
 _PANELS = (
     ("left", "Imbalance left, points"),

@@ -17,8 +17,8 @@ from itertools import islice
 
 import urllib3
 
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.kube import kinds
 from tests.support.cluster import Cluster
 
 _MOST_WRITES_IN_A_TRANSACTION = 128

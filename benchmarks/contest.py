@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks import descheduler
 from benchmarks.shapes import reseeded
-from kube_rebalancer.cluster.api import Json
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import Json
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from tests.support.builders import policy
 from tests.support.charts import enable_direct_steering

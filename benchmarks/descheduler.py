@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.cluster.client.api import Json
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from kube_rebalancer.sandbox.processes import LOOPBACK, free_ports
 

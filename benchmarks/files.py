@@ -9,7 +9,7 @@ import yaml
 
 from benchmarks import large
 from benchmarks.meter import metered, typical
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.cluster.client.api import Json
 from tests.support.commands import COMMAND
 from tests.support.offline import as_list, expand
 

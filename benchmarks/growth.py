@@ -6,7 +6,7 @@ from pathlib import Path
 
 from benchmarks import large
 from benchmarks.meter import metered, typical
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.cluster.client.api import Json
 from tests.support.builders import policy
 from tests.support.commands import COMMAND, cli
 from tests.support.offline import as_list, expand

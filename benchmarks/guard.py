@@ -14,8 +14,8 @@ import urllib3
 
 from benchmarks import cloning, large
 from benchmarks.scale import pod_lists, resident
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from tests.support.builders import policy
 from tests.support.cluster import Cluster

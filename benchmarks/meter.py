@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.cluster.client.api import Json
 from tests.support.commands import run
 
 # A child's peak memory starts from its parent's, so a small process must stand between.

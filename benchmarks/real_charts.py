@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from benchmarks import contest
-from kube_rebalancer.cluster.api import Json
+from kube_rebalancer.cluster.client.api import Json
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from tests.support.cluster import Cluster
 from tests.support.drained_platform import DATA_VOLUMES, drain_afresh, first_advice, restore

@@ -13,8 +13,8 @@ from pathlib import Path
 import kube_rebalancer
 from benchmarks import cloning, descheduler, large
 from benchmarks.meter import metered, typical
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from tests.support.builders import policy
 from tests.support.cluster import LEASE, Cluster

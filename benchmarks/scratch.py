@@ -6,8 +6,8 @@ from pathlib import Path
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Json
-from kube_rebalancer.model.podspec import PodSpec
+from kube_rebalancer.cluster.client.api import Json
+from kube_rebalancer.model.kube.podspec import PodSpec
 from kube_rebalancer.planning.protections.disposable import is_cleared_anyway, is_gateways_own
 from kube_rebalancer.planning.protections.scratch import Content, content_of
 

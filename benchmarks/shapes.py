@@ -2,8 +2,8 @@
 
 import random
 
-from kube_rebalancer.cluster.api import Json
-from kube_rebalancer.model.quantity import parse_milli
+from kube_rebalancer.cluster.client.api import Json
+from kube_rebalancer.model.values.quantity import parse_milli
 from tests.support.builders import ZONE, apart, budget, deployment, spread
 from tests.support.cluster import load_scenario
 

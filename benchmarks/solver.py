@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import highspy
 
-from kube_rebalancer.cluster.api import Json
-from kube_rebalancer.model.quantity import parse_milli
+from kube_rebalancer.cluster.client.api import Json
+from kube_rebalancer.model.values.quantity import parse_milli
 from tests.support.builders import ZONE
 
 _RESOURCES = ("cpu", "memory")

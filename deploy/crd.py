@@ -16,11 +16,12 @@ import msgspec
 import yaml
 from msgspec import inspect as types
 
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.duration import format_duration
-from kube_rebalancer.model.policy import Policy, PolicySpec
-from kube_rebalancer.model.policy_status import PolicyStatus
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Policy, PolicySpec
+from kube_rebalancer.model.policy.status import PolicyStatus
+from kube_rebalancer.model.values.duration import format_duration
 
 PATH = Path(__file__).parent.parent / "config" / "crd" / f"{kinds.POLICY.plural}.yaml"
 

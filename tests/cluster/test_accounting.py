@@ -6,7 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import CONTROL_PLANE, container, deployment, node, piled, pod, resource, taint
 from tests.support.commands import moved_apps, outcomes, reasons, staying
 

@@ -2,7 +2,7 @@
 
 import itertools
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import OURS, deployment, node, piled, pod, policy, taint
 from tests.support.commands import outcomes
 from tests.support.proxy import Proxy

@@ -4,8 +4,8 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from kube_rebalancer.cluster.api import JSON_PATCH
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import JSON_PATCH
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import node, piled, pod, policy, singles
 from tests.support.commands import outcomes
 from tests.support.witness import Witness

@@ -5,10 +5,10 @@ import json
 
 import pytest
 
-from kube_rebalancer.cluster.reader import is_served
-from kube_rebalancer.model import kinds
-from kube_rebalancer.operator.serving import Answer, serve
-from kube_rebalancer.operator.webhook import Certificate
+from kube_rebalancer.cluster.snapshot_reader import is_served
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.operator.server.http_server import Answer, serve
+from kube_rebalancer.operator.server.webhook import Certificate
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support import webhooks
 from tests.support.builders import container, deployment, merged, mounting, node, resource

@@ -5,9 +5,9 @@ import json
 import pytest
 import yaml
 
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.policy import PolicySpec, parse_policy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import PolicySpec, parse_policy
 from tests.support.builders import piled, policy, resource
 from tests.support.cluster import COOLDOWNS, LEASE
 from tests.support.commands import ROOT, cli, error_line, outcomes

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import deployment, node, piled, policy, singles
 from tests.support.charts import enable_direct_steering
 from tests.support.commands import outcomes, reasons

@@ -8,9 +8,9 @@ import typer
 from kube_rebalancer.cli.main import app
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.connect import connect
-from kube_rebalancer.cluster.lease import DURATION, Lease
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.lease.lease import DURATION, Lease
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import node, piled, policy, resource
 from tests.support.clock import FakeClock
 from tests.support.cluster import LEASE

@@ -8,7 +8,7 @@ from collections import Counter
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import OURS, deployment, node, piled, pod, policy
 from tests.support.charts import enable_direct_steering
 from tests.support.cluster import mark_of

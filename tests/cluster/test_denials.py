@@ -2,8 +2,8 @@
 
 import pytest
 
-from kube_rebalancer.cluster.api import MERGE_PATCH
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import MERGE_PATCH
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import piled, policy, resource
 from tests.support.commands import outcomes
 from tests.support.webhooks import mutating

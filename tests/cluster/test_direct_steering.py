@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import (
     BIN_PACKING,
     OURS,

@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import node, pod
 from tests.support.drain_faults import FAULTS, Scene, app_of, serves
 from tests.support.drainers import Client, await_guard_in_force, guard, start_drain

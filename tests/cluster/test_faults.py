@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support import faults
 from tests.support.builders import deployment, node, piled, pod, policy
 from tests.support.charts import enable_direct_steering

@@ -7,12 +7,12 @@ import msgspec
 import pytest
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.api import ApiError
+from kube_rebalancer.cluster.client.api import ApiError
+from kube_rebalancer.cluster.client.listing import pages
 from kube_rebalancer.cluster.connect import connect
-from kube_rebalancer.cluster.listing import pages
-from kube_rebalancer.cluster.watch import Watch
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.watch.watch import Watch
 from kube_rebalancer.model.base import ApiObject
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import resource
 from tests.support.proxy import LOSE_ANSWER, Proxy
 

@@ -1,6 +1,6 @@
 """The marks by which EKS, AKS and OpenShift go. No real one of them is used."""
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import node, piled, policy, taint
 from tests.support.charts import by_name, render
 from tests.support.commands import outcomes

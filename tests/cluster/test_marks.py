@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import OURS, deployment, node, piled, policy
 from tests.support.charts import enable_direct_steering
 from tests.support.commands import cli, error_line, outcomes

@@ -2,7 +2,7 @@ import re
 
 from prometheus_client.parser import text_string_to_metric_families
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import piled, policy
 from tests.support.commands import ROOT
 

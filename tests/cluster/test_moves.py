@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import budget, deployment, node, piled, policy
 from tests.support.commands import error_line, outcomes
 from tests.support.proxy import Proxy

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from kube_rebalancer.files.completeness import kubectl_command
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import (
     ZONE,
     apart,

@@ -6,10 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.policy import parse_policy
-from kube_rebalancer.operator.status import Status
-from kube_rebalancer.operator.supervision import Supervision
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import parse_policy
+from kube_rebalancer.operator.policy.run_observer import Supervision
+from kube_rebalancer.operator.policy.status import Status
 from tests.support.builders import OURS, deployment, node, piled, policy, taint
 from tests.support.commands import moved_apps, outcomes
 from tests.support.proxy import Proxy

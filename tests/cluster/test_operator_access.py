@@ -2,7 +2,7 @@
 
 import urllib3
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import deployment, node, piled, policy, resource
 from tests.support.commands import outcomes
 from tests.support.proxy import Proxy

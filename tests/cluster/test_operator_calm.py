@@ -2,7 +2,7 @@
 
 import itertools
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import deployment, node, piled, policy, taint
 from tests.support.commands import moved_apps, outcomes
 

@@ -2,7 +2,7 @@
 
 import json
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import deployment, node, piled, policy
 
 POLICY = kinds.POLICY.path(name="test")

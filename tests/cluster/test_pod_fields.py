@@ -1,6 +1,6 @@
 """What the fields of a real pod tell us that we cannot predict."""
 
-from kube_rebalancer.model.known_fields import unknown_fields
+from kube_rebalancer.model.kube.known_fields import unknown_fields
 from tests.support.builders import piled
 from tests.support.commands import staying
 

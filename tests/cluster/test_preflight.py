@@ -6,7 +6,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.preflight.checks import CHECKS
 from tests.support.builders import budget, deployment, node, policy, resource
 from tests.support.cluster import COOLDOWNS, LEASE

@@ -2,8 +2,8 @@
 
 import pytest
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.podspec import PACKING_SCHEDULER
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.podspec import PACKING_SCHEDULER
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support.builders import container, deployment, merged, node, pod, policy, resource
 from tests.support.metrics_api import MetricsApi

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import deployment, node, pod, resource
 from tests.support.commands import outcomes, staying
 from tests.support.metrics_api import MetricsApi

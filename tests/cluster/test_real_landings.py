@@ -1,6 +1,6 @@
 """Plans that rest on what the real scheduler and controllers do with soft taints, platforms and owners."""
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import deployment, node, taint
 from tests.support.commands import moved_apps, outcomes, reasons
 from tests.support.witness import Witness

@@ -1,6 +1,6 @@
 """recycle, and evacuate.when: [Taint]."""
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import deployment, node, policy, taint
 from tests.support.witness import Witness
 

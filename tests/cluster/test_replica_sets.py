@@ -1,6 +1,6 @@
 """A ReplicaSet that belongs to nothing."""
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import deployment, node
 
 

@@ -1,6 +1,6 @@
 """Argo Rollouts. No package has their controller, so the test writes the status that it would."""
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import budget, deployment, merged, node, policy, resource
 from tests.support.commands import outcomes
 from tests.support.witness import Witness

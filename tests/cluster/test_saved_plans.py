@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import OURS, budget, node, piled, pod, policy, singles
 from tests.support.cluster import load_scenario
 from tests.support.commands import cli, error_line, outcomes

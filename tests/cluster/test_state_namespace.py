@@ -8,9 +8,9 @@ import pytest
 
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.connect import connect
-from kube_rebalancer.cluster.lease import Lease
-from kube_rebalancer.cluster.state import StateInDoubt, state_namespace
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.lease.lease import Lease
+from kube_rebalancer.cluster.lease.location import StateInDoubt, state_namespace
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import node, piled, policy, resource
 from tests.support.charts import by_name, render
 from tests.support.commands import cli, error_line, moved_apps, outcomes

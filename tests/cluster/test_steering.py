@@ -7,7 +7,7 @@ import ssl
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import BIN_PACKING, node, piled, pod, policy, singles
 from tests.support.commands import outcomes
 from tests.support.proxy import Proxy

@@ -1,6 +1,6 @@
 """The operator's two watches: kopf's on policies, and our own on nodes."""
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import node, piled, policy
 from tests.support.commands import outcomes
 from tests.support.proxy import Proxy

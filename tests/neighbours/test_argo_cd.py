@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.argo_cd import APPLICATION, NAMESPACE, ArgoCd, shown
 from tests.support.builders import deployment, node, piled, policy, resource
 from tests.support.charts import CHART, enable_direct_steering

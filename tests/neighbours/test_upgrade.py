@@ -4,7 +4,7 @@ import json
 import re
 import shlex
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import deployment, node
 from tests.support.charts import NAMESPACE
 from tests.support.cluster import LEASE

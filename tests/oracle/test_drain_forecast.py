@@ -5,7 +5,7 @@ from collections import Counter
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.oracle.drain_worlds import drain_world
 from tests.support.drainers import EVERYTHING, ask_to_evict
 from tests.support.witness import Witness

@@ -2,7 +2,7 @@
 
 import random
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import ZONE, deployment, mount, resource, volume
 from tests.support.random_rules import APPS, NAMESPACES, ZONES, Dice
 

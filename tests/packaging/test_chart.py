@@ -8,9 +8,9 @@ import pytest
 import yaml
 
 from kube_rebalancer import __version__
-from kube_rebalancer.cluster.api import MERGE_PATCH
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import MERGE_PATCH
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.binaries import helm
 from kube_rebalancer.sandbox.processes import isolated_environment
 from tests.support import builders

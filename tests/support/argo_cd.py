@@ -7,8 +7,8 @@ import shutil
 import socket
 from contextlib import suppress
 
-from kube_rebalancer.cluster.reader import is_served
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.snapshot_reader import is_served
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.binaries import helm, install
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support.builders import resource

@@ -3,10 +3,10 @@
 import yaml
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.api import Api
+from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.connect import load_configuration
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.binaries import helm
 from tests.support.builders import pod
 from tests.support.commands import ROOT, run

@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 import yaml
 
-from kube_rebalancer.cluster.api import MERGE_PATCH
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import MERGE_PATCH
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.admin import Admin
 from tests.support import builders, commands
 from tests.support.builders import OURS

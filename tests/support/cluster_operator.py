@@ -2,7 +2,7 @@
 
 import urllib.request
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support.builders import OURS
 

@@ -5,8 +5,8 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import ApiError
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import ApiError
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support import builders
 from tests.support.builders import budget, deployment, node, singles, taint

@@ -2,7 +2,7 @@
 
 import threading
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import node, taint
 
 OF_THE_NODE = ("deleted", "NotReady", "marked for removal", "never Ready")

@@ -5,9 +5,9 @@ import json
 
 import aiohttp
 
-from kube_rebalancer.cluster.api import Unreachable
+from kube_rebalancer.cluster.client.api import Unreachable
 from kube_rebalancer.operator.health import Health
-from kube_rebalancer.operator.watch_session import open_session
+from kube_rebalancer.operator.policy.kopf_session import open_session
 
 
 def kubeconfig(folder, server, cluster=None, user=None, *, name="config"):

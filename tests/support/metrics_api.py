@@ -10,9 +10,9 @@ from urllib.parse import parse_qs, urlsplit
 
 import trustme
 
-from kube_rebalancer.cluster.api import has_status
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import has_status
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.processes import LOOPBACK
 from tests.support.builders import resource
 

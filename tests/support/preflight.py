@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 import trustme
 import yaml
 
-from kube_rebalancer.cluster.reader import is_served
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.snapshot_reader import is_served
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.admin import install_manifest
 from tests.support import builders
 from tests.support.builders import resource

@@ -10,7 +10,7 @@ import kube_rebalancer.cli
 # As `main` does, before numpy is loaded. A process with threads is not safe to fork.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 
-for module in pkgutil.iter_modules(kube_rebalancer.cli.__path__, "kube_rebalancer.cli."):
+for module in pkgutil.walk_packages(kube_rebalancer.cli.__path__, "kube_rebalancer.cli."):
     importlib.import_module(module.name)
 for name in (
     "kube_rebalancer.operator.main",

@@ -2,7 +2,7 @@
 
 import sys
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.binaries import helm
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support.builders import node, policy, taint

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import trustme
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support.builders import pod, resource
 

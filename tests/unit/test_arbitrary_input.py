@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.saved import load_policy, load_saved
-from kube_rebalancer.model.duration import format_duration, parse_duration
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.policy import Policy, PolicySpec, parse_policy
-from kube_rebalancer.model.quantity import parse_milli
-from kube_rebalancer.model.selectors import selects
+from kube_rebalancer.model.kube.selectors import selects
+from kube_rebalancer.model.policy.spec import Policy, PolicySpec, parse_policy
+from kube_rebalancer.model.values.duration import format_duration, parse_duration
+from kube_rebalancer.model.values.quantity import parse_milli
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.report.html import to_html

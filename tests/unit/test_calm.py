@@ -4,9 +4,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from kube_rebalancer.model.policy import parse_policy
-from kube_rebalancer.operator.node_log import NodeLog
-from kube_rebalancer.operator.schedule import Schedule, Start, stamp
+from kube_rebalancer.model.policy.spec import parse_policy
+from kube_rebalancer.operator.nodes.log import NodeLog
+from kube_rebalancer.operator.policy.schedule import Schedule, Start, stamp
 from kube_rebalancer.planning.state.pools import pool_key
 from tests.support.builders import CONTROL_PLANE, OURS, merged, node, taint
 from tests.support.clock import FakeClock

@@ -8,10 +8,10 @@ import pytest
 import yaml
 
 from kube_rebalancer.conversion.converter import convert_text
-from kube_rebalancer.conversion.original import PLUGINS
+from kube_rebalancer.conversion.descheduler_policy import PLUGINS
 from kube_rebalancer.files.documents import split_documents
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.model.policy.spec import parse_policy
 from tests.support.builders import merged, resource, selector
 from tests.support.commands import cli, error_line
 from tests.support.descheduler import (

@@ -9,12 +9,12 @@ import yaml
 
 from kube_rebalancer.cli.main import app
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.policy import Allow, PolicySpec, parse_policy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Allow, PolicySpec, parse_policy
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.operator.metrics import Metrics
-from kube_rebalancer.operator.schedule import Progress
-from kube_rebalancer.planning.plan import State
+from kube_rebalancer.operator.policy.schedule import Progress
+from kube_rebalancer.operator.server.metrics import Metrics
+from kube_rebalancer.planning.output.plan import State
 from kube_rebalancer.planning.reasons import Purpose, Reason
 from kube_rebalancer.run.result import Ending
 from kube_rebalancer.scheduler.forecast import Certainty

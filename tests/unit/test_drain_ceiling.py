@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rebalancer.model.selector_text import parse_selector
+from kube_rebalancer.model.values.selector_text import parse_selector
 from tests.support.builders import (
     OURS,
     budget,

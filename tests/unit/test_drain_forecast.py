@@ -6,8 +6,8 @@ from collections import Counter
 import pytest
 
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.selector_text import parse_selector
-from kube_rebalancer.model.selectors import selects
+from kube_rebalancer.model.kube.selectors import selects
+from kube_rebalancer.model.values.selector_text import parse_selector
 from tests.support.builders import (
     ZONE,
     apart,

@@ -11,8 +11,8 @@ from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.completeness import check_complete
 from kube_rebalancer.files.saved import load_saved, read_saved
 from kube_rebalancer.files.snapshot_writer import snapshot_document
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import budget, deployment, mount, node, piled, pod, policy
 from tests.support.commands import cli, cli_json, error_line, moved_apps
 from tests.support.dumps import awkward_log, dump_files, dump_stream, end, start

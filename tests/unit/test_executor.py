@@ -6,14 +6,14 @@ from itertools import pairwise
 
 import pytest
 
-from kube_rebalancer.model.policy import Limits
-from kube_rebalancer.operator.drain_demand import on_cordoned_nodes
+from kube_rebalancer.model.policy.spec import Limits
+from kube_rebalancer.operator.guard.demand import on_cordoned_nodes
 from kube_rebalancer.planning.drain.ceiling import Ceiling
 from kube_rebalancer.planning.drain.terms import Cause
 from kube_rebalancer.run.executor import Executor
 from kube_rebalancer.run.observer import Observer
-from kube_rebalancer.run.sources.demand import Demand
-from kube_rebalancer.run.sources.drain import Drain
+from kube_rebalancer.run.sources.drain.demand import Demand
+from kube_rebalancer.run.sources.drain.source import Drain
 from kube_rebalancer.run.state import RunState
 from tests.support.builders import deployment, node, pod, singles
 from tests.support.commands import outcomes

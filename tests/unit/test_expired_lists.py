@@ -4,10 +4,10 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from kube_rebalancer.cluster.api import ApiError
+from kube_rebalancer.cluster.client.api import ApiError
 from kube_rebalancer.cluster.connect import connect
-from kube_rebalancer.cluster.reader import read_view
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.snapshot_reader import read_view
+from kube_rebalancer.model.kube import kinds
 from tests.support.builders import node, pod
 from tests.support.clock import FakeClock
 from tests.support.kubeconfigs import kubeconfig

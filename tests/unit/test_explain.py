@@ -2,8 +2,8 @@
 
 import pytest
 
-from kube_rebalancer.model.policy import parse_policy
-from kube_rebalancer.planning.explain import Explainer
+from kube_rebalancer.model.policy.spec import parse_policy
+from kube_rebalancer.planning.output.explain import Explainer
 from kube_rebalancer.planning.situation import Situation
 from tests.support.builders import deployment, mounting, node, policy, singles
 from tests.support.commands import cli, cli_json, error_line, reasons

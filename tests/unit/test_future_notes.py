@@ -2,8 +2,8 @@
 
 import pytest
 
-from kube_rebalancer.model.versions import newer_than_tested
-from kube_rebalancer.planning.future_notes import future_notes
+from kube_rebalancer.model.kube.versions import newer_than_tested
+from kube_rebalancer.planning.output.version_notes import future_notes
 from kube_rebalancer.sandbox.binaries import DEFAULT_VERSION
 from kube_rebalancer.scheduler.ledger import Ledger
 from tests.support.builders import node, piled

@@ -7,11 +7,11 @@ from types import SimpleNamespace
 import pytest
 
 from kube_rebalancer.cluster.connect import connect
-from kube_rebalancer.operator.drains import Drains
-from kube_rebalancer.operator.guard import Guard
+from kube_rebalancer.operator.guard.drains import Drains
+from kube_rebalancer.operator.guard.evictions import Guard
 from kube_rebalancer.operator.health import Health
-from kube_rebalancer.operator.metrics import Metrics
-from kube_rebalancer.operator.status import Status
+from kube_rebalancer.operator.policy.status import Status
+from kube_rebalancer.operator.server.metrics import Metrics
 from tests.support.builders import merged, policy
 from tests.support.clock import FakeClock
 from tests.support.kubeconfigs import kubeconfig

@@ -4,9 +4,9 @@ from datetime import timedelta
 
 import pytest
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.policy import parse_policy
-from kube_rebalancer.operator.holds import Decision, Holds
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import parse_policy
+from kube_rebalancer.operator.guard.holds import Decision, Holds
 from tests.support.builders import node, policy, singles, taint
 from tests.support.offline import NOW, expand, snapshot_of
 

@@ -11,9 +11,9 @@ from datetime import timedelta
 import pytest
 
 from kube_rebalancer.model.cooldowns import Cooldown
-from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.planning.course import Course
-from kube_rebalancer.planning.plan import describe_steps
+from kube_rebalancer.planning.output.plan import describe_steps
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.steps import Proposal, Traffic, replacement_for

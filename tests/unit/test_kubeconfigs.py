@@ -6,7 +6,7 @@ import os
 import pytest
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.api import ApiError
+from kube_rebalancer.cluster.client.api import ApiError
 from kube_rebalancer.cluster.connect import connect, load_configuration
 from kube_rebalancer.model.errors import InputError
 from tests.support.kubeconfigs import BOTH_WAYS, kubeconfig

@@ -4,10 +4,10 @@ import json
 
 import pytest
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.policy import Occasion, parse_policy
-from kube_rebalancer.operator.mandates import Mandates
-from kube_rebalancer.operator.overlaps import overlaps
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Occasion, parse_policy
+from kube_rebalancer.operator.guard.policies import Mandates
+from kube_rebalancer.operator.policy.overlaps import overlaps
 from kube_rebalancer.preflight.neighbours import _cluster_autoscaler, _karpenter
 from kube_rebalancer.preflight.result import Status
 from kube_rebalancer.run.policies import older_live_policies, other_live_policies

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.model.snapshot import Unreadable
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rebalancer.moves import own_pod
+from kube_rebalancer.moves.steering import own_pod
 from tests.support.builders import OURS, container, merged, pod, spread
 
 TEMPLATE = {"metadata": {"labels": {"app": "web", "role": "follower"}}}

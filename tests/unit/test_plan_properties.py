@@ -7,7 +7,7 @@ from functools import partial
 
 import pytest
 
-from kube_rebalancer.model.quantity import amounts
+from kube_rebalancer.model.values.quantity import amounts
 from kube_rebalancer.scheduler.requests import pod_requests
 from tests.support import offline
 from tests.support.builders import REQUIRED

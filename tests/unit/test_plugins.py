@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pytest
 
-from kube_rebalancer.cluster.api import Api, ApiError, Unreachable
+from kube_rebalancer.cluster.client.api import Api, ApiError, Unreachable
 from kube_rebalancer.cluster.connect import connect, load_configuration
 from kube_rebalancer.sandbox.processes import isolated_environment
 from kube_rebalancer.sandbox.waiting import poll_until

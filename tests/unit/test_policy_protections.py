@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.policy import Allow, parse_policy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Allow, parse_policy
 from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.cluster_state import ClusterState

@@ -2,8 +2,8 @@
 
 import pytest
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.planning.state.pools import pool_key
 from tests.support.builders import deployment, node, on_nodes, piled, pod, singles, taint
 from tests.support.commands import cli, reasons, staying

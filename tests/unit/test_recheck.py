@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.steps import Hold, Traffic

@@ -2,7 +2,7 @@
 
 import pytest
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.replacement import Admission

@@ -11,13 +11,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from rich.cells import cell_len
 
-from kube_rebalancer.cli.example import example_view
+from kube_rebalancer.cli.demo.example import example_view
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.model.policy import parse_policy
-from kube_rebalancer.planning.plan import Advice
+from kube_rebalancer.model.policy.spec import parse_policy
+from kube_rebalancer.planning.output.plan import Advice
+from kube_rebalancer.planning.output.summary import promise, verdict
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.verdict import promise, verdict
 from kube_rebalancer.report.html import to_html
 from kube_rebalancer.report.plan_screen import show_advice, show_plan
 from kube_rebalancer.report.text import Printer, plain

@@ -2,9 +2,9 @@
 
 import pytest
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.policy import parse_policy
-from kube_rebalancer.operator.overlaps import overlaps
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import parse_policy
+from kube_rebalancer.operator.policy.overlaps import overlaps
 from kube_rebalancer.run.policies import older_live_policies, other_live_policies
 from tests.support.builders import HOST, deployment, merged, node, policy
 from tests.support.offline import expand, plan_of, snapshot_of

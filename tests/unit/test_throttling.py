@@ -4,11 +4,11 @@ import asyncio
 
 import pytest
 
-from kube_rebalancer.cluster.api import ApiError, Unreachable, has_status
+from kube_rebalancer.cluster.client.api import ApiError, Unreachable, has_status
+from kube_rebalancer.cluster.client.retry import retrying
 from kube_rebalancer.cluster.connect import connect
-from kube_rebalancer.cluster.lease import LeaseLost
-from kube_rebalancer.cluster.patience import retrying
-from kube_rebalancer.cluster.watch import Watch
+from kube_rebalancer.cluster.lease.lease import LeaseLost
+from kube_rebalancer.cluster.watch.watch import Watch
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.sandbox.waiting import poll_until
 from tests.support.clock import FakeClock

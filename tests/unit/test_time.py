@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from kube_rebalancer.model.cooldowns import after_move, worth_keeping
-from kube_rebalancer.model.policy import parse_policy
-from kube_rebalancer.model.window import Window
-from kube_rebalancer.operator.node_log import Calm, Maintenance
-from kube_rebalancer.operator.schedule import Schedule, Start
+from kube_rebalancer.model.policy.spec import parse_policy
+from kube_rebalancer.model.policy.window import Window
+from kube_rebalancer.operator.nodes.log import Calm, Maintenance
+from kube_rebalancer.operator.policy.schedule import Schedule, Start
 
 START = datetime(2030, 1, 1, tzinfo=UTC)
 MINUTE = timedelta(minutes=1)

@@ -8,7 +8,7 @@ from contextlib import suppress
 import pytest
 import urllib3
 
-from kube_rebalancer.cluster.api import Api, Unreachable
+from kube_rebalancer.cluster.client.api import Api, Unreachable
 from kube_rebalancer.cluster.connect import connect, load_configuration
 from kube_rebalancer.model.errors import InputError
 from tests.support.certificates import Authority

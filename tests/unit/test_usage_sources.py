@@ -7,10 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from kube_rebalancer.cluster import prometheus, usage
 from kube_rebalancer.cluster.connect import connect
+from kube_rebalancer.cluster.usage import prometheus, reader
 from kube_rebalancer.model.errors import InputError, RebalancerError
-from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.model.snapshot import Snapshot
 from tests.support.builders import deployment, node, pod, policy
 from tests.support.clock import FakeClock
@@ -72,13 +72,13 @@ def test_a_slow_prometheus_is_given_up_on(monkeypatch):
 def test_a_slow_metrics_api_is_given_up_on_after_one_try_and_usage_is_then_unknown(
     monkeypatch, tmp_path, stub
 ):
-    monkeypatch.setattr(usage, "_SECONDS", 0.2)
+    monkeypatch.setattr(reader, "_SECONDS", 0.2)
     done, view = threading.Event(), SimpleNamespace(snapshot=Snapshot())
     api = connect(FakeClock(), kubeconfig(tmp_path, stub.url))
     stub.answer = lambda _: done.wait(30) and Answer()
     spec = parse_policy(policy(balance={"load": "Usage"})).spec
     try:
-        usage.add_usage(api, view, spec)
+        reader.add_usage(api, view, spec)
     finally:
         done.set()
     assert "timed out" in view.snapshot.usage.trouble

@@ -5,11 +5,11 @@ from datetime import timedelta
 import msgspec
 import pytest
 
-from kube_rebalancer.model.duration import format_duration, parse_duration
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.podspec import PodSpec
-from kube_rebalancer.model.quantity import amounts, format_amount, parse_milli
-from kube_rebalancer.model.selectors import Requirement
+from kube_rebalancer.model.kube.podspec import PodSpec
+from kube_rebalancer.model.kube.selectors import Requirement
+from kube_rebalancer.model.values.duration import format_duration, parse_duration
+from kube_rebalancer.model.values.quantity import amounts, format_amount, parse_milli
 from kube_rebalancer.scheduler.requests import pod_requests, scored_requests, scored_requests_without_sidecars
 from tests.support.builders import container
 

@@ -5,15 +5,15 @@ from types import SimpleNamespace
 
 import pytest
 
-from kube_rebalancer.cluster.access import Access
-from kube_rebalancer.cluster.api import Unreachable, is_transient
-from kube_rebalancer.cluster.credentials import Credentials
-from kube_rebalancer.cluster.lease import DURATION, Lease, LeaseHeld
-from kube_rebalancer.cluster.patience import poll_until, retrying
+from kube_rebalancer.cluster.auth.access import Access
+from kube_rebalancer.cluster.auth.credentials import Credentials
+from kube_rebalancer.cluster.client.api import Unreachable, is_transient
+from kube_rebalancer.cluster.client.retry import poll_until, retrying
+from kube_rebalancer.cluster.lease.lease import DURATION, Lease, LeaseHeld
 from kube_rebalancer.cluster.trail import Trail
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.model.policy import parse_policy
-from kube_rebalancer.moves.webhook_surge import Switchboard
+from kube_rebalancer.model.policy.spec import parse_policy
+from kube_rebalancer.moves.steering.webhook_surge import Switchboard
 from kube_rebalancer.run.delays import Delays
 from tests.support.clock import FakeClock
 

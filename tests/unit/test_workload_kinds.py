@@ -3,12 +3,12 @@
 import msgspec
 import pytest
 
-from kube_rebalancer.cli.naming import find_named
+from kube_rebalancer.cli.object_lookup import find_named
 from kube_rebalancer.cluster import permissions
-from kube_rebalancer.cluster.feed import watched_kinds
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.policy import PolicySpec, Strategy
-from kube_rebalancer.model.workloads import Controller
+from kube_rebalancer.cluster.watch.feed import watched_kinds
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.workloads import Controller
+from kube_rebalancer.model.policy.spec import PolicySpec, Strategy
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.workloads import catalog

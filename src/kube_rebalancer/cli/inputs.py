@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from kube_rebalancer.cli.naming import check_namespaces
+from kube_rebalancer.cli.object_lookup import check_namespaces
 from kube_rebalancer.cli.output import tell
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.api import Api, ApiError
+from kube_rebalancer.cluster.client.api import Api, ApiError
 from kube_rebalancer.cluster.connect import connect
-from kube_rebalancer.cluster.cooldown_store import load_cooldowns
-from kube_rebalancer.cluster.reader import read_policies, read_view
-from kube_rebalancer.cluster.state import StateInDoubt
-from kube_rebalancer.cluster.usage import add_usage
+from kube_rebalancer.cluster.lease.cooldown_store import load_cooldowns
+from kube_rebalancer.cluster.lease.location import StateInDoubt
+from kube_rebalancer.cluster.snapshot_reader import read_policies, read_view
+from kube_rebalancer.cluster.usage.reader import add_usage
 from kube_rebalancer.files.completeness import check_complete
 from kube_rebalancer.files.saved import read_policy_file, read_saved
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject, Json
 from kube_rebalancer.model.errors import InputError, quoted
-from kube_rebalancer.model.policy import Policy, parse_policy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Policy, parse_policy
 from kube_rebalancer.model.view import View
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.run.policies import balancing, older_live_policies
@@ -105,7 +105,7 @@ class Source:
         if self.example and self.files:
             raise InputError("--example and -f cannot be used together")
         if self.example:
-            from kube_rebalancer.cli.example import example_view
+            from kube_rebalancer.cli.demo.example import example_view
 
             view = example_view(self.clock)
         elif self.files:

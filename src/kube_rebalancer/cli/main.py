@@ -13,8 +13,9 @@ import typer
 
 from kube_rebalancer import __version__
 from kube_rebalancer.cli import options
-from kube_rebalancer.cli.converting import convert
-from kube_rebalancer.cli.drain_command import KubectlSwitches, drain
+from kube_rebalancer.cli.commands.convert import convert
+from kube_rebalancer.cli.commands.drain_flags import KubectlSwitches, drain
+from kube_rebalancer.cli.commands.preflight import preflight
 from kube_rebalancer.cli.options import (
     EXIT_FOUND,
     OUTPUT,
@@ -24,7 +25,6 @@ from kube_rebalancer.cli.options import (
     PlanOutput,
     source_of,
 )
-from kube_rebalancer.cli.preflight_command import preflight
 from kube_rebalancer.model.errors import InputError, RebalancerError
 
 _BRIEF_COMMANDS = ("nodes", "plan", "explain")
@@ -56,7 +56,7 @@ def root(
 @app.command()
 def demo() -> None:
     """Drain and return a node in a local sandbox, and watch the operator rebalance it."""
-    from kube_rebalancer.cli.demo import run_demo
+    from kube_rebalancer.cli.demo.walkthrough import run_demo
 
     run_demo()
 
@@ -74,8 +74,8 @@ def nodes(
 ) -> None:
     """Show each node's capacity, what is reserved, and what pods request and use."""
     from kube_rebalancer.cli.output import emit
-    from kube_rebalancer.model import kinds
-    from kube_rebalancer.planning.usage import report_nodes
+    from kube_rebalancer.model.kube import kinds
+    from kube_rebalancer.planning.output.node_report import report_nodes
     from kube_rebalancer.report.nodes_screen import show_nodes
 
     inputs = source_of(call).gather(policy, (kinds.NODE, kinds.POD), any_will_do=True, with_usage=True)
@@ -139,9 +139,9 @@ def explain(
     state_namespace: options.StateNamespace = None,
 ) -> None:
     """Show why a pod, or each pod of a workload, fits a node or not, and whether it would be moved."""
-    from kube_rebalancer.cli.naming import find_named, split_name
+    from kube_rebalancer.cli.object_lookup import find_named, split_name
     from kube_rebalancer.cli.output import emit
-    from kube_rebalancer.planning.explain import Explainer
+    from kube_rebalancer.planning.output.explain import Explainer
     from kube_rebalancer.report.explain_screen import show_explanation, show_workload
 
     prefix, name = split_name(subject)
@@ -176,10 +176,10 @@ def apply(
     state_namespace: options.StateNamespace = None,
 ) -> None:
     """Rebalance once, with nothing installed in the cluster."""
-    from kube_rebalancer.cli.applying import Apply
+    from kube_rebalancer.cli.commands.apply import Apply
     from kube_rebalancer.cli.steering import direct_steering
     from kube_rebalancer.files.saved import read_plan_file
-    from kube_rebalancer.planning.saved_plan import check_cluster, parse_saved_plan
+    from kube_rebalancer.planning.review.saved_plan import check_cluster, parse_saved_plan
 
     longest_wait = options.duration("--wait", wait)
     if plan_file == "-" and (policy == "-" or not yes):
@@ -225,7 +225,7 @@ def snapshot(
     state_namespace: options.StateNamespace = None,
 ) -> None:
     """Save what planning needs, without env values, commands or unrelated annotations."""
-    from kube_rebalancer.cli.saving import save_snapshot
+    from kube_rebalancer.cli.commands.snapshot import save_snapshot
 
     save_snapshot(source_of(call), destination, output, policy)
 
@@ -250,7 +250,7 @@ def recover(
     state_namespace: options.StateNamespace = None,
 ) -> None:
     """Undo whatever an interrupted run left behind."""
-    from kube_rebalancer.cli.recovering import recover_cluster
+    from kube_rebalancer.cli.commands.recover import recover_cluster
 
     recover_cluster(source_of(call), output=output, dry_run=dry_run, stop_operator=stop_operator)
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from kube_rebalancer.model.duration import parse_duration
 from kube_rebalancer.model.errors import InputError, quoted
+from kube_rebalancer.model.values.duration import parse_duration
 
 if TYPE_CHECKING:
     from kube_rebalancer.cli.inputs import Source

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kube_rebalancer import cluster
-from kube_rebalancer.planning.plan import Move
+from kube_rebalancer.planning.output.plan import Move
 from kube_rebalancer.report import runs
 from kube_rebalancer.report.text import Printer, styled
 from kube_rebalancer.run.observer import Observer

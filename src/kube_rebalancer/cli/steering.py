@@ -3,13 +3,13 @@
 from kube_rebalancer.cli.inputs import Inputs
 from kube_rebalancer.cli.output import tell
 from kube_rebalancer.cluster import permissions
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.moves.direct_surge import DirectSteering
-from kube_rebalancer.moves.steering import check_version
-from kube_rebalancer.planning.plan import Plan
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.moves.steering.direct_surge import DirectSteering
+from kube_rebalancer.moves.steering.method import check_version
+from kube_rebalancer.planning.output.plan import Plan
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.run.vetting import vetted_plan
+from kube_rebalancer.run.steering_check import vetted_plan
 
 _NOT_VETTED = "You may not create pods, so it was not tried whether admission lets each workload be steered."
 

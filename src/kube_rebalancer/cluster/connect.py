@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.access import Access
-from kube_rebalancer.cluster.api import PATIENCE, Api
-from kube_rebalancer.cluster.impersonation import impersonation_headers
-from kube_rebalancer.cluster.patience import asked_wait, retrying
-from kube_rebalancer.cluster.plugin import Plugin
-from kube_rebalancer.cluster.proxies import choose_proxy
+from kube_rebalancer.cluster.auth.access import Access
+from kube_rebalancer.cluster.auth.exec_plugin import Plugin
+from kube_rebalancer.cluster.auth.impersonation import impersonation_headers
+from kube_rebalancer.cluster.client.api import PATIENCE, Api
+from kube_rebalancer.cluster.client.proxies import choose_proxy
+from kube_rebalancer.cluster.client.retry import asked_wait, retrying
 from kube_rebalancer.model.errors import InputError, RebalancerError
 
 

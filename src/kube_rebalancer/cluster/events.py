@@ -2,9 +2,10 @@
 
 import logging
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.model import names
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.kube import kinds
 
 logger = logging.getLogger(__name__)
 

@@ -4,11 +4,12 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.feed import watched_kinds
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.cluster.watch.feed import watched_kinds
+from kube_rebalancer.model import names
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.workloads import catalog
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"

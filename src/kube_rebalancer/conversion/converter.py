@@ -5,20 +5,21 @@ from typing import NamedTuple
 
 import msgspec
 
-from kube_rebalancer.conversion.finding import Found, Split, find_policy
+from kube_rebalancer.conversion.descheduler_policy import Original
 from kube_rebalancer.conversion.goals import ALL_OFF, further_rules, goal_of
 from kube_rebalancer.conversion.grouping import Group, gather
 from kube_rebalancer.conversion.notes import Note
-from kube_rebalancer.conversion.original import Original
 from kube_rebalancer.conversion.pace import limits_for, timing_for
+from kube_rebalancer.conversion.policy_lookup import Found, Split, find_policy
 from kube_rebalancer.conversion.profiles import read_original, read_uses
 from kube_rebalancer.conversion.protections import STAYING, protections_for
 from kube_rebalancer.conversion.scope import Match, Scope
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.policy import PolicySpec
-from kube_rebalancer.model.selector_text import parse_selector
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import PolicySpec
+from kube_rebalancer.model.values.selector_text import parse_selector
 
 _NAME = "from-descheduler"
 

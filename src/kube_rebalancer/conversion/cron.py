@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from kube_rebalancer.conversion.decoding import duration
 from kube_rebalancer.model.errors import InputError, quoted
-from kube_rebalancer.model.window import Day, Window
+from kube_rebalancer.model.policy.window import Day, Window
 
 _ALIASES = {
     "@hourly": "0 * * * *",

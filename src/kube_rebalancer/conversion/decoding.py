@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from kube_rebalancer.model.duration import parse_duration
 from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.values.duration import parse_duration
 
 T = TypeVar("T")
 

@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from kube_rebalancer.conversion import original as theirs
+from kube_rebalancer.conversion import descheduler_policy as theirs
 from kube_rebalancer.conversion.notes import Note, listed, warning
 from kube_rebalancer.conversion.profiles import Use
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.errors import quoted
-from kube_rebalancer.model.policy import Load, Mode, Prometheus
+from kube_rebalancer.model.policy.spec import Load, Mode, Prometheus
+from kube_rebalancer.model.values.duration import format_duration
 
 ALL_OFF: Json = {
     "balance.tolerancePoints": 100,

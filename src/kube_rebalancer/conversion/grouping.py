@@ -6,9 +6,9 @@ each of its plugins selected, so no goal reaches a pod that its plugin did not.
 
 from typing import NamedTuple
 
+from kube_rebalancer.conversion.descheduler_policy import Utilization
 from kube_rebalancer.conversion.goals import Goal
 from kube_rebalancer.conversion.notes import Note
-from kube_rebalancer.conversion.original import Utilization
 from kube_rebalancer.conversion.scope import Scope
 
 _OWN_POLICY = "Convert it alone into a policy of its own; of two that select a pod, the older owns it"

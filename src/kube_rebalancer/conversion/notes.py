@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kube_rebalancer.model.errors import quoted
-from kube_rebalancer.model.words import a_few
+from kube_rebalancer.model.values.words import a_few
 
 _MOST_LISTED = 8
 

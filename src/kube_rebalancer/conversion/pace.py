@@ -1,8 +1,8 @@
 """How often pods may move, and how many."""
 
+from kube_rebalancer.conversion.descheduler_policy import Original
 from kube_rebalancer.conversion.goals import Goal
 from kube_rebalancer.conversion.notes import Note, warning
-from kube_rebalancer.conversion.original import Original
 from kube_rebalancer.conversion.schedule import Schedule, trigger_for
 from kube_rebalancer.model.base import Json
 

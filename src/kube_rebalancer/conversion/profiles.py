@@ -4,8 +4,7 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from kube_rebalancer.conversion.decoding import duration, suggestion, typed
-from kube_rebalancer.conversion.notes import Note
-from kube_rebalancer.conversion.original import (
+from kube_rebalancer.conversion.descheduler_policy import (
     API_VERSION,
     PLUGINS,
     Arguments,
@@ -14,6 +13,7 @@ from kube_rebalancer.conversion.original import (
     Profile,
     Utilization,
 )
+from kube_rebalancer.conversion.notes import Note
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError, quoted
 

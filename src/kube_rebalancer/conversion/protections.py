@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator, Mapping
 
+from kube_rebalancer.conversion.descheduler_policy import DefaultEvictor, DefaultProtection
 from kube_rebalancer.conversion.goals import Goal, unprotected
 from kube_rebalancer.conversion.notes import Note, warning
-from kube_rebalancer.conversion.original import DefaultEvictor, DefaultProtection
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.errors import quoted
-from kube_rebalancer.model.policy import LOWEST_PRIORITY, Allow, EmptyDirs, Strategy
+from kube_rebalancer.model.policy.spec import LOWEST_PRIORITY, Allow, EmptyDirs, Strategy
+from kube_rebalancer.model.values.duration import format_duration
 
 _BUILT_IN_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 

@@ -8,8 +8,8 @@ from kube_rebalancer.conversion.cron import read_cron
 from kube_rebalancer.conversion.decoding import duration, typed
 from kube_rebalancer.conversion.notes import Note, warning
 from kube_rebalancer.model.base import Json, Part
-from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.errors import InputError, quoted
+from kube_rebalancer.model.values.duration import format_duration
 
 _USUAL_INTERVAL = "5m"
 

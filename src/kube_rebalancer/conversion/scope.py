@@ -3,10 +3,10 @@
 import re
 from typing import NamedTuple, Self
 
-from kube_rebalancer.conversion.original import InNamespaces, Names, Selecting, Utilization
+from kube_rebalancer.conversion.descheduler_policy import InNamespaces, Names, Selecting, Utilization
 from kube_rebalancer.conversion.profiles import Use
 from kube_rebalancer.model.errors import InputError, quoted
-from kube_rebalancer.model.selectors import Expression, LabelSelector
+from kube_rebalancer.model.kube.selectors import Expression, LabelSelector
 
 _NAMESPACE_NAME = "kubernetes.io/metadata.name"
 _WORD = r"[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?"

@@ -10,10 +10,10 @@ from kube_rebalancer.files.dump_gaps import (
     partial_note,
 )
 from kube_rebalancer.files.saved import Saved
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.kinds import Kind
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.kinds import Kind
 
 
 def check_complete(saved: Saved, wanted: Iterable[Kind[ApiObject]]) -> None:

@@ -1,11 +1,11 @@
 """What `kubectl cluster-info dump` leaves out, and what that means for a plan."""
 
 from kube_rebalancer.files.saved import Saved
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.kinds import Kind
-from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.kinds import Kind
+from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.snapshot import Snapshot
 
 DUMPED_KINDS = (kinds.NODE, kinds.POD, kinds.SERVICE, kinds.DEPLOYMENT, kinds.REPLICA_SET)

@@ -15,12 +15,13 @@ from kube_rebalancer.files.dump import files_in
 from kube_rebalancer.files.file_text import cluster_limit, display_name, policy_limit, read_text, text_of
 from kube_rebalancer.files.safe_yaml import line_of
 from kube_rebalancer.files.size_limits import PLAN_LIMIT
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Instant, Json
 from kube_rebalancer.model.cooldowns import Cooldowns, cooldowns_in, longest_of
 from kube_rebalancer.model.decoding import decode
 from kube_rebalancer.model.errors import InputError, RebalancerError, quoted
-from kube_rebalancer.model.policy import Policy, parse_policy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Policy, parse_policy
 from kube_rebalancer.model.snapshot import Snapshot, Unreadable
 from kube_rebalancer.model.usage import Readings
 from kube_rebalancer.model.view import View

@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import msgspec
 
 from kube_rebalancer.files.saved import SNAPSHOT_FORMAT, SNAPSHOT_KIND, UsageHead
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import ApiObject, Json, Metadata
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.view import View
 
 _POLICY_SWITCHES = (names.DRY_RUN, names.PAUSE)

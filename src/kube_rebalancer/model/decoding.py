@@ -8,8 +8,8 @@ import msgspec
 
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.model.known_fields import familiar_pod, unknown_fields
-from kube_rebalancer.model.pod import ApiPod
+from kube_rebalancer.model.kube.known_fields import familiar_pod, unknown_fields
+from kube_rebalancer.model.kube.pod import ApiPod
 from kube_rebalancer.model.snapshot import Unreadable
 
 T = TypeVar("T")

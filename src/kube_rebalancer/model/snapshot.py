@@ -6,10 +6,10 @@ from typing import Any, TypeVar
 
 from kube_rebalancer.model.base import ApiObject, Labels, Part
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.kinds import NAMESPACE, NODE, Kind
-from kube_rebalancer.model.pod import ApiPod, Interner, Pod
+from kube_rebalancer.model.kube.kinds import NAMESPACE, NODE, Kind
+from kube_rebalancer.model.kube.pod import ApiPod, Interner, Pod
+from kube_rebalancer.model.kube.workloads import ReplicaSet, TemplatedController
 from kube_rebalancer.model.usage import Readings
-from kube_rebalancer.model.workloads import ReplicaSet, TemplatedController
 
 T = TypeVar("T", bound=ApiObject)
 Key = tuple[str, str]

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from kube_rebalancer.model.base import ApiObject, Instant, Part
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.quantity import CPU, MEMORY, Amounts, ResourceList, amounts, check_resources
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.values.quantity import CPU, MEMORY, Amounts, ResourceList, amounts, check_resources
 
 MEASURED = (CPU, MEMORY)
 _STALE_AFTER = timedelta(minutes=5)

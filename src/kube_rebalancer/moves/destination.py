@@ -2,10 +2,10 @@
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.model.decoding import decode_fresh
-from kube_rebalancer.model.node import Node
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.node import Node
 
 
 def read_node(api: Api, name: str) -> Node | None:

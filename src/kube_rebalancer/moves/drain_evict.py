@@ -1,10 +1,10 @@
 """A drain's eviction. Its pod may have any owner or none, and its workload need not be whole."""
 
-from kube_rebalancer.cluster.api import ApiError, has_status, is_transient
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import ApiError, has_status, is_transient
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.workloads import Controller
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.workloads import Controller
 from kube_rebalancer.moves.marks import is_active
 from kube_rebalancer.moves.move import Move, Site, is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome

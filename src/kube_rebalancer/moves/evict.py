@@ -1,8 +1,8 @@
 """Evict: the Eviction API, then wait for the replacement."""
 
-from kube_rebalancer.cluster.api import ApiError, has_status, is_transient
-from kube_rebalancer.cluster.patience import retrying
-from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.cluster.client.api import ApiError, has_status, is_transient
+from kube_rebalancer.cluster.client.retry import retrying
+from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, Move, is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 

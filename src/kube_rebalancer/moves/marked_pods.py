@@ -3,10 +3,11 @@
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.listing import pages, starting_over
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.cluster.client.listing import pages, starting_over
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import ApiObject, Json
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.moves import marks
 

@@ -4,10 +4,11 @@ from enum import StrEnum
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.kube import kinds
 
 FORMAT = 1
 LOWEST_COST = -(2**31) + 1

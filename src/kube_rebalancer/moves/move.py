@@ -9,23 +9,24 @@ from functools import cached_property
 from typing import TypeVar
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.api import Api, ApiError, has_status
-from kube_rebalancer.cluster.feed import Feed
-from kube_rebalancer.cluster.patience import poll_until
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.cluster.client.api import Api, ApiError, has_status
+from kube_rebalancer.cluster.client.retry import poll_until
+from kube_rebalancer.cluster.watch.feed import Feed
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import ApiObject, Json
 from kube_rebalancer.model.decoding import decode_fresh
-from kube_rebalancer.model.duration import format_duration
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Limits
-from kube_rebalancer.model.workloads import Controller
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.workloads import Controller
+from kube_rebalancer.model.policy.spec import Limits
+from kube_rebalancer.model.values.duration import format_duration
 from kube_rebalancer.moves import destination
-from kube_rebalancer.moves.convoy import Convoy
+from kube_rebalancer.moves.affinity_group import Convoy
 from kube_rebalancer.moves.marks import mark_first_to_go, mark_of
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
+from kube_rebalancer.moves.pod_problems import why_not_ready
 from kube_rebalancer.moves.replica_set import controlled_by, is_ready, owner_of, selected_by
-from kube_rebalancer.moves.symptoms import why_not_ready
 from kube_rebalancer.workloads import catalog
 
 T = TypeVar("T")

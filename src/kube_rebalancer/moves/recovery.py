@@ -4,17 +4,19 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import Api, ApiError
-from kube_rebalancer.cluster.reader import is_served
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.cluster.client.api import Api, ApiError
+from kube_rebalancer.cluster.snapshot_reader import is_served
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.document import Document, Record
-from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.moves import gate, marks, own_pod
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Strategy
+from kube_rebalancer.moves import marks
 from kube_rebalancer.moves.marked_pods import marked_pods
 from kube_rebalancer.moves.marks import Mark, UnreadableRecord
 from kube_rebalancer.moves.replica_set import wait_for_no_surplus
 from kube_rebalancer.moves.scale_cycle import count_to_restore, restore_count
+from kube_rebalancer.moves.steering import gate, own_pod
 from kube_rebalancer.moves.surge import take_back
 from kube_rebalancer.workloads import catalog
 

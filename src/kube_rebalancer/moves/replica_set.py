@@ -1,10 +1,10 @@
 """Fresh reads of a controller's pods, for the moments when a watch's delay would matter."""
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.patience import poll_until
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.cluster.client.retry import poll_until
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.moves.marks import controller_of, is_active
 from kube_rebalancer.workloads import catalog
 

@@ -7,11 +7,12 @@ import re
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json, Part
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.workloads import ScaledMetadata, ScaledSpec
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.workloads import ScaledMetadata, ScaledSpec
 from kube_rebalancer.moves import marks
 from kube_rebalancer.moves.evict import Evict
 from kube_rebalancer.moves.marks import Mark, UnreadableRecord

@@ -5,16 +5,17 @@ The old pod keeps its labels and stays in service. The workload itself is never 
 
 import uuid
 
-from kube_rebalancer.cluster.api import MERGE_PATCH, Api, ApiError, has_status, is_transient
-from kube_rebalancer.cluster.patience import retrying
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import MERGE_PATCH, Api, ApiError, has_status, is_transient
+from kube_rebalancer.cluster.client.retry import retrying
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.moves import denial, gate, marks
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.moves import denied_patch, marks
 from kube_rebalancer.moves.marks import Mark, MoveRecord
 from kube_rebalancer.moves.move import Move, is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.replica_set import is_ready, replicas_of, wait_for_no_surplus
+from kube_rebalancer.moves.steering import gate
 
 _SIBLINGS_RECORDED = 50
 
@@ -143,14 +144,17 @@ class Surge(Move):
                 self.site.api.write, "PATCH", self.path, patch, MERGE_PATCH, dryRun="All"
             )
         except ApiError as error:
-            if why := denial.why_denied(error):
+            if why := denied_patch.why_denied(error):
                 raise MoveEnded(Outcome.NOT_PERMITTED, why) from error
             if error.status == 404:
                 raise MoveEnded(Outcome.DEFERRED, "the pod is already going") from None
             raise
         # A new image passes validation, and would restart the old pod. The second look rules out a resize.
-        if not (denial.same_spec(admitted, pod) or denial.same_spec(admitted, self.site.api.get(self.path))):
-            raise MoveEnded(Outcome.NOT_PERMITTED, denial.SPEC_IS_ALTERED)
+        if not (
+            denied_patch.same_spec(admitted, pod)
+            or denied_patch.same_spec(admitted, self.site.api.get(self.path))
+        ):
+            raise MoveEnded(Outcome.NOT_PERMITTED, denied_patch.SPEC_IS_ALTERED)
 
     def _hand_over(self, replicas: list[Json]) -> None:
         workload = self.workload_as_controller()

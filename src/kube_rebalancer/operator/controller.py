@@ -5,14 +5,14 @@ import math
 import threading
 from contextlib import suppress
 
-from kube_rebalancer.cluster.api import has_status, is_transient
-from kube_rebalancer.cluster.lease import Lease, LeaseLost
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import has_status, is_transient
+from kube_rebalancer.cluster.lease.lease import Lease, LeaseLost
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.operator.drains import Drains
-from kube_rebalancer.operator.leader_label import label_leader
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.operator.guard.drains import Drains
+from kube_rebalancer.operator.policy.reconciler import Steward
+from kube_rebalancer.operator.server.leader_label import label_leader
 from kube_rebalancer.operator.services import Services
-from kube_rebalancer.operator.steward import Steward
 from kube_rebalancer.run.executor import clean_up
 
 logger = logging.getLogger(__name__)

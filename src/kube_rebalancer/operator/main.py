@@ -11,26 +11,27 @@ from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
 from kube_rebalancer import __version__
 from kube_rebalancer.cluster import permissions
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.lease import Lease
-from kube_rebalancer.cluster.reader import is_served
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.cluster.lease.lease import Lease
+from kube_rebalancer.cluster.snapshot_reader import is_served
+from kube_rebalancer.model import names
 from kube_rebalancer.model.errors import InputError, RebalancerError
-from kube_rebalancer.moves.direct_surge import DirectSteering
-from kube_rebalancer.moves.steering import Steering, check_version
-from kube_rebalancer.moves.webhook_surge import Switchboard
-from kube_rebalancer.operator import webhook
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.moves.steering.direct_surge import DirectSteering
+from kube_rebalancer.moves.steering.method import Steering, check_version
+from kube_rebalancer.moves.steering.webhook_surge import Switchboard
 from kube_rebalancer.operator.controller import Controller
-from kube_rebalancer.operator.guard import Guard
+from kube_rebalancer.operator.guard.evictions import Guard
 from kube_rebalancer.operator.health import Health
+from kube_rebalancer.operator.health_monitor import keep_watch
 from kube_rebalancer.operator.memory import keep_pauses_short
-from kube_rebalancer.operator.metrics import Metrics
-from kube_rebalancer.operator.node_log import NodeLog
-from kube_rebalancer.operator.node_watch import watch_nodes
-from kube_rebalancer.operator.policy_watch import watch_policies
-from kube_rebalancer.operator.sentinel import keep_watch
+from kube_rebalancer.operator.nodes.log import NodeLog
+from kube_rebalancer.operator.nodes.watch import watch_nodes
+from kube_rebalancer.operator.policy.watch import watch_policies
+from kube_rebalancer.operator.server import webhook
+from kube_rebalancer.operator.server.http_server import Answer, Routes, parse_address, serve
+from kube_rebalancer.operator.server.metrics import Metrics
 from kube_rebalancer.operator.services import Services
-from kube_rebalancer.operator.serving import Answer, Routes, parse_address, serve
 
 logger = logging.getLogger(__name__)
 

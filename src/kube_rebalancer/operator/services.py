@@ -4,13 +4,13 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.moves.steering import Steering
-from kube_rebalancer.moves.webhook_surge import Switchboard
-from kube_rebalancer.operator.guard import Guard
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.moves.steering.method import Steering
+from kube_rebalancer.moves.steering.webhook_surge import Switchboard
+from kube_rebalancer.operator.guard.evictions import Guard
 from kube_rebalancer.operator.health import Health
-from kube_rebalancer.operator.metrics import Metrics
-from kube_rebalancer.operator.node_log import NodeLog
+from kube_rebalancer.operator.nodes.log import NodeLog
+from kube_rebalancer.operator.server.metrics import Metrics
 
 
 @dataclass(kw_only=True)

@@ -1,12 +1,12 @@
 """The planner as a preview or a run uses it: it supplies steps, checks them again, and keeps the books."""
 
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import ApiObject
-from kube_rebalancer.model.kinds import Kind
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import PolicySpec
-from kube_rebalancer.planning.findings import Findings
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.kinds import Kind
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.planning.judge import Judge
+from kube_rebalancer.planning.output.findings import Findings
 from kube_rebalancer.planning.protections.candidates import Candidates
 from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.recheck import recheck

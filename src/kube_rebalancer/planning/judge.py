@@ -6,8 +6,8 @@ from functools import cache
 import numpy as np
 from msgspec.structs import replace
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.goals.goal import Cost, Objection
 from kube_rebalancer.planning.goals.verdicts import LEAVES_PLATFORM, Verdicts
 from kube_rebalancer.planning.protections.candidates import Candidate

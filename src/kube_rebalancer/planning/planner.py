@@ -2,15 +2,14 @@
 
 from collections import defaultdict
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.advice import find_advice, steering_for_packing
+from kube_rebalancer.planning.advice.trials import find_advice, steering_for_packing
 from kube_rebalancer.planning.course import Course
-from kube_rebalancer.planning.findings import Findings
-from kube_rebalancer.planning.idle_settings import idle_policy_values, idle_without_balance
-from kube_rebalancer.planning.notes import cluster_notes, pools_not_selected
-from kube_rebalancer.planning.plan import (
+from kube_rebalancer.planning.output.findings import Findings
+from kube_rebalancer.planning.output.notes import cluster_notes, pools_not_selected
+from kube_rebalancer.planning.output.plan import (
     PLAN_FORMAT,
     Imbalance,
     NodeChange,
@@ -22,6 +21,7 @@ from kube_rebalancer.planning.plan import (
     plan_id,
     to_points,
 )
+from kube_rebalancer.planning.output.setting_warnings import idle_policy_values, idle_without_balance
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import CURED_BY_STEERING, Reason, Refusal
 from kube_rebalancer.planning.rehearsal import pools_with_moves, rehearse

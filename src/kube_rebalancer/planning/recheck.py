@@ -2,9 +2,9 @@
 
 from collections.abc import Collection, Iterator
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.model.snapshot import Key
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate, Candidates

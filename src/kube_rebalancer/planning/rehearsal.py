@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.protections.candidates import Candidates
 from kube_rebalancer.planning.situation import Situation

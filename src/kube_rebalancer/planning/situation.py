@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from kube_rebalancer.model.cooldowns import Cooldowns
-from kube_rebalancer.model.policy import Policy
+from kube_rebalancer.model.policy.spec import Policy
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose
 from kube_rebalancer.planning.state.destinations import Bar

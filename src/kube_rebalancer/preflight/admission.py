@@ -5,16 +5,16 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import Api, ApiError, Unreachable, has_status, is_transient
-from kube_rebalancer.cluster.impersonation import impersonation_headers
+from kube_rebalancer.cluster.auth.impersonation import impersonation_headers
+from kube_rebalancer.cluster.client.api import Api, ApiError, Unreachable, has_status, is_transient
 from kube_rebalancer.cluster.permissions import Permission
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.model.words import a_few, counted
-from kube_rebalancer.moves.denial import SPEC_IS_ALTERED
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Strategy
+from kube_rebalancer.model.values.words import a_few, counted
+from kube_rebalancer.moves.denied_patch import SPEC_IS_ALTERED
 from kube_rebalancer.moves.move import is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
-from kube_rebalancer.moves.own_pod import TWIN_REFUSED
+from kube_rebalancer.moves.steering.own_pod import TWIN_REFUSED
 from kube_rebalancer.preflight.dry_api import DryApi
 from kube_rebalancer.preflight.refusals import Refuser, lacking_right, refuser_in
 from kube_rebalancer.preflight.result import Finding, Status, excerpt

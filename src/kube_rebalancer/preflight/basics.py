@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-from kube_rebalancer.cluster.state import StateInDoubt, state_namespace
+from kube_rebalancer.cluster.lease.location import StateInDoubt, state_namespace
+from kube_rebalancer.model.kube.versions import NEWEST_TESTED, newer_than_tested
 from kube_rebalancer.model.snapshot import minor_of
-from kube_rebalancer.model.versions import NEWEST_TESTED, newer_than_tested
-from kube_rebalancer.model.words import a_few
+from kube_rebalancer.model.values.words import a_few
 from kube_rebalancer.preflight.result import Finding, Status
 from kube_rebalancer.preflight.survey import Survey
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from kube_rebalancer.cluster.api import Api, ApiError
+from kube_rebalancer.cluster.client.api import Api, ApiError
 from kube_rebalancer.preflight import admission, basics, metrics, neighbours, rights, scheduling, webhooks
 from kube_rebalancer.preflight.refusals import lacking_right
 from kube_rebalancer.preflight.result import Check, Finding, Preflight, Status, excerpt

@@ -1,6 +1,6 @@
 """A client that cannot change anything, so that the moves' own code can be run through it."""
 
-from kube_rebalancer.cluster.api import Api
+from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.model.base import Json
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
-from kube_rebalancer.cluster.api import ApiError
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import ApiError
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.policy import Allow, Mode, Occasion, PolicySpec
-from kube_rebalancer.model.words import a_few
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Allow, Mode, Occasion, PolicySpec
+from kube_rebalancer.model.values.words import a_few
 from kube_rebalancer.preflight.programs import RUNNERS, Program, active_programs
 from kube_rebalancer.preflight.refusals import lacking_right
 from kube_rebalancer.preflight.result import Finding, Status, excerpt

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.listing import pages, starting_over
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.cluster.client.listing import pages, starting_over
 from kube_rebalancer.model.base import ApiObject, Part
+from kube_rebalancer.model.kube import kinds
 
 RUNNERS = (
     kinds.DEPLOYMENT,

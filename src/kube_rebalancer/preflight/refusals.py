@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from kube_rebalancer.model.names import PRODUCT
-from kube_rebalancer.moves.denial import BY_POLICY, BY_WEBHOOK
+from kube_rebalancer.moves.denied_patch import BY_POLICY, BY_WEBHOOK
 
 _FOR_LACK_OF_RIGHTS = re.compile(r'User ".*" cannot (\w+) resource "([^"]+)"')
 _EXEMPT = "Exempt these writes there."

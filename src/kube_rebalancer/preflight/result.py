@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from kube_rebalancer.model.document import Document, Record
-from kube_rebalancer.model.words import counted
+from kube_rebalancer.model.values.words import counted
 
 _LONGEST_QUOTE = 240
 

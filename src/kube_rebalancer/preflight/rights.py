@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from kube_rebalancer.cluster import permissions
-from kube_rebalancer.cluster.api import Api
+from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.permissions import Permission
-from kube_rebalancer.cluster.reader import is_served
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.model.words import a_few
-from kube_rebalancer.moves.direct_surge import DirectSteering
+from kube_rebalancer.cluster.snapshot_reader import is_served
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Strategy
+from kube_rebalancer.model.values.words import a_few
+from kube_rebalancer.moves.steering.direct_surge import DirectSteering
 from kube_rebalancer.preflight import webhooks
 from kube_rebalancer.preflight.result import Finding, Status
 from kube_rebalancer.preflight.survey import Operator, Survey

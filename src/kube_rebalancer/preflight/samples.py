@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Mode, Strategy
+from kube_rebalancer.model import names
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Mode, Strategy
 from kube_rebalancer.planning.protections.candidates import Candidate, Candidates
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.pools import Pools

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER, PACKING_SCHEDULER
-from kube_rebalancer.model.policy import Mode
-from kube_rebalancer.model.words import a_few, counted
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.podspec import DEFAULT_SCHEDULER, PACKING_SCHEDULER
+from kube_rebalancer.model.policy.spec import Mode
+from kube_rebalancer.model.values.words import a_few, counted
 from kube_rebalancer.preflight.result import Finding, Status
 from kube_rebalancer.preflight.survey import Survey, command_line
 

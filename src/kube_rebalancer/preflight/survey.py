@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from kube_rebalancer.cluster import permissions, state
-from kube_rebalancer.cluster.api import Api, ApiError, has_status
-from kube_rebalancer.cluster.reader import is_served, read_view
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.cluster import permissions
+from kube_rebalancer.cluster.client.api import Api, ApiError, has_status
+from kube_rebalancer.cluster.lease import location
+from kube_rebalancer.cluster.snapshot_reader import is_served, read_view
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.policy import Policy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Policy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.preflight.dry_api import DryApi
 
@@ -62,9 +64,9 @@ class Survey:
     def state_namespace(self) -> str:
         """Where that is in doubt, its own check says so, and the others go on."""
         try:
-            return state.state_namespace(self.api)
-        except (state.StateInDoubt, ApiError):
-            return self.api.state_flag or state.DEFAULT
+            return location.state_namespace(self.api)
+        except (location.StateInDoubt, ApiError):
+            return self.api.state_flag or location.DEFAULT
 
     @cached_property
     def operator(self) -> Operator | None:

@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from datetime import timedelta
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.policy import Occasion
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Occasion
 from kube_rebalancer.preflight.certificates import validities
 from kube_rebalancer.preflight.result import Finding, Status, excerpt
 from kube_rebalancer.preflight.survey import Survey

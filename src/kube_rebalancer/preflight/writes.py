@@ -6,14 +6,15 @@ from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import MERGE_PATCH
-from kube_rebalancer.cluster.feed import Feed
-from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.policy import Limits, Strategy
-from kube_rebalancer.moves.direct_surge import DirectSteering
+from kube_rebalancer.cluster.client.api import MERGE_PATCH
+from kube_rebalancer.cluster.watch.feed import Feed
+from kube_rebalancer.model import names
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Limits, Strategy
 from kube_rebalancer.moves.move import Site, evict
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.scale_cycle import ScaleCycle
+from kube_rebalancer.moves.steering.direct_surge import DirectSteering
 from kube_rebalancer.moves.surge import Surge
 from kube_rebalancer.preflight.dry_api import DryApi
 from kube_rebalancer.preflight.samples import Sample

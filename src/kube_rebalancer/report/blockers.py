@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from kube_rebalancer.planning.plan import Blocker
+from kube_rebalancer.planning.output.plan import Blocker
 from kube_rebalancer.report.text import Printer, styled
 
 

@@ -3,11 +3,11 @@
 from collections import Counter
 from itertools import groupby
 
-from kube_rebalancer.model.words import counted
+from kube_rebalancer.model.values.words import counted
 from kube_rebalancer.planning.drain.forecast import DrainPlan, Problem
 from kube_rebalancer.report.runs import show_skipped
 from kube_rebalancer.report.text import Printer, either, styled
-from kube_rebalancer.run.drain_result import DrainResult
+from kube_rebalancer.run.sources.drain.result import DrainResult
 from kube_rebalancer.scheduler.forecast import Certainty
 
 _PODS_NAMED = 3

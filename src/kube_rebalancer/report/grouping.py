@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.planning.findings import PendingPod
-from kube_rebalancer.planning.plan import Blocker, Move, NodeChange, Plan, PoolChange, Skipped, State
+from kube_rebalancer.model.policy.spec import Strategy
+from kube_rebalancer.planning.output.findings import PendingPod
+from kube_rebalancer.planning.output.plan import Blocker, Move, NodeChange, Plan, PoolChange, Skipped, State
 from kube_rebalancer.planning.reasons import Reason
 
 NO_CALL_TO_MOVE = (Reason.DAEMON_SET, Reason.MIRROR_POD, Reason.WITHIN_TOLERANCE, Reason.NODE_KEPT)

@@ -5,9 +5,9 @@ from datetime import datetime
 
 import jinja2
 
-from kube_rebalancer.model.words import counted
-from kube_rebalancer.planning.plan import NodeChange, Plan
-from kube_rebalancer.planning.verdict import staying_groups, verdict
+from kube_rebalancer.model.values.words import counted
+from kube_rebalancer.planning.output.plan import NodeChange, Plan
+from kube_rebalancer.planning.output.summary import staying_groups, verdict
 from kube_rebalancer.report import grouping, patches
 from kube_rebalancer.report.text import either, plain
 

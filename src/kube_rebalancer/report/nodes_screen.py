@@ -2,9 +2,9 @@
 
 from rich.text import Text
 
-from kube_rebalancer.model.quantity import format_amount
 from kube_rebalancer.model.usage import MEASURED
-from kube_rebalancer.planning.usage import NodeReport, Room
+from kube_rebalancer.model.values.quantity import format_amount
+from kube_rebalancer.planning.output.node_report import NodeReport, Room
 from kube_rebalancer.report.text import BAR_WIDTH, Cell, Printer, plain, styled
 
 ROOM_HEADER = ("NODE", "CAPACITY", "RESERVED", "ALLOCATABLE", "REQUESTED", "FREE")

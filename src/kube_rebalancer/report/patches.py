@@ -3,7 +3,7 @@
 import json
 import math
 
-from kube_rebalancer.planning.plan import Advice
+from kube_rebalancer.planning.output.plan import Advice
 
 PATCH_COMMAND = "kubectl patch rbp NAME --type=merge -p"
 STEERING_HINT = "Add --steering to `plan` and `apply`, or set the chart's steering.enabled."

@@ -1,8 +1,8 @@
 """Every node, move and staying pod of a plan, for `--detail`."""
 
-from kube_rebalancer.model.words import counted
-from kube_rebalancer.planning.plan import Move, NodeChange, Plan
-from kube_rebalancer.planning.verdict import staying_groups
+from kube_rebalancer.model.values.words import counted
+from kube_rebalancer.planning.output.plan import Move, NodeChange, Plan
+from kube_rebalancer.planning.output.summary import staying_groups
 from kube_rebalancer.report.blockers import show_blockers
 from kube_rebalancer.report.grouping import alike, loads_by_pool, not_steered, strategies_of
 from kube_rebalancer.report.text import BAR_WIDTH, Cell, Printer, either, styled

@@ -1,10 +1,10 @@
 """A plan on about one screen, whatever the size of the cluster: the verdict, the reasons, the advice."""
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.words import counted
-from kube_rebalancer.planning.plan import Plan, State
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.values.words import counted
+from kube_rebalancer.planning.output.plan import Plan, State
+from kube_rebalancer.planning.output.summary import StayingGroup, promise, staying_groups, verdict
 from kube_rebalancer.planning.reasons import REMEDIES, Reason
-from kube_rebalancer.planning.verdict import StayingGroup, promise, staying_groups, verdict
 from kube_rebalancer.report import plan_detail
 from kube_rebalancer.report.grouping import (
     NO_CALL_TO_MOVE,

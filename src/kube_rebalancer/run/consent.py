@@ -4,8 +4,8 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import NamedTuple
 
-from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.planning.plan import Plan
+from kube_rebalancer.model.policy.spec import Strategy
+from kube_rebalancer.planning.output.plan import Plan
 from kube_rebalancer.planning.steps import Step
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.result import Ending, Stop

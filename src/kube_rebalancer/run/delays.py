@@ -4,7 +4,7 @@ import statistics
 from collections.abc import Collection
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.model.policy import Limits
+from kube_rebalancer.model.policy.spec import Limits
 from kube_rebalancer.run.flight import Flight
 
 _SLOW_SECONDS = 10

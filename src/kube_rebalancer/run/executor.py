@@ -9,11 +9,11 @@ import math
 from contextlib import suppress
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.patience import poll_until
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.cluster.client.retry import poll_until
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.model.policy import Limits
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Limits
 from kube_rebalancer.moves import destination
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.recovery import recover

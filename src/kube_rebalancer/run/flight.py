@@ -7,17 +7,17 @@ from concurrent.futures import Future
 
 from msgspec.structs import asdict
 
-from kube_rebalancer.cluster.api import has_status
+from kube_rebalancer.cluster.client.api import has_status
 from kube_rebalancer.cluster.events import post_event
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.moves.evict import Evict
 from kube_rebalancer.moves.move import Move, Site
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.scale_cycle import ScaleCycle
-from kube_rebalancer.moves.steering import Steering
+from kube_rebalancer.moves.steering.method import Steering
 from kube_rebalancer.moves.surge import Surge
-from kube_rebalancer.planning.plan import describe_move
+from kube_rebalancer.planning.output.plan import describe_move
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.run.result import MoveResult
 from kube_rebalancer.scheduler.forecast import Certainty

@@ -3,12 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 
-from kube_rebalancer.model import kinds
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.model.words import a_few, counted
+from kube_rebalancer.model.values.words import a_few, counted
 from kube_rebalancer.moves import destination
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.planning.plan import Plan, Skipped, State
+from kube_rebalancer.planning.output.plan import Plan, Skipped, State
 from kube_rebalancer.planning.reasons import Reason
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.result import Ending, MoveResult, Stop

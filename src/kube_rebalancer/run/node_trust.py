@@ -5,7 +5,7 @@ from collections.abc import Collection
 
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.model.cooldowns import Cooldowns, after_bad_start, node_key
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.state.destinations import Bar
 from kube_rebalancer.planning.steps import Proposal

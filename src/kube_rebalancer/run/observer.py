@@ -1,6 +1,6 @@
 """How the caller follows a run, and stops it."""
 
-from kube_rebalancer.planning.plan import Move
+from kube_rebalancer.planning.output.plan import Move
 from kube_rebalancer.run.result import MoveResult, Stop
 
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from contextlib import suppress
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.policy import Mode, Policy, parse_policy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import Mode, Policy, parse_policy
 from kube_rebalancer.run.result import Ending, Stop
 
 _CLAIMING = ("nodeSelector", "namespaceSelector", "podSelector", "balance")

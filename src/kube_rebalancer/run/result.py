@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.planning.plan import Imbalance, Move, Skipped, State
+from kube_rebalancer.planning.output.plan import Imbalance, Move, Skipped, State
 
 
 class Ending(StrEnum):

@@ -7,17 +7,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.usage import view_for
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.cluster.usage.reader import view_for
 from kube_rebalancer.model.cooldowns import Cooldowns
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.model.policy import Policy, PolicySpec
+from kube_rebalancer.model.policy.spec import Policy, PolicySpec
 from kube_rebalancer.model.view import View
-from kube_rebalancer.moves.steering import Steering
-from kube_rebalancer.planning.agenda import Agenda
+from kube_rebalancer.moves.steering.method import Steering
 from kube_rebalancer.planning.course import Course
-from kube_rebalancer.planning.plan import Imbalance, Plan, State, to_points
-from kube_rebalancer.planning.reviewed import ReviewedCourse
+from kube_rebalancer.planning.output.plan import Imbalance, Plan, State, to_points
+from kube_rebalancer.planning.review.agenda import Agenda
+from kube_rebalancer.planning.review.steps import ReviewedCourse
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.pools import Pools
@@ -26,9 +26,9 @@ from kube_rebalancer.run.executor import Executor
 from kube_rebalancer.run.leftovers import ending_of, ending_of_reviewed, unready_replacements, with_leftovers
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, RunResult, Stop, count_outcomes
-from kube_rebalancer.run.sources.rebalance import COMPLETED, Rebalance
+from kube_rebalancer.run.sources.rebalance.source import COMPLETED, Rebalance
 from kube_rebalancer.run.state import RunState
-from kube_rebalancer.run.vetting import vetted_plan
+from kube_rebalancer.run.steering_check import vetted_plan
 from kube_rebalancer.scheduler.ledger import Ledger
 
 _CUT_SHORT = (Ending.INTERRUPTED, Ending.ERROR)

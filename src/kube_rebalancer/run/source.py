@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 
-from kube_rebalancer.cluster.feed import Feed
+from kube_rebalancer.cluster.watch.feed import Feed
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.result import MoveResult, Stop
 

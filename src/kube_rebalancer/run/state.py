@@ -4,12 +4,12 @@ import threading
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Api
-from kube_rebalancer.cluster.cooldown_store import load_cooldowns, save_cooldowns
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.cluster.lease.cooldown_store import load_cooldowns, save_cooldowns
 from kube_rebalancer.model.cooldowns import Cooldowns
-from kube_rebalancer.model.workloads import ResourceQuota
-from kube_rebalancer.moves.steering import Steering
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.workloads import ResourceQuota
+from kube_rebalancer.moves.steering.method import Steering
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.node_trust import NodeTrust

@@ -8,11 +8,12 @@ from subprocess import Popen
 
 import yaml
 
-from kube_rebalancer.cluster.api import MERGE_PATCH, ApiError
-from kube_rebalancer.cluster.reader import is_served
-from kube_rebalancer.model import kinds, names
+from kube_rebalancer.cluster.client.api import MERGE_PATCH, ApiError
+from kube_rebalancer.cluster.snapshot_reader import is_served
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from kube_rebalancer.sandbox.waiting import poll_until
 

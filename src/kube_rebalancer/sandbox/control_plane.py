@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Self
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.api import Api
+from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.connect import load_configuration
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError

@@ -11,11 +11,11 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from kube_rebalancer.cluster.api import Api, has_status
-from kube_rebalancer.cluster.watch import Watch
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.client.api import Api, has_status
+from kube_rebalancer.cluster.watch.watch import Watch
 from kube_rebalancer.model.base import Labels
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.kube import kinds
 
 logger = logging.getLogger(__name__)
 

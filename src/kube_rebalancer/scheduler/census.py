@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 from kube_rebalancer.model.base import Labels
-from kube_rebalancer.model.selectors import Selector, both, selects
+from kube_rebalancer.model.kube.selectors import Selector, both, selects
 
 T = TypeVar("T")
 

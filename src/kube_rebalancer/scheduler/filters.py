@@ -7,8 +7,8 @@ from functools import reduce
 import msgspec
 import numpy as np
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.quantity import PODS
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.values.quantity import PODS
 from kube_rebalancer.scheduler.arrays import Mask
 from kube_rebalancer.scheduler.census import NOBODY
 from kube_rebalancer.scheduler.ledger import Ledger

@@ -11,9 +11,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.node import Node
-from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.node import Node
+from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.scheduler.arrays import Ints
 from kube_rebalancer.scheduler.census import Census, Cohort, MatcherIndex, Tally, adjust

@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_rebalancer.model.base import fingerprint
-from kube_rebalancer.model.node import CORDON, Node, Taint
-from kube_rebalancer.model.podspec import PodSpec
-from kube_rebalancer.model.quantity import CPU, MEMORY, amounts
-from kube_rebalancer.model.selectors import NodeSelector, NodeSelectorTerm, Selector, equalities
+from kube_rebalancer.model.kube.node import CORDON, Node, Taint
+from kube_rebalancer.model.kube.podspec import PodSpec
+from kube_rebalancer.model.kube.selectors import NodeSelector, NodeSelectorTerm, Selector, equalities
+from kube_rebalancer.model.values.quantity import CPU, MEMORY, amounts
 from kube_rebalancer.scheduler.arrays import LARGEST_ALLOCATABLE, Ints, Mask
 
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterable
 
-from kube_rebalancer.model.podspec import PodSpec
-from kube_rebalancer.model.quantity import CPU, MEMORY, PODS, Amounts, parse_milli
-from kube_rebalancer.model.selectors import Requirement
-from kube_rebalancer.model.workloads import ResourceQuota, ScopeExpression
+from kube_rebalancer.model.kube.podspec import PodSpec
+from kube_rebalancer.model.kube.selectors import Requirement
+from kube_rebalancer.model.kube.workloads import ResourceQuota, ScopeExpression
+from kube_rebalancer.model.values.quantity import CPU, MEMORY, PODS, Amounts, parse_milli
 from kube_rebalancer.scheduler.requests import pod_limits, pod_requests
 
 

@@ -6,13 +6,13 @@ the template, because a resize is lost with the pod, and a LimitRange or a VPA a
 
 from msgspec.structs import replace
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.podspec import Container, PodSpec, Resources
-from kube_rebalancer.model.quantity import CPU, MEMORY, Amounts, ResourceList, millis
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.podspec import Container, PodSpec, Resources
+from kube_rebalancer.model.kube.vertical_autoscalers import VerticalPodAutoscaler
+from kube_rebalancer.model.kube.workloads import Limit
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.model.vertical_autoscalers import VerticalPodAutoscaler
-from kube_rebalancer.model.workloads import Limit
+from kube_rebalancer.model.values.quantity import CPU, MEMORY, Amounts, ResourceList, millis
 from kube_rebalancer.scheduler.vertical_sizing import Sizes, boosted, recommended
 from kube_rebalancer.workloads.workload import Workload
 

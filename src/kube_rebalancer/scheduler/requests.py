@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from kube_rebalancer.model.pod import Resize
-from kube_rebalancer.model.podspec import Container, PodSpec
-from kube_rebalancer.model.quantity import CPU, MEMORY, PODS, Amounts, millis, to_units
+from kube_rebalancer.model.kube.pod import Resize
+from kube_rebalancer.model.kube.podspec import Container, PodSpec
+from kube_rebalancer.model.values.quantity import CPU, MEMORY, PODS, Amounts, millis, to_units
 
 # The least-allocated score assumes these for a container that asks for nothing.
 _ASSUMED = millis({CPU: "100m", MEMORY: "200Mi"})

@@ -3,10 +3,11 @@
 from functools import cached_property, reduce
 from typing import NamedTuple
 
-from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.podspec import PodTerm
-from kube_rebalancer.model.selectors import Selector, both, equalities, own_values, selects
+from kube_rebalancer.model import names
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.podspec import PodTerm
+from kube_rebalancer.model.kube.selectors import Selector, both, equalities, own_values, selects
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.scheduler.arrays import Mask
 from kube_rebalancer.scheduler.census import NOBODY, Matcher, MatcherIndex

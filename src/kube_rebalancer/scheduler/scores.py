@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from kube_rebalancer.model import names
-from kube_rebalancer.model.quantity import CPU, MEMORY
+from kube_rebalancer.model.values.quantity import CPU, MEMORY
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.shape import Shape

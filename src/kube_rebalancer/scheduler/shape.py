@@ -5,9 +5,9 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from kube_rebalancer.model.pod import Pod, Resize
-from kube_rebalancer.model.podspec import Container, PodSpec
-from kube_rebalancer.model.quantity import CPU, MEMORY, Amounts
+from kube_rebalancer.model.kube.pod import Pod, Resize
+from kube_rebalancer.model.kube.podspec import Container, PodSpec
+from kube_rebalancer.model.values.quantity import CPU, MEMORY, Amounts
 from kube_rebalancer.scheduler.arrays import LARGEST_REQUEST
 from kube_rebalancer.scheduler.census import Cohort
 from kube_rebalancer.scheduler.nodes import NodeTable, Placement

@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from kube_rebalancer.model.quantity import CPU, Amounts, millis
-from kube_rebalancer.model.vertical_autoscalers import ContainerPolicy, VerticalPodAutoscaler
-from kube_rebalancer.model.workloads import Limit
+from kube_rebalancer.model.kube.vertical_autoscalers import ContainerPolicy, VerticalPodAutoscaler
+from kube_rebalancer.model.kube.workloads import Limit
+from kube_rebalancer.model.values.quantity import CPU, Amounts, millis
 
 
 class Sizes(NamedTuple):

@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.selectors import Requirement
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.selectors import Requirement
+from kube_rebalancer.model.kube.storage import Claim, PersistentVolume
 from kube_rebalancer.model.snapshot import Key, Snapshot
-from kube_rebalancer.model.storage import Claim, PersistentVolume
 from kube_rebalancer.scheduler.arrays import Ints, Mask
 from kube_rebalancer.scheduler.census import adjust
 from kube_rebalancer.scheduler.nodes import NodeTable

@@ -3,10 +3,10 @@
 from typing import TypeVar
 
 from kube_rebalancer.model.base import ApiObject, OwnerReference
-from kube_rebalancer.model.kinds import Kind
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.kube.kinds import Kind
+from kube_rebalancer.model.kube.workloads import Controller, TemplatedController
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.model.workloads import Controller, TemplatedController
 from kube_rebalancer.workloads.deployment import Deployment
 from kube_rebalancer.workloads.replica_set import BareReplicaSet
 from kube_rebalancer.workloads.rollout import Rollout

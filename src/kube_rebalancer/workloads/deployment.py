@@ -1,7 +1,7 @@
 """Deployments, whose pods belong to a ReplicaSet for each revision."""
 
-from kube_rebalancer.model import kinds, workloads
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.kube import kinds, workloads
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.workloads.workload import Workload
 
 

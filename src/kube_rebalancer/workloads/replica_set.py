@@ -1,8 +1,8 @@
 """ReplicaSets that belong to nothing. A Surge has nobody to hand their pods to."""
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.policy import Allow
-from kube_rebalancer.model.workloads import Controller
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.workloads import Controller
+from kube_rebalancer.model.policy.spec import Allow
 from kube_rebalancer.workloads.workload import Workload
 
 

@@ -1,8 +1,8 @@
 """Argo Rollouts. They claim their ReplicaSets as a Deployment does, and leave a pod that they hold alone."""
 
-from kube_rebalancer.model import kinds, rollouts
-from kube_rebalancer.model.policy import Allow, Strategy
-from kube_rebalancer.model.workloads import ZERO
+from kube_rebalancer.model.kube import kinds, rollouts
+from kube_rebalancer.model.kube.workloads import ZERO
+from kube_rebalancer.model.policy.spec import Allow, Strategy
 from kube_rebalancer.workloads.workload import Workload
 
 _HASH = "rollouts-pod-template-hash"

@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from kube_rebalancer.model import kinds, workloads
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Allow
+from kube_rebalancer.model.kube import kinds, workloads
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Allow
 from kube_rebalancer.workloads.workload import Workload
 
 

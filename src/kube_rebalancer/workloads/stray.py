@@ -2,8 +2,8 @@
 
 from kube_rebalancer.model.base import Metadata
 from kube_rebalancer.model.cooldowns import workload_key
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.workloads import Controller, Template, TemplateMetadata
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.workloads import Controller, Template, TemplateMetadata
 from kube_rebalancer.workloads.workload import Workload
 
 

@@ -4,10 +4,10 @@ from collections.abc import Collection
 from typing import ClassVar
 
 from kube_rebalancer.model.cooldowns import workload_key
-from kube_rebalancer.model.kinds import Kind
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Allow, Strategy
-from kube_rebalancer.model.workloads import Controller, Template, TemplatedController
+from kube_rebalancer.model.kube.kinds import Kind
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.workloads import Controller, Template, TemplatedController
+from kube_rebalancer.model.policy.spec import Allow, Strategy
 
 
 class Workload:

@@ -4,11 +4,11 @@ import json
 import threading
 from contextlib import suppress
 
-from kube_rebalancer.cli.draining import DrainCommand, forecast
+from kube_rebalancer.cli.commands.drain import DrainCommand, forecast
 from kube_rebalancer.cli.inputs import Inputs, read_live
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.model.policy import parse_policy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.planning.drain.request import DrainRequest
 from kube_rebalancer.run.run import Run
 from tests.support.builders import merged, policy

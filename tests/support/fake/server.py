@@ -6,9 +6,9 @@ import json
 import threading
 from collections import deque
 
-from kube_rebalancer.cluster.access import Access
-from kube_rebalancer.cluster.api import Api, ApiError
-from kube_rebalancer.model import kinds
+from kube_rebalancer.cluster.auth.access import Access
+from kube_rebalancer.cluster.client.api import Api, ApiError
+from kube_rebalancer.model.kube import kinds
 
 PLURALS = {kind.name: kind.plural for kind in (*kinds.PLANNING_KINDS, kinds.CONFIG_MAP)} | {"Job": "jobs"}
 

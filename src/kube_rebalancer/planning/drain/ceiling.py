@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Way
 from kube_rebalancer.planning.drain.forecast import Availability, DrainPlan

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Allow, EmptyDirs, Policy, PolicySpec, Protect, Strategy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Allow, EmptyDirs, Policy, PolicySpec, Protect, Strategy
 from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.terms import Cause, Terms, covers
 from kube_rebalancer.planning.protections import rules

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Allow, Load, Mode, PolicySpec, Strategy
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Allow, Load, Mode, PolicySpec, Strategy
 from kube_rebalancer.planning.drain.departures import BY_BUDGETS, Departure, Departures
 from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.terms import Cause

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 
 from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.document import Document, Record
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import PolicySpec, Strategy
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import PolicySpec, Strategy
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.model.words import a_few, counted
+from kube_rebalancer.model.values.words import a_few, counted
 from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Evacuation
-from kube_rebalancer.planning.drain.odds import Mishap, Odds, may_preempt, odds_of_evictions
-from kube_rebalancer.planning.drain.plays import Play
+from kube_rebalancer.planning.drain.eviction_risk import Mishap, Odds, may_preempt, odds_of_evictions
 from kube_rebalancer.planning.drain.replicas import Replicas
+from kube_rebalancer.planning.drain.simulation import Play
 from kube_rebalancer.planning.drain.terms import Cause, Terms
-from kube_rebalancer.planning.future_notes import future_notes
-from kube_rebalancer.planning.notes import snapshot_notes
-from kube_rebalancer.planning.plan import Move, WorkloadName, describe_move
+from kube_rebalancer.planning.output.notes import snapshot_notes
+from kube_rebalancer.planning.output.plan import Move, WorkloadName, describe_move
+from kube_rebalancer.planning.output.version_notes import future_notes
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import REMEDIES, Reason, Refusal
 from kube_rebalancer.planning.situation import Situation

@@ -4,8 +4,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import cached_property
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.protections.owners import workload_of
 from kube_rebalancer.workloads import catalog

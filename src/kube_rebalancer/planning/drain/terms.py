@@ -4,11 +4,11 @@ from enum import StrEnum
 from typing import NamedTuple
 
 from kube_rebalancer.model import names
-from kube_rebalancer.model.node import Node
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Policy, PolicySpec
+from kube_rebalancer.model.kube.node import Node
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Policy, PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.state.rivals import selects_node, selects_pod
+from kube_rebalancer.planning.state.other_policies import selects_node, selects_pod
 
 
 class Cause(StrEnum):

@@ -2,8 +2,8 @@
 
 from datetime import datetime
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.drain.departures import never_surges
 from kube_rebalancer.planning.drain.terms import Cause

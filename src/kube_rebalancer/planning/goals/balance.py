@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kube_rebalancer.model.policy import Mode
+from kube_rebalancer.model.policy.spec import Mode
 from kube_rebalancer.planning.goals.goal import Effect, Goal
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose

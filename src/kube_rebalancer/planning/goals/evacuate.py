@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 import numpy as np
 
-from kube_rebalancer.model.policy import Occasion
+from kube_rebalancer.model.policy.spec import Occasion
 from kube_rebalancer.planning.goals.goal import Effect, Goal, Objection
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose, Reason

@@ -6,9 +6,9 @@ from itertools import combinations, islice
 import numpy as np
 from msgspec.structs import replace
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.planning.findings import Findings, PendingPod
+from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.planning.goals.goal import Effect, Goal, Project
+from kube_rebalancer.planning.output.findings import Findings, PendingPod
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.protections.rules import beyond_model

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Recycle as Limits
-from kube_rebalancer.model.words import a_few
-from kube_rebalancer.planning.findings import Findings
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Recycle as Limits
+from kube_rebalancer.model.values.words import a_few
 from kube_rebalancer.planning.goals.goal import Effect, Goal, Project
+from kube_rebalancer.planning.output.findings import Findings
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.reasons import Purpose

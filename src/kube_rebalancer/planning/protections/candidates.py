@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Allow, PolicySpec, Strategy
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Allow, PolicySpec, Strategy
 from kube_rebalancer.planning.protections.order import (
     NEVER,
     NOT_NOW_FOR_THE_POD,
@@ -17,8 +17,8 @@ from kube_rebalancer.planning.protections.strategies import Strategies
 from kube_rebalancer.planning.protections.subject import Setting, Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal, first_of
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.other_policies import owner_of_pod
 from kube_rebalancer.planning.state.pools import Pools
-from kube_rebalancer.planning.state.rivals import owner_of_pod
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.replacement import Admission
 from kube_rebalancer.scheduler.shape import Shape

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from fnmatch import translate
 from functools import lru_cache
 
-from kube_rebalancer.model.podspec import Mount, PodSpec
+from kube_rebalancer.model.kube.podspec import Mount, PodSpec
 
 # A volume at one of these only stands in for the container's own layer, which every restart loses.
 _CLEARED_PATHS = frozenset({"/tmp", "/run", "/var/run", "/var/lock", "/dev/shm"})

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from kube_rebalancer.model import names
-from kube_rebalancer.model.policy import Allow, EmptyDirs
+from kube_rebalancer.model.policy.spec import Allow, EmptyDirs
 from kube_rebalancer.planning.protections import disposable
 from kube_rebalancer.planning.protections.scratch import Content, content_of
 from kube_rebalancer.planning.protections.subject import Subject

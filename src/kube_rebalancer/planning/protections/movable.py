@@ -1,6 +1,6 @@
 """The pods that may move at this point of a plan or a run."""
 
-from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.planning.protections.candidates import Candidate, Candidates
 from kube_rebalancer.planning.reasons import Refusal
 from kube_rebalancer.planning.state.cluster_state import ClusterState

@@ -5,7 +5,7 @@ A `Rule` is asked once for all identical replicas, so it must not look at what t
 
 from collections.abc import Callable, Iterator
 
-from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.planning.protections import rules, timed
 from kube_rebalancer.planning.protections.local_storage import local_storage, shared_disk
 from kube_rebalancer.planning.protections.subject import Setting, Subject

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from kube_rebalancer.model import names
 from kube_rebalancer.model.cooldowns import workload_key
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.workloads import catalog

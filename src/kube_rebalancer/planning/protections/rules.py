@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
-from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.podspec import DEFAULT_SCHEDULER, DEVICE_CLAIM, PACKING_SCHEDULER
-from kube_rebalancer.model.policy import Allow
-from kube_rebalancer.model.quantity import is_extended
-from kube_rebalancer.model.selectors import selects
-from kube_rebalancer.model.words import counted
+from kube_rebalancer.model import names
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.podspec import DEFAULT_SCHEDULER, DEVICE_CLAIM, PACKING_SCHEDULER
+from kube_rebalancer.model.kube.selectors import selects
+from kube_rebalancer.model.policy.spec import Allow
+from kube_rebalancer.model.values.quantity import is_extended
+from kube_rebalancer.model.values.words import counted
 from kube_rebalancer.planning.protections.owners import reason_for_kind
 from kube_rebalancer.planning.protections.subject import Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal

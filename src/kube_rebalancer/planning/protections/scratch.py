@@ -7,7 +7,7 @@ import re
 from enum import Enum, auto
 from typing import NamedTuple
 
-from kube_rebalancer.model.podspec import Mount, PodSpec
+from kube_rebalancer.model.kube.podspec import Mount, PodSpec
 
 
 class Content(Enum):

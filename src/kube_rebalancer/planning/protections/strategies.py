@@ -2,14 +2,14 @@
 
 import re
 
-from kube_rebalancer.model import kinds
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Allow, Strategy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.workloads import ZERO, Budget, BudgetSpec
+from kube_rebalancer.model.policy.spec import Allow, Strategy
 from kube_rebalancer.model.snapshot import Key, Snapshot
-from kube_rebalancer.model.workloads import ZERO, Budget, BudgetSpec
+from kube_rebalancer.planning.protections.hpa import Autoscalers
 from kube_rebalancer.planning.protections.owners import reason_for_kind
 from kube_rebalancer.planning.protections.subject import Subject
-from kube_rebalancer.planning.protections.tipping import Autoscalers
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.scheduler.census import Matcher, MatcherIndex
 from kube_rebalancer.scheduler.ledger import Ledger

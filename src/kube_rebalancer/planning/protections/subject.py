@@ -3,13 +3,14 @@
 from functools import cached_property
 from typing import NamedTuple
 
-from kube_rebalancer.model import kinds, names
-from kube_rebalancer.model.duration import format_duration
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Allow, PolicySpec
-from kube_rebalancer.model.selectors import selects
+from kube_rebalancer.model import names
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.selectors import selects
+from kube_rebalancer.model.kube.workloads import Budget
+from kube_rebalancer.model.policy.spec import Allow, PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.model.workloads import Budget
+from kube_rebalancer.model.values.duration import format_duration
 from kube_rebalancer.planning.protections.owners import unfinished_workloads
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler.ledger import Ledger

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from kube_rebalancer.model import names
-from kube_rebalancer.model.duration import parse_duration
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.values.duration import parse_duration
 from kube_rebalancer.planning.protections.owners import unfinished
 from kube_rebalancer.planning.protections.subject import Setting, Subject
 from kube_rebalancer.planning.reasons import Reason, Refusal

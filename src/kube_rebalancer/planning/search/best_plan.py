@@ -2,10 +2,10 @@
 
 from collections.abc import Collection, Iterator
 
+from kube_rebalancer.planning.search.beam_search import climb_by_orders
 from kube_rebalancer.planning.search.draft import in_order
 from kube_rebalancer.planning.search.end_state import end_states, is_complete_on, shorter_drafts
 from kube_rebalancer.planning.search.ladder import Ladder
-from kube_rebalancer.planning.search.orders import climb_by_orders
 from kube_rebalancer.planning.search.sketch import Moves, Sketch
 
 _GUIDES_TRIED = 3

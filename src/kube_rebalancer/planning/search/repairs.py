@@ -4,7 +4,7 @@ import math
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 
-from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.protections.movable import Movable

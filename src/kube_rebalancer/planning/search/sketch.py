@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kube_rebalancer.model.policy import Strategy
-from kube_rebalancer.model.quantity import CPU, MEMORY
+from kube_rebalancer.model.policy.spec import Strategy
+from kube_rebalancer.model.values.quantity import CPU, MEMORY
 from kube_rebalancer.planning.judge import Judge, old_pod_at_scheduling
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.state.pools import Pool

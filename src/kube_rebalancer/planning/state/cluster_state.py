@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import PolicySpec
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.planning.reasons import Purpose
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.destinations import Destinations

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from kube_rebalancer.model import kinds
 from kube_rebalancer.model.cooldowns import node_key
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Strategy
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.reasons import Reason
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads

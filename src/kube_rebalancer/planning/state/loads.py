@@ -5,11 +5,11 @@ from datetime import datetime
 
 import numpy as np
 
-from kube_rebalancer.model.ownership import belongs_to_its_node
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.policy import Load, Mode, PolicySpec
-from kube_rebalancer.model.quantity import PODS
+from kube_rebalancer.model.kube.ownership import belongs_to_its_node
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import Load, Mode, PolicySpec
 from kube_rebalancer.model.usage import MEASURED
+from kube_rebalancer.model.values.quantity import PODS
 from kube_rebalancer.planning.state.pools import Pool, Pools
 from kube_rebalancer.planning.state.usage_book import UsageBook
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kube_rebalancer.model.pod import Pod
+from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.scheduler.arrays import Ints, Mask
 from kube_rebalancer.scheduler.census import Tally
 from kube_rebalancer.scheduler.ledger import Ledger

@@ -6,8 +6,8 @@ The scheduler does not check this, and an image that was not built for a node ne
 import numpy as np
 
 from kube_rebalancer.model import names
-from kube_rebalancer.model.node import Platform
-from kube_rebalancer.model.podspec import PodSpec
+from kube_rebalancer.model.kube.node import Platform
+from kube_rebalancer.model.kube.podspec import PodSpec
 from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.arrays import Mask
 from kube_rebalancer.scheduler.ledger import Ledger

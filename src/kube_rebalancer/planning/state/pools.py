@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_rebalancer.model import names
-from kube_rebalancer.model.node import Node, Platform
-from kube_rebalancer.model.policy import Allow, Policy, PolicySpec
-from kube_rebalancer.model.quantity import amounts, is_extended
-from kube_rebalancer.planning.state.rivals import disagreement, owner_of_node, selects_node
+from kube_rebalancer.model.kube.node import Node, Platform
+from kube_rebalancer.model.policy.spec import Allow, Policy, PolicySpec
+from kube_rebalancer.model.values.quantity import amounts, is_extended
+from kube_rebalancer.planning.state.other_policies import disagreement, owner_of_node, selects_node
 from kube_rebalancer.scheduler.arrays import Ints, Mask
 from kube_rebalancer.scheduler.ledger import Ledger
 

@@ -4,8 +4,8 @@ from datetime import datetime
 
 import numpy as np
 
-from kube_rebalancer.model.pod import Pod
-from kube_rebalancer.model.words import a_few
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.values.words import a_few
 from kube_rebalancer.scheduler.arrays import Floats, Mask
 from kube_rebalancer.scheduler.ledger import Ledger
 

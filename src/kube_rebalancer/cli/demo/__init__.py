@@ -1,0 +1,1 @@
+"""The `demo` command, and the shop that it shares with `plan --example`."""

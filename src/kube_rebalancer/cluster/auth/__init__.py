@@ -1,0 +1,1 @@
+"""Who we are to the cluster: kubeconfig credentials, exec plugins and impersonation."""

@@ -1,0 +1,1 @@
+"""Requests to the API server: timeouts, retries, pages, TLS and proxies."""

@@ -1,0 +1,1 @@
+"""What pods really use, from the metrics API or Prometheus."""

@@ -1,0 +1,1 @@
+"""The Kubernetes objects that we read, with only the fields that we need."""

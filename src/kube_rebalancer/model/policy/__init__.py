@@ -1,0 +1,1 @@
+"""The RebalancePolicy, from whose types the CRD is generated."""

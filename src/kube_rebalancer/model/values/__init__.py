@@ -1,0 +1,1 @@
+"""Durations, quantities, selectors and counts, to and from text."""

@@ -1,0 +1,1 @@
+"""Sends a replacement to a chosen node, by webhook or by creating the pod ourselves."""

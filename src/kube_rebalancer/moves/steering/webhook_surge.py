@@ -1,0 +1,77 @@
+"""Steering by webhook: it gates the ReplicaSet's own replacement, and we nominate that pod's node."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from kube_rebalancer.clock import Clock
+from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.workloads import Controller
+from kube_rebalancer.moves.move import Site
+from kube_rebalancer.moves.steering import gate
+from kube_rebalancer.moves.steering.method import Steering
+from kube_rebalancer.moves.surge import Surge
+
+_ARMED_SECONDS = 30
+_GATED_POD_SECONDS = 5
+
+
+@dataclass
+class Entry:
+    expires: float
+    claimed: bool = False
+
+
+class Switchboard(Steering):
+    """Tells the webhook which ReplicaSet's next pod to gate. Each entry is used once, and expires."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.last_claim: float | None = None
+        self._entries: dict[str, Entry] = {}
+        self._lock = threading.Lock()
+
+    def surge(self, site: Site, pod: Pod, workload: Controller, aim: str) -> Surge:
+        return WebhookSurge(site, pod, workload, aim, self)
+
+    @contextmanager
+    def armed(self, replica_set_uid: str) -> Iterator[Entry]:
+        entry = self._entries[replica_set_uid] = Entry(self._clock.monotonic() + _ARMED_SECONDS)
+        try:
+            yield entry
+        finally:
+            with self._lock:
+                self._entries.pop(replica_set_uid, None)
+
+    def claim(self, replica_set_uid: str) -> bool:
+        with self._lock:
+            entry = self._entries.pop(replica_set_uid, None)
+            if entry is None or self._clock.monotonic() > entry.expires:
+                return False
+            entry.claimed, self.last_claim = True, self._clock.monotonic()
+            return True
+
+
+class WebhookSurge(Surge):
+    def __init__(
+        self, site: Site, pod: Pod, workload: Controller, aim: str, switchboard: Switchboard
+    ) -> None:
+        super().__init__(site, pod, workload, aim)
+        self._switchboard = switchboard
+
+    def start_replacement(self, replicas: list[Json]) -> None:
+        with self._switchboard.armed(self.owner["uid"]) as entry:
+            super().start_replacement(replicas)
+        if entry.claimed and (gated := self.site.feed.wait_for(self._gated_newcomers, _GATED_POD_SECONDS)):
+            self.replacement, self.steered = gated[0], True
+            path = kinds.POD.path(*gated[0].key)
+            try:
+                gate.nominate(self.site.api, path, self.aim)
+            finally:
+                gate.release(self.site.api, path)
+
+    def _gated_newcomers(self) -> list[Pod]:
+        return [pod for pod in self.newcomers() if gate.is_gated(pod)]

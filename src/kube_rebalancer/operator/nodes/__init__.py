@@ -1,0 +1,1 @@
+"""Notices nodes that are drained, return, or change."""

@@ -1,0 +1,169 @@
+"""Remembers when each node was last disturbed, and turns changes into trigger events."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+
+from kube_rebalancer.clock import Clock
+from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.kube.node import Node
+from kube_rebalancer.model.kube.selectors import Selector, selects
+from kube_rebalancer.model.policy.spec import Policy, PolicySpec
+from kube_rebalancer.operator.nodes.mark_age import marked_since
+from kube_rebalancer.planning.state.pools import DEFAULT_POOL, exclusion, pool_key
+
+logger = logging.getLogger(__name__)
+
+TAINTED = "NodeTainted"
+_DEPARTURES_KEPT = 1000
+_STATUS_KEPT = ("conditions", "allocatable", "nodeInfo")
+
+
+class Maintenance(NamedTuple):
+    what: str
+    """Such as "a is cordoned"."""
+    since: datetime
+
+
+class Calm(NamedTuple):
+    """Of one pool."""
+
+    maintenance: tuple[Maintenance, ...]
+    since: datetime
+
+
+class _Entry(NamedTuple):
+    node: Node
+    has_served: bool
+    entered: datetime
+    """When it last came into service."""
+    maintenance: Maintenance | None = None
+    last_maintenance: tuple[datetime, datetime] | None = None
+    """Its start and its end."""
+
+    def unmarked(self, now: datetime) -> "_Entry":
+        if not self.maintenance:
+            return self
+        return self._replace(maintenance=None, last_maintenance=(self.maintenance.since, now))
+
+    def calm_since(self, max_wait: timedelta) -> datetime:
+        start, end = self.last_maintenance or (self.entered, self.entered)
+        return max(self.entered, end) if end - start < max_wait else self.entered
+
+
+class NodeLog:
+    def __init__(self, clock: Clock) -> None:
+        self.revision = 0
+        """Rises with every change."""
+        self._clock = clock
+        # What happened before we were watching is unknown, so the calm is counted from now.
+        self._started = clock.now()
+        self._primed = False
+        self._entries: dict[str, _Entry] = {}
+        self._unreadable: set[str] = set()
+        self._departures: deque[_Entry] = deque(maxlen=_DEPARTURES_KEPT)
+        self._events: deque[tuple[str, Node]] = deque(maxlen=100_000)
+        self._lock = threading.RLock()
+
+    def observe(self, body: Json) -> bool:
+        """Whether anything changed that bears on when to run."""
+        name = body["metadata"]["name"]
+        with self._lock:
+            old = self._entries.get(name)
+            try:
+                node = _read(body)
+            except msgspec.ValidationError as error:
+                return self._set_aside(name, error)
+            self._unreadable.discard(name)
+            if old and node == old.node:
+                return False
+            now = self._clock.now()
+            entry = old or _Entry(node, not self._primed, self._started)
+            if _in_service(node) and (not _in_service(old.node) if old else self._primed):
+                self._events.append(("NodeReturned" if entry.has_served else "NodeAdded", node))
+                entry = entry._replace(has_served=True, entered=now)
+            if old and _lasting_taints(node) - _lasting_taints(old.node):
+                self._events.append((TAINTED, node))
+            if not node.maintenance:
+                entry = entry.unmarked(now)
+            elif not old or old.node.maintenance != node.maintenance:
+                since = min(marked_since(body, node.maintenance) or now, now)
+                entry = entry._replace(maintenance=Maintenance(f"{name} is {node.maintenance}", since))
+            self._entries[name] = entry._replace(node=node)
+            self.revision += 1
+            return True
+
+    def forget(self, name: str) -> None:
+        with self._lock:
+            self._unreadable.discard(name)
+            if entry := self._entries.pop(name, None):
+                self._departures.append(entry.unmarked(self._clock.now()))
+                self.revision += 1
+
+    def resync(self, bodies: Iterable[Json]) -> None:
+        """Takes a list of every node, at the start or after a gap in the watch."""
+        with self._lock:
+            missing = {*self._entries, *self._unreadable}
+        for body in bodies:
+            missing.discard(body["metadata"]["name"])
+            self.observe(body)
+        for name in missing:
+            self.forget(name)
+        self._primed = True
+
+    def take_events(self) -> Iterator[tuple[str, Node]]:
+        while self._events:
+            yield self._events.popleft()
+
+    def nodes(self, selector: Selector) -> list[Node]:
+        with self._lock:
+            nodes = [entry.node for entry in self._entries.values()]
+        return [node for node in nodes if selects(selector, node.metadata.labels)]
+
+    def calm(self, spec: PolicySpec, older_policies: tuple[Policy, ...] = ()) -> dict[str, Calm]:
+        """By pool key, of the nodes that the policy balances. There is always at least one pool."""
+        with self._lock:
+            entries = [*self._entries.values(), *self._departures]
+        pools: dict[str, list[_Entry]] = {}
+        for entry in entries:
+            if not exclusion(entry.node, spec, older_policies):
+                pools.setdefault(pool_key(entry.node, spec), []).append(entry)
+        return {
+            key: Calm(
+                tuple(sorted(entry.maintenance for entry in members if entry.maintenance)),
+                max(entry.calm_since(spec.trigger.max_wait) for entry in members),
+            )
+            for key, members in pools.items()
+        } or {DEFAULT_POOL: Calm((), self._started)}
+
+    def _set_aside(self, name: str, error: Exception) -> bool:
+        """No plan can have such a node in a pool, so it holds nothing back."""
+        if name in self._unreadable:
+            return False
+        logger.warning("Node %s cannot be read, and is ignored: %s", name, error)
+        self.forget(name)
+        self._unreadable.add(name)
+        return True
+
+
+def _read(body: Json) -> Node:
+    """Without its images, which are large and change all the time."""
+    status = {
+        key: value for key, value in (body.get("status") or {}).items() if key in _STATUS_KEPT and value
+    }
+    return msgspec.convert(
+        {"metadata": body["metadata"], "spec": body.get("spec") or {}, "status": status}, Node
+    )
+
+
+def _in_service(node: Node) -> bool:
+    return not (node.maintenance or node.unwell)
+
+
+def _lasting_taints(node: Node) -> set[tuple[str, str]]:
+    return {(each.key, each.value) for each in node.spec.taints if each.hard and not each.passing}

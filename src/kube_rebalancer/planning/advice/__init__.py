@@ -1,0 +1,1 @@
+"""Finds the changes of policy that would let a plan do more."""

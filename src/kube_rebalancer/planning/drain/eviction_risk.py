@@ -1,0 +1,79 @@
+"""What may befall each workload when its pods are evicted in an order that nobody controls."""
+
+import random
+from collections import Counter
+from typing import NamedTuple
+
+from kube_rebalancer.planning.drain.departures import Departure
+from kube_rebalancer.planning.drain.evacuation import Evacuation
+from kube_rebalancer.planning.drain.simulation import Play
+from kube_rebalancer.planning.protections.rules import beyond_model
+from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.scheduler.rules import Rule, binds_placement
+
+# Counted in work, so that the same cluster gets the same forecast.
+_PLACEMENTS = 6000
+_FEWEST_PLAYS, _MOST_PLAYS = 4, 400
+
+Mishap = tuple[str, Reason]
+"""A workload's key, and what happens to pods of it."""
+
+
+class Odds(NamedTuple):
+    refusal: Refusal
+    certain: int
+    """To so many of its pods it happens in any case."""
+    least: int
+    most: int
+    """These two are of the orders that were tried."""
+
+
+def odds_of_evictions(evacuation: Evacuation, departures: list[Departure]) -> dict[Mishap, Odds]:
+    dice, tallies, refusals = random.Random(0), list[Counter[Mishap]](), dict[Mishap, Refusal]()
+    suspects, workload_of = set[str](), {each.pod.uid: each.workload.key for each in departures}
+    for number in range(min(max(_PLACEMENTS // max(len(departures), 1), _FEWEST_PLAYS), _MOST_PLAYS)):
+        if number >= _FEWEST_PLAYS and not suspects:
+            break
+        order = dice.sample(departures, len(departures))
+        if suspects and number % 2:  # It goes worst for a workload that comes last, and best if it is first.
+            suspect = dice.choice(sorted(suspects))
+            order.sort(key=lambda each: each.workload.key == suspect, reverse=number % 8 == 1)
+        play = Play(evacuation, order).evictions_alone(dice)
+        found = [((workload_of[uid], why.reason), why) for uid, why in play.troubles.items()]
+        tallies.append(Counter(mishap for mishap, _ in found))
+        refusals = dict(found) | refusals
+        suspects |= play.tight | {key for key, _ in tallies[-1]}
+    odds = {}
+    for mishap, refusal in refusals.items():
+        counts = [tally[mishap] for tally in tallies]
+        certain = min(counts) and min(*counts, _even_alone(evacuation, departures, mishap, dice))
+        odds[mishap] = Odds(refusal, certain, min(counts), max(counts))
+    return odds
+
+
+def may_preempt(evacuation: Evacuation, departure: Departure) -> bool:
+    ledger, shape = evacuation.ledger, departure.candidate.mobility.replacement
+    priority, nodes = shape.sample.spec.priority, shape.placement.allowed.nonzero()[0].tolist()
+    return any(pod.spec.priority < priority for node in nodes for pod in ledger.pods_on[node].values())
+
+
+def _even_alone(
+    evacuation: Evacuation, departures: list[Departure], mishap: Mishap, dice: random.Random
+) -> int:
+    """To how many pods it happens with no others competing. None counts if luck could still help them."""
+    key, reason = mishap
+    own, others = (
+        [each for each in departures if (each.workload.key == key) == mine] for mine in (True, False)
+    )
+    shape = own[0].candidate.mobility.replacement
+    rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads)
+    helpers = [rule.matcher for rule in rules if binds_placement(rule)]
+    if any(matcher.matches(each.pod.namespace, each.pod.labels) for matcher in helpers for each in others):
+        return 0
+    with evacuation.ledger.supposing(absent=[each.pod for each in others]):
+        troubles = list(Play(evacuation, own).evictions_alone(dice).troubles.values())
+    if any(each.reason == Reason.NO_FIT for each in troubles) and (
+        may_preempt(evacuation, own[0]) or beyond_model(evacuation.ledger, own[0].pod)
+    ):
+        return 0
+    return sum(each.reason == reason and not each.temporary for each in troubles)

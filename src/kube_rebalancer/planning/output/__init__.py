@@ -1,0 +1,1 @@
+"""What planning tells its user: the plan, its notes, and the explanations."""

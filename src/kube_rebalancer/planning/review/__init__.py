@@ -1,0 +1,1 @@
+"""Plans that somebody has reviewed: reading one back, and keeping to it."""

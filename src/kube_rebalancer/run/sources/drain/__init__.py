@@ -1,0 +1,1 @@
+"""The moves of a drain, for the command and the guard."""

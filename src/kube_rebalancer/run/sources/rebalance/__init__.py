@@ -1,0 +1,1 @@
+"""The moves of a rebalance, which may follow a saved plan."""

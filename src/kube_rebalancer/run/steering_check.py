@@ -1,0 +1,70 @@
+"""Plans with steering, and asks the cluster which of the plan's workloads it would not let us steer."""
+
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.model.cooldowns import workload_key
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.policy.spec import PolicySpec, Strategy
+from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.moves.steering.method import Steering
+from kube_rebalancer.planning.output.plan import Move, Plan
+from kube_rebalancer.planning.planner import make_plan
+from kube_rebalancer.planning.protections.owners import find_workload
+from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.workloads.workload import Workload
+
+_PARALLEL_QUESTIONS = 4
+
+
+def vetted_plan(
+    api: Api,
+    steering: Steering | None,
+    snapshot: Snapshot,
+    spec: PolicySpec,
+    situation: Situation,
+    *,
+    advise: bool = True,
+    spent: list[object] | None = None,
+) -> tuple[Plan, Situation]:
+    """Also gives the situation in which that plan was made."""
+    plan = make_plan(snapshot, spec, situation, advise=advise, spent=spent)
+    steered = [move for move in plan.moves if move.certainty == Certainty.STEERED]
+    if not (steering and objections_to(api, steering, snapshot, steered)):
+        return plan, situation
+    # The next plan will turn to other workloads, and what refuses one often refuses many.
+    unsteerable = _objections(api, steering, _a_pod_of_each_workload(snapshot))
+    situation = replace(situation, unsteerable=unsteerable)
+    return make_plan(snapshot, spec, situation, advise=advise, spent=spent), situation
+
+
+def objections_to(
+    api: Api, steering: Steering, snapshot: Snapshot, moves: Collection[Move]
+) -> dict[str, str]:
+    pods = {
+        workload_key(move.namespace, move.workload.kind, move.workload.name): pod
+        for move in moves
+        if move.strategy == Strategy.SURGE
+        and (pod := snapshot.pods.get((move.namespace, move.pod)))
+        and pod.owner
+    }
+    return _objections(api, steering, pods)
+
+
+def _objections(api: Api, steering: Steering, pods: dict[str, Pod]) -> dict[str, str]:
+    with ThreadPoolExecutor(_PARALLEL_QUESTIONS) as pool:
+        answers = pool.map(lambda pod: steering.objection(api, pod), pods.values())
+        return {key: why for key, why in zip(pods, answers, strict=True) if why}
+
+
+def _a_pod_of_each_workload(snapshot: Snapshot) -> dict[str, Pod]:
+    by_owner = {pod.owner.uid: pod for pod in snapshot.pods.values() if pod.owner and pod.active}
+    workloads = ((find_workload(snapshot, pod), pod) for pod in by_owner.values())
+    return {
+        each.key: pod
+        for each, pod in workloads
+        if isinstance(each, Workload) and Strategy.SURGE in each.strategies
+    }
