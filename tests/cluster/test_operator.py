@@ -8,8 +8,8 @@ import pytest
 
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import parse_policy
-from kube_rebalancer.operator.policy.run_observer import Supervision
-from kube_rebalancer.operator.policy.status import Status
+from kube_rebalancer.operator.policy.run_observer import RunObserver
+from kube_rebalancer.operator.policy.status import StatusWriter
 from tests.support.builders import OURS, deployment, node, piled, policy, taint
 from tests.support.commands import moved_apps, outcomes
 from tests.support.proxy import Proxy
@@ -166,9 +166,9 @@ def test_a_closed_window_stops_a_run_unless_it_was_requested(cluster):
     (stored,) = cluster.add(policy(trigger={"windows": [window(-2, -1)]}))
 
     def stop(requested):
-        status = Status(cluster.api, stored)
+        status = StatusWriter(cluster.api, stored)
         services = SimpleNamespace(api=cluster.api, metrics=None, health=None, urgent=None)
-        return Supervision(services, parse_policy(stored), status, requested=requested).should_stop()
+        return RunObserver(services, parse_policy(stored), status, requested=requested).should_stop()
 
     assert stop(requested=False).ending == "WindowClosed"
     assert stop(requested=True) is None

@@ -19,7 +19,7 @@ class Witness:
         self._http = urllib3.PoolManager(
             ca_certs=str(sandbox.authority), headers=headers, retries=False, maxsize=2
         )
-        self._sentinel = f"witness-{uuid.uuid4().hex[:8]}"
+        self._health_monitor = f"witness-{uuid.uuid4().hex[:8]}"
         self._serving = {}
         self._ready = Counter()
         self._ready_since = {}
@@ -68,10 +68,10 @@ class Witness:
         }
         path = "/api/v1/namespaces/default/pods"
         self._http.request(
-            "POST", self._server + path, json={"metadata": {"name": self._sentinel}, "spec": spec}
+            "POST", self._server + path, json={"metadata": {"name": self._health_monitor}, "spec": spec}
         )
         self._thread.join(60)
-        self._http.request("DELETE", f"{self._server}{path}/{self._sentinel}")
+        self._http.request("DELETE", f"{self._server}{path}/{self._health_monitor}")
         assert not self._failure, self._failure
         assert not self._thread.is_alive(), "the witness fell behind"
         now = self._deployment_writes()
@@ -144,7 +144,7 @@ class Witness:
                     if event["type"] == "ERROR":
                         self._failure = f"the witness missed events: {event['object']}"
                         return
-                    if event["object"]["metadata"]["name"] == self._sentinel:
+                    if event["object"]["metadata"]["name"] == self._health_monitor:
                         response.close()
                         return
                     self._note(event["object"], event["type"] == "DELETED")

@@ -147,7 +147,7 @@ def test_a_pod_is_not_evicted_once_the_room_that_was_forecast_for_it_has_gone(wo
     assert result["remaining"][0]["reason"] == "NoFit"
 
 
-def tipping_autoscaler(app):
+def autoscaler_that_would_scale(app):
     metric = {
         "type": "Resource",
         "resource": {"name": "memory", "target": {"type": "Utilization", "averageUtilization": 80}},
@@ -158,7 +158,7 @@ def tipping_autoscaler(app):
 
 def test_an_only_replica_surges_even_if_that_tips_its_autoscaler_and_others_do_not(world_of):
     workloads = *singles(1), deployment("web", on={"a": 1, "b": 1})
-    world = world_of(*AB, *workloads, tipping_autoscaler("one0"), tipping_autoscaler("web"))
+    world = world_of(*AB, *workloads, autoscaler_that_would_scale("one0"), autoscaler_that_would_scale("web"))
     result = world.drain()
     assert {each["workload"]["name"]: each["strategy"] for each in result["moves"]} == {
         "one0": "Surge",

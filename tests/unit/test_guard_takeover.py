@@ -10,7 +10,7 @@ from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.operator.guard.drains import Drains
 from kube_rebalancer.operator.guard.evictions import Guard
 from kube_rebalancer.operator.health import Health
-from kube_rebalancer.operator.policy.status import Status
+from kube_rebalancer.operator.policy.status import StatusWriter
 from kube_rebalancer.operator.server.metrics import Metrics
 from tests.support.builders import merged, policy
 from tests.support.clock import FakeClock
@@ -32,7 +32,7 @@ def test_the_record_is_kept_until_the_guard_has_read_it_and_then_counts(tmp_path
     guard = Guard(
         SimpleNamespace(api=api, trusted=True), Metrics(clock), Health(lambda: None, clock), serving=False
     )
-    status = Status(api, STORED)
+    status = StatusWriter(api, STORED)
     drains = Drains(SimpleNamespace(api=api, guard=guard), lambda: {"test": status})
     before_each_read = []
 

@@ -10,13 +10,13 @@ import yaml
 from kube_rebalancer.files.saved import read_plan_file
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.moves.steering.method import check_version
-from kube_rebalancer.planning.output.plan import Move, plan_id
+from kube_rebalancer.planning.output.plan import PlannedMove, plan_id
 from kube_rebalancer.planning.review.saved_plan import parse_saved_plan
 from tests.support.commands import ROOT, cli, error_line
 
 SAVED = ROOT / "tests" / "formats" / "plan-1.json"
 PLAN = json.loads(SAVED.read_text())
-MOVES = msgspec.convert(PLAN["moves"], list[Move])
+MOVES = msgspec.convert(PLAN["moves"], list[PlannedMove])
 
 
 def read(path):

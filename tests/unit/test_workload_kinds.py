@@ -7,7 +7,7 @@ from kube_rebalancer.cli.object_lookup import find_named
 from kube_rebalancer.cluster import permissions
 from kube_rebalancer.cluster.watch.feed import watched_kinds
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.model.kube.workloads import Controller
+from kube_rebalancer.model.kube.workloads import ReplicaOwner
 from kube_rebalancer.model.policy.spec import PolicySpec, Strategy
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
@@ -21,7 +21,7 @@ from tests.support.offline import NOW, expand, plan_of, snapshot_of
 class Canary(Workload):
     """A custom resource that controls ReplicaSets, as an Argo Rollout does."""
 
-    api = kinds.Kind("Canary", "example.com/v1", "canaries", type=Controller, custom=True)
+    api = kinds.Kind("Canary", "example.com/v1", "canaries", type=ReplicaOwner, custom=True)
     pod_owner = kinds.REPLICA_SET
     short_name = "cn"
     strategies = (Strategy.SURGE, Strategy.EVICT)
@@ -39,7 +39,7 @@ def with_a_canary():
     *objects, controller, replica_set, first, second = expand(piled(apps=1, cpu="1"))
     replica_set["metadata"]["ownerReferences"][0] |= {"apiVersion": "example.com/v1", "kind": "Canary"}
     snapshot = snapshot_of([*objects, replica_set, first, second])
-    snapshot.add(Canary.api, msgspec.convert(controller, Controller))
+    snapshot.add(Canary.api, msgspec.convert(controller, ReplicaOwner))
     return snapshot
 
 

@@ -51,7 +51,7 @@ class Inputs:
 
 
 @dataclass(kw_only=True)
-class Source:
+class InputFlags:
     kubeconfig: str | None = None
     context: str | None = None
     state_namespace: str = ""

@@ -15,7 +15,7 @@ from kube_rebalancer.workloads import catalog
 _SHORT_NAMES = {"Pod": "po", "DaemonSet": "ds", "Job": "job"}
 
 
-class Named(NamedTuple):
+class NamedPods(NamedTuple):
     namespace: str
     workload: WorkloadName | None
     """None if one pod was named."""
@@ -32,11 +32,11 @@ def split_name(text: str) -> tuple[str, str]:
     return prefix, name
 
 
-def find_named(snapshot: Snapshot, prefix: str, name: str, namespace: str | None) -> Named:
+def find_named(snapshot: Snapshot, prefix: str, name: str, namespace: str | None) -> NamedPods:
     """Without `namespace`, a pod NAMESPACE/POD comes first, and then KIND/NAME in any one namespace."""
     kind = _kind_called(prefix.lower().partition(".")[0])
     if namespace in (None, prefix) and (pod := snapshot.pods.get((prefix, name))):
-        return Named(prefix, None, [pod])
+        return NamedPods(prefix, None, [pod])
     if kind is None and namespace not in (None, prefix):
         raise InputError(f"{quoted(prefix)} is not a kind such as deployment, statefulset or pod")
     if kind is None:
@@ -50,7 +50,9 @@ def find_named(snapshot: Snapshot, prefix: str, name: str, namespace: str | None
     if not found:
         place = f" in {namespace}" if namespace else ""
         raise InputError(f"there is no {kind} {name}{place} with pods{_hint(owned, namespace, name)}")
-    return Named(found[0][0], None if kind == kinds.POD.name else WorkloadName(kind, name), owned[found[0]])
+    return NamedPods(
+        found[0][0], None if kind == kinds.POD.name else WorkloadName(kind, name), owned[found[0]]
+    )
 
 
 def check_namespaces(snapshot: Snapshot, wanted: Iterable[str]) -> None:

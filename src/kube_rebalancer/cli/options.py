@@ -11,7 +11,7 @@ from kube_rebalancer.model.errors import InputError, quoted
 from kube_rebalancer.model.values.duration import parse_duration
 
 if TYPE_CHECKING:
-    from kube_rebalancer.cli.inputs import Source
+    from kube_rebalancer.cli.inputs import InputFlags
 
 EXIT_FOUND = 3
 """From --check."""
@@ -93,15 +93,15 @@ def duration(flag: str, text: str) -> timedelta:
         raise InputError(f"{flag}: {error}") from None
 
 
-def source_of(call: typer.Context) -> "Source":
+def source_of(call: typer.Context) -> "InputFlags":
     """Reads the flags that say where the cluster is. Like kubectl's, they may precede the command."""
-    from kube_rebalancer.cli.inputs import Source
+    from kube_rebalancer.cli.inputs import InputFlags
 
     own, outer = call.params, call.find_root().params
     state_namespace = own.get("state_namespace") or outer["state_namespace"] or ""
     if state_namespace and not _NAMESPACE.fullmatch(state_namespace):
         raise InputError(f"--state-namespace: {quoted(state_namespace)} is not the name of a namespace")
-    return Source(
+    return InputFlags(
         kubeconfig=own["kubeconfig"] or outer["kubeconfig"],
         context=own["context"] or outer["context"],
         state_namespace=state_namespace,

@@ -6,14 +6,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kube_rebalancer import cluster
-from kube_rebalancer.planning.output.plan import Move
+from kube_rebalancer.planning.output.plan import PlannedMove
 from kube_rebalancer.report import runs
 from kube_rebalancer.report.text import Printer, styled
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import MoveResult, Stop
 
 
-class Progress(Observer):
+class ProgressDisplay(Observer):
     def __init__(self, planned: int, withdrawn: Callable[[], Stop | None]) -> None:
         self._out = Printer(sys.stderr)
         self._planned = planned
@@ -24,7 +24,7 @@ class Progress(Observer):
     def should_stop(self) -> Stop | None:
         return self._withdrawn()
 
-    def move_started(self, move: Move) -> None:
+    def move_started(self, move: PlannedMove) -> None:
         self._started += 1
         position = f"[{self._started}/{max(self._planned, self._started)}]"
         self._out.paragraph(

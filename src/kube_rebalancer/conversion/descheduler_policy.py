@@ -49,12 +49,12 @@ class Priority(Strict):
             raise InputError("it has both a value and a name, so descheduler would not start")
 
 
-class StorageClass(Strict):
+class ProtectedStorageClass(Strict):
     name: str
 
 
 class ClaimConfig(Strict):
-    protected_storage_classes: tuple[StorageClass, ...] = ()
+    protected_storage_classes: tuple[ProtectedStorageClass, ...] = ()
 
 
 class ProtectionConfig(Strict):
@@ -200,7 +200,7 @@ class RemovePodsHavingTooManyRestarts(Selecting):
     states: tuple[Literal["Running", "CrashLoopBackOff"], ...] = ()
 
 
-class PodCondition(Strict):
+class LifeTimeCondition(Strict):
     type: str = ""
     status: str = ""
     reason: str = ""
@@ -211,7 +211,7 @@ class PodLifeTime(Selecting):
     owner_kinds: Names = field(default_factory=Names)
     max_pod_life_time_seconds: Unsigned | None = None
     states: Words = ()
-    conditions: tuple[PodCondition, ...] = ()
+    conditions: tuple[LifeTimeCondition, ...] = ()
     exit_codes: tuple[Int32, ...] = ()
     including_init_containers: bool = False
     including_ephemeral_containers: bool = False

@@ -36,7 +36,7 @@ _RULES = {
 }
 
 
-class Goal(NamedTuple):
+class ConvertedPlugin(NamedTuple):
     use: Use
     settings: Json
     """By their paths in the spec, with None for the default. Empty if the plugin is left out."""
@@ -51,7 +51,7 @@ class Goal(NamedTuple):
     """Whether the plugin, given the occasion, evicted whatever its selectors and its evictor let it."""
 
 
-def goal_of(use: Use, original: theirs.Original) -> Goal:
+def goal_of(use: Use, original: theirs.Original) -> ConvertedPlugin:
     repair = {"balance.repairRules": True}
     match plugin := use.plugin:
         case theirs.LowNodeUtilization():
@@ -61,11 +61,11 @@ def goal_of(use: Use, original: theirs.Original) -> Goal:
         case theirs.RemoveDuplicates():
             return _duplicates(use, plugin)
         case theirs.RemovePodsViolatingTopologySpreadConstraint():
-            return Goal(use, repair, rules=plugin.constraints or ("DoNotSchedule",))
+            return ConvertedPlugin(use, repair, rules=plugin.constraints or ("DoNotSchedule",))
         case theirs.RemovePodsViolatingInterPodAntiAffinity():
-            return Goal(use, repair, rules=("anti-affinity",))
+            return ConvertedPlugin(use, repair, rules=("anti-affinity",))
         case theirs.RemovePodsViolatingNodeAffinity():
-            return Goal(
+            return ConvertedPlugin(
                 use, repair, rules=tuple(each.split("During")[0] for each in plugin.node_affinity_type)
             )
         case theirs.RemovePodsViolatingNodeTaints():
@@ -78,7 +78,7 @@ def goal_of(use: Use, original: theirs.Original) -> Goal:
     return _left_out(use, "failed pods are never removed. Keep descheduler for them")
 
 
-def further_rules(goals: list[Goal]) -> Iterator[Note]:
+def further_rules(goals: list[ConvertedPlugin]) -> Iterator[Note]:
     """One switch stands for every kind of rule."""
     if _repairs_rules(goals):
         repaired = {rule for goal in goals for rule in goal.rules}
@@ -88,7 +88,7 @@ def further_rules(goals: list[Goal]) -> Iterator[Note]:
         )
 
 
-def unprotected(goals: list[Goal]) -> Iterator[tuple[str, str]]:
+def unprotected(goals: list[ConvertedPlugin]) -> Iterator[tuple[str, str]]:
     """The pods that no plugin would ever have evicted, and that no field of a policy can keep in place."""
     if not any(goal.takes_any_pod for goal in goals):
         yield from (each for goal in goals for each in goal.spared)
@@ -103,15 +103,15 @@ def unprotected(goals: list[Goal]) -> Iterator[tuple[str, str]]:
             yield "nodeFit", "pods that are due for recycling but fit no other node"
 
 
-def _repairs_rules(goals: list[Goal]) -> bool:
+def _repairs_rules(goals: list[ConvertedPlugin]) -> bool:
     return any("balance.repairRules" in goal.settings for goal in goals)
 
 
-def _left_out(use: Use, why: str) -> Goal:
-    return Goal(use, {}, (Note(use.title, f"left out, as {why}"),))
+def _left_out(use: Use, why: str) -> ConvertedPlugin:
+    return ConvertedPlugin(use, {}, (Note(use.title, f"left out, as {why}"),))
 
 
-def _spread(use: Use, plugin: theirs.LowNodeUtilization, original: theirs.Original) -> Goal:
+def _spread(use: Use, plugin: theirs.LowNodeUtilization, original: theirs.Original) -> ConvertedPlugin:
     if plugin.eviction_limits.node == 0:
         return _left_out(use, "evictionLimits.node is 0")
     sign = 1 if plugin.use_deviation_thresholds else -1
@@ -132,7 +132,9 @@ def _spread(use: Use, plugin: theirs.LowNodeUtilization, original: theirs.Origin
             server, remarks = _prometheus(original)
             settings |= server
             notes += remarks
-    return Goal(use, settings, tuple(notes), node_limit=plugin.eviction_limits.node, takes_any_pod=True)
+    return ConvertedPlugin(
+        use, settings, tuple(notes), node_limit=plugin.eviction_limits.node, takes_any_pod=True
+    )
 
 
 def _gates(plugin: theirs.Utilization) -> str:
@@ -162,7 +164,7 @@ def _prometheus(original: theirs.Original) -> tuple[Json, list[Note]]:
     return {"usage.prometheus.url": server.url}, notes
 
 
-def _pack(use: Use, plugin: theirs.HighNodeUtilization) -> Goal:
+def _pack(use: Use, plugin: theirs.HighNodeUtilization) -> ConvertedPlugin:
     which = f"any node whose pods fit on the others may be emptied, whatever {_gates(plugin)} said"
     steering = "under the default scheduler, Pack needs steering: the chart's steering.enabled, or --steering"
     notes = [warning(use.title, which, "To move fewer, lower balance.packPoints"), Note(use.title, steering)]
@@ -173,16 +175,16 @@ def _pack(use: Use, plugin: theirs.HighNodeUtilization) -> Goal:
     }
     if plugin.eviction_modes:
         spared = "OnlyThresholdingResources", f"pods that request none of {listed(plugin.thresholds)}"
-        return Goal(use, settings, tuple(notes), spared=(spared,))
-    return Goal(use, settings, tuple(notes), takes_any_pod=True)
+        return ConvertedPlugin(use, settings, tuple(notes), spared=(spared,))
+    return ConvertedPlugin(use, settings, tuple(notes), takes_any_pod=True)
 
 
-def _duplicates(use: Use, plugin: theirs.RemoveDuplicates) -> Goal:
+def _duplicates(use: Use, plugin: theirs.RemoveDuplicates) -> ConvertedPlugin:
     if "ReplicaSet" in plugin.exclude_owner_kinds:
         return _left_out(use, "excludeOwnerKinds spares Deployments, and balance.spreadReplicas would not")
     which = "replicas are now also separated when they crowd a zone"
     note = warning(use.title, which, "To stop both, turn off balance.spreadReplicas")
-    return Goal(
+    return ConvertedPlugin(
         use,
         {"balance.spreadReplicas": True},
         (note,),
@@ -191,19 +193,19 @@ def _duplicates(use: Use, plugin: theirs.RemoveDuplicates) -> Goal:
     )
 
 
-def _taints(use: Use, plugin: theirs.RemovePodsViolatingNodeTaints) -> Goal:
+def _taints(use: Use, plugin: theirs.RemovePodsViolatingNodeTaints) -> ConvertedPlugin:
     if plugin.excluded_taints or plugin.included_taints is not None:
         field = "excludedTaints" if plugin.excluded_taints else "includedTaints"
         remedy = "If any NoSchedule taint may move pods, add Taint to evacuate.when"
         return _left_out(use, f"there is nothing like {field}. {remedy}")
     notes = [Note(use.title, "a cordon, or another mark of passing maintenance, moves no pod")]
     if not plugin.include_prefer_no_schedule:
-        return Goal(use, {"evacuate.when": ["Taint"]}, tuple(notes))
+        return ConvertedPlugin(use, {"evacuate.when": ["Taint"]}, tuple(notes))
     notes.append(Note("includePreferNoSchedule", "those taints move pods only under balance.repairRules"))
-    return Goal(use, {"evacuate.when": ["Taint"]}, tuple(notes), rules=("PreferNoSchedule",))
+    return ConvertedPlugin(use, {"evacuate.when": ["Taint"]}, tuple(notes), rules=("PreferNoSchedule",))
 
 
-def _restarts(use: Use, plugin: theirs.RemovePodsHavingTooManyRestarts) -> Goal:
+def _restarts(use: Use, plugin: theirs.RemovePodsHavingTooManyRestarts) -> ConvertedPlugin:
     if plugin.pod_restart_threshold > _MOST_RESTARTS:
         return _left_out(use, f"recycle.maxRestarts is at most {_MOST_RESTARTS}")
     note = Note(use.title, "a pod is replaced only while one of its siblings is well")
@@ -212,10 +214,12 @@ def _restarts(use: Use, plugin: theirs.RemovePodsHavingTooManyRestarts) -> Goal:
         spared.append(("includingInitContainers", "pods whose restarts are those of init containers"))
     if plugin.states and "Running" not in plugin.states:
         spared.append(("states", "pods that have restarted often but are not in CrashLoopBackOff"))
-    return Goal(use, {"recycle.maxRestarts": plugin.pod_restart_threshold}, (note,), spared=tuple(spared))
+    return ConvertedPlugin(
+        use, {"recycle.maxRestarts": plugin.pod_restart_threshold}, (note,), spared=tuple(spared)
+    )
 
 
-def _lifetime(use: Use, plugin: theirs.PodLifeTime) -> Goal:
+def _lifetime(use: Use, plugin: theirs.PodLifeTime) -> ConvertedPlugin:
     seconds, owners = plugin.max_pod_life_time_seconds, plugin.owner_kinds
 
     def spares(kind: str) -> bool:
@@ -232,4 +236,6 @@ def _lifetime(use: Use, plugin: theirs.PodLifeTime) -> Goal:
         return _left_out(use, "ownerKinds spares Deployments, and recycle.maxPodAge would not")
     settings = {"recycle.maxPodAge": format_duration(timedelta(seconds=max(seconds, 1)))}
     note = Note(use.title, "only running pods are replaced for their age")
-    return Goal(use, settings, (note,), spares_stateful_sets=spares("StatefulSet"), takes_any_pod=True)
+    return ConvertedPlugin(
+        use, settings, (note,), spares_stateful_sets=spares("StatefulSet"), takes_any_pod=True
+    )

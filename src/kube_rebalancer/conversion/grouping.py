@@ -7,7 +7,7 @@ each of its plugins selected, so no goal reaches a pod that its plugin did not.
 from typing import NamedTuple
 
 from kube_rebalancer.conversion.descheduler_policy import Utilization
-from kube_rebalancer.conversion.goals import Goal
+from kube_rebalancer.conversion.goals import ConvertedPlugin
 from kube_rebalancer.conversion.notes import Note
 from kube_rebalancer.conversion.scope import Scope
 
@@ -16,10 +16,10 @@ _OWN_POLICY = "Convert it alone into a policy of its own; of two that select a p
 
 class Group(NamedTuple):
     scope: Scope
-    goals: list[Goal]
+    goals: list[ConvertedPlugin]
 
 
-def gather(goals: list[Goal]) -> tuple[list[Group], list[Note]]:
+def gather(goals: list[ConvertedPlugin]) -> tuple[list[Group], list[Note]]:
     """The groups share no namespace."""
     groups: list[Group] = []
     notes = []
@@ -46,13 +46,13 @@ def gather(goals: list[Goal]) -> tuple[list[Group], list[Note]]:
     return groups, notes
 
 
-def _precedence(goal: Goal) -> tuple[bool, int]:
+def _precedence(goal: ConvertedPlugin) -> tuple[bool, int]:
     """The first goal of a group sets its reach: that which balances, or else the widest."""
     demands = Scope.of(goal.use).demands
     return not isinstance(goal.use.plugin, Utilization), len(demands.namespaces.keys) + len(demands.pods.keys)
 
 
-def _objection(group: Group, goal: Goal, scope: Scope) -> str | None:
+def _objection(group: Group, goal: ConvertedPlugin, scope: Scope) -> str | None:
     for other in group.goals:
         for path, value in goal.settings.items():
             if other.settings.get(path, value) != value:

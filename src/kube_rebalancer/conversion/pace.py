@@ -1,16 +1,16 @@
 """How often pods may move, and how many."""
 
 from kube_rebalancer.conversion.descheduler_policy import Original
-from kube_rebalancer.conversion.goals import Goal
+from kube_rebalancer.conversion.goals import ConvertedPlugin
 from kube_rebalancer.conversion.notes import Note, warning
-from kube_rebalancer.conversion.schedule import Schedule, trigger_for
+from kube_rebalancer.conversion.schedule import DeschedulerSchedule, trigger_for
 from kube_rebalancer.model.base import Json
 
 _MOST_MOVES = 100_000
 _SHARED = ("maxNoOfPodsToEvictTotal", "maxNoOfPodsToEvictPerNode")
 
 
-def timing_for(schedule: Schedule | None) -> tuple[Json, list[Note]]:
+def timing_for(schedule: DeschedulerSchedule | None) -> tuple[Json, list[Note]]:
     settings, notes = trigger_for(schedule)
     if schedule and schedule.suspended:
         settings["suspend"] = True
@@ -21,7 +21,7 @@ def timing_for(schedule: Schedule | None) -> tuple[Json, list[Note]]:
     return settings, notes
 
 
-def limits_for(original: Original, goals: list[Goal], *, policies: int) -> tuple[Json, list[Note]]:
+def limits_for(original: Original, goals: list[ConvertedPlugin], *, policies: int) -> tuple[Json, list[Note]]:
     """There is one limit, for a whole run. The lowest of the original's keeps them all."""
     stated = [
         ("maxNoOfPodsToEvictTotal", original.max_no_of_pods_to_evict_total),

@@ -7,7 +7,7 @@ import msgspec
 
 from kube_rebalancer.conversion.decoding import typed
 from kube_rebalancer.conversion.descheduler_policy import API_VERSION, KIND
-from kube_rebalancer.conversion.schedule import Schedule, schedule_in_values, schedule_in_workload
+from kube_rebalancer.conversion.schedule import DeschedulerSchedule, schedule_in_values, schedule_in_workload
 from kube_rebalancer.model.base import Int32, Json
 from kube_rebalancer.model.errors import InputError, quoted
 
@@ -20,7 +20,7 @@ _RENDER = "convert what `helm template` prints"
 class Found(NamedTuple):
     place: str
     policy: Json
-    schedule: Schedule | None = None
+    schedule: DeschedulerSchedule | None = None
     config_map: str | None = None
     priorities: Mapping[str, int] = {}
     """The value of each PriorityClass in the file."""

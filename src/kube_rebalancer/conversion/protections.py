@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from kube_rebalancer.conversion.descheduler_policy import DefaultEvictor, DefaultProtection
-from kube_rebalancer.conversion.goals import Goal, unprotected
+from kube_rebalancer.conversion.goals import ConvertedPlugin, unprotected
 from kube_rebalancer.conversion.notes import Note, warning
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import quoted
@@ -27,7 +27,7 @@ STAYING = (
 )
 
 
-def protections_for(goals: list[Goal], priorities: Mapping[str, int]) -> tuple[Json, list[Note]]:
+def protections_for(goals: list[ConvertedPlugin], priorities: Mapping[str, int]) -> tuple[Json, list[Note]]:
     """`priorities` has the value of each PriorityClass in the file."""
     evictors = [goal.use.evictor for goal in goals]
     ages = [goal.use.min_pod_age for goal in goals if goal.use.min_pod_age is not None]

@@ -14,7 +14,7 @@ from kube_rebalancer.model.values.duration import format_duration
 _USUAL_INTERVAL = "5m"
 
 
-class Schedule(NamedTuple):
+class DeschedulerSchedule(NamedTuple):
     cron: str | None = None
     interval: timedelta | None = None
     suspended: bool = False
@@ -34,17 +34,17 @@ class _Values(Part):
     cmd_options: Json = {}
 
 
-def schedule_in_values(document: Json, place: str) -> Schedule:
+def schedule_in_values(document: Json, place: str) -> DeschedulerSchedule:
     values = typed(document, _Values, place)
     # The chart prints an option with no value as a bare flag.
     dry_run = _is_true((document.get("cmdOptions") or {}).get("dry-run", False))
     if values.kind == "CronJob":
-        return Schedule(values.schedule, None, values.suspend, dry_run, values.time_zone)
+        return DeschedulerSchedule(values.schedule, None, values.suspend, dry_run, values.time_zone)
     interval = duration(values.descheduling_interval, f"{place}, deschedulingInterval")
-    return Schedule(interval=interval, suspended=values.replicas == 0, dry_run=dry_run)
+    return DeschedulerSchedule(interval=interval, suspended=values.replicas == 0, dry_run=dry_run)
 
 
-def schedule_in_workload(workload: Json, config_map: str, place: str) -> Schedule | None:
+def schedule_in_workload(workload: Json, config_map: str, place: str) -> DeschedulerSchedule | None:
     """If this is the workload that mounts the policy."""
     kind, spec = workload.get("kind"), workload.get("spec")
     pod = _at(_at(spec, "jobTemplate", "spec") if kind == "CronJob" else spec, "template", "spec")
@@ -55,12 +55,14 @@ def schedule_in_workload(workload: Json, config_map: str, place: str) -> Schedul
     dry_run = _is_true(flags.get("--dry-run", False))
     if kind == "CronJob":
         zone = str(_at(spec, "timeZone") or "")
-        return Schedule(str(_at(spec, "schedule")), None, _at(spec, "suspend") is True, dry_run, zone)
+        return DeschedulerSchedule(
+            str(_at(spec, "schedule")), None, _at(spec, "suspend") is True, dry_run, zone
+        )
     interval = duration(flags.get("--descheduling-interval") or "0", f"{place}, --descheduling-interval")
-    return Schedule(None, interval, _at(spec, "replicas") == 0, dry_run)
+    return DeschedulerSchedule(None, interval, _at(spec, "replicas") == 0, dry_run)
 
 
-def trigger_for(schedule: Schedule | None) -> tuple[Json, list[Note]]:
+def trigger_for(schedule: DeschedulerSchedule | None) -> tuple[Json, list[Note]]:
     if schedule and schedule.cron is not None:
         return _keeping_to(schedule.cron, schedule.time_zone)
     if schedule and schedule.interval:

@@ -22,7 +22,7 @@ _COMMENT = re.compile(rb"\s*/[/*]")
 _GAP = re.compile(r"[\s\ufeff]*")
 
 
-class Document(NamedTuple):
+class RawDocument(NamedTuple):
     place: str
     json: msgspec.Raw
 
@@ -31,7 +31,7 @@ def starts_as_json(data: bytes) -> bool:
     return bool(_JSON_START.match(data))
 
 
-def split_documents(data: bytes, name: str) -> list[Document]:
+def split_documents(data: bytes, name: str) -> list[RawDocument]:
     try:
         parts = _split(data, name)
     except RecursionError:
@@ -39,8 +39,8 @@ def split_documents(data: bytes, name: str) -> list[Document]:
     if not parts:
         raise InputError(f"{name}: the file is empty")
     if len(parts) == 1:
-        return [Document(name, parts[0])]
-    return [Document(f"{name}, document {number}", part) for number, part in enumerate(parts, 1)]
+        return [RawDocument(name, parts[0])]
+    return [RawDocument(f"{name}, document {number}", part) for number, part in enumerate(parts, 1)]
 
 
 def _split(data: bytes, name: str) -> list[msgspec.Raw]:

@@ -12,23 +12,23 @@ from typing import cast
 
 from kube_rebalancer.files.documents import starts_as_json
 from kube_rebalancer.files.dump import has_logs, outside_logs
-from kube_rebalancer.files.size_limits import JSON_LIMIT, POLICY_LIMIT, YAML_LIMIT, Limit
+from kube_rebalancer.files.size_limits import JSON_LIMIT, POLICY_LIMIT, YAML_LIMIT, SizeLimit
 from kube_rebalancer.model.errors import InputError
 
 _CHUNK = 2**20
 # Logs hold any bytes, so bad UTF-8 is carried along until they have been cut out.
 _CARRY = "surrogateescape"
 
-LimitOf = Callable[[bytes], Limit]
+LimitOf = Callable[[bytes], SizeLimit]
 """The limit of a file that begins with this text."""
 
 
-def cluster_limit(start: bytes) -> Limit:
+def cluster_limit(start: bytes) -> SizeLimit:
     """Logs do not count as YAML, as they are never parsed."""
     return JSON_LIMIT if starts_as_json(start) or has_logs(start) else YAML_LIMIT
 
 
-def policy_limit(_: bytes) -> Limit:
+def policy_limit(_: bytes) -> SizeLimit:
     return POLICY_LIMIT
 
 

@@ -10,7 +10,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.files.documents import Document, split_documents
+from kube_rebalancer.files.documents import RawDocument, split_documents
 from kube_rebalancer.files.dump import files_in
 from kube_rebalancer.files.file_text import cluster_limit, display_name, policy_limit, read_text, text_of
 from kube_rebalancer.files.safe_yaml import line_of
@@ -99,7 +99,7 @@ def read_policy_file(path: str) -> Policy:
     return _policy_in(read_text(path, policy_limit), display_name(path))
 
 
-def read_plan_file(path: str) -> Document:
+def read_plan_file(path: str) -> RawDocument:
     name = display_name(path)
     first, *others = split_documents(read_text(path, lambda _: PLAN_LIMIT), name)
     if others:
@@ -148,7 +148,7 @@ def _path_in(message: str) -> list[str]:
     return [*(re.findall(r"[^.\[\]]+", at[1]) if at else ()), *([unknown[1]] if unknown else ())]
 
 
-def _items(document: Document, list_head: _Head | None = None) -> Iterator[_Item]:
+def _items(document: RawDocument, list_head: _Head | None = None) -> Iterator[_Item]:
     place, data = document
     is_array = bytes(memoryview(data)[:1]) == b"["
     try:
@@ -169,7 +169,7 @@ def _items(document: Document, list_head: _Head | None = None) -> Iterator[_Item
         for number, raw in enumerate(_list_items(head, place), 1):
             if place.count(", item ") > 4:
                 raise InputError(f"{place}: lists are nested too deeply")
-            yield from _items(Document(f"{place}, item {number}", raw), None if is_snapshot else head)
+            yield from _items(RawDocument(f"{place}, item {number}", raw), None if is_snapshot else head)
 
 
 def _list_items(head: _Head, place: str) -> list[msgspec.Raw]:

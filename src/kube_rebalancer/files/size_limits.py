@@ -5,7 +5,7 @@ from typing import NamedTuple
 from kube_rebalancer.model.errors import InputError
 
 
-class Limit(NamedTuple):
+class SizeLimit(NamedTuple):
     size: int
     complaint: str
 
@@ -17,7 +17,7 @@ class Limit(NamedTuple):
         return InputError(f"{name}: {self.complaint}")
 
 
-POLICY_LIMIT = Limit(16 * 2**20, "a policy file may have at most 16 MiB")
-PLAN_LIMIT = Limit(256 * 2**20, "a plan may have at most 256 MiB")
-YAML_LIMIT = Limit(256 * 2**20, "YAML over 256 MiB is not read; save it with -o json")
-JSON_LIMIT = Limit(2 * 2**30, "larger than the limit of 2 GiB")
+POLICY_LIMIT = SizeLimit(16 * 2**20, "a policy file may have at most 16 MiB")
+PLAN_LIMIT = SizeLimit(256 * 2**20, "a plan may have at most 256 MiB")
+YAML_LIMIT = SizeLimit(256 * 2**20, "YAML over 256 MiB is not read; save it with -o json")
+JSON_LIMIT = SizeLimit(2 * 2**30, "larger than the limit of 2 GiB")

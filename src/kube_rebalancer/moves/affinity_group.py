@@ -3,7 +3,7 @@
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 
 
-class Convoy:
+class AffinityGroup:
     def __init__(self, pods: tuple[str, ...]) -> None:
         self.pods = pods
         self.launched = 0

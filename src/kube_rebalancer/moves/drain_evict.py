@@ -4,9 +4,9 @@ from kube_rebalancer.cluster.client.api import ApiError, has_status, is_transien
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.kube.workloads import Controller
+from kube_rebalancer.model.kube.workloads import ReplicaOwner
 from kube_rebalancer.moves.marks import is_active
-from kube_rebalancer.moves.move import Move, Site, is_refusal
+from kube_rebalancer.moves.move import Move, MoveContext, is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.replica_set import is_ready
 from kube_rebalancer.workloads import catalog
@@ -19,15 +19,17 @@ _CREATION_SECONDS = 45
 class DrainEvict(Move):
     """It asks once. If it is refused, the drain decides afresh whether to ask again."""
 
-    def __init__(self, site: Site, pod: Pod, workload: Controller, aim: str, unawaited: str | None) -> None:
+    def __init__(
+        self, context: MoveContext, pod: Pod, workload: ReplicaOwner, aim: str, unawaited: str | None
+    ) -> None:
         """`unawaited` says why no replacement is waited for, if none is."""
-        super().__init__(site, pod, workload, aim)
+        super().__init__(context, pod, workload, aim)
         self.unreplaced = False
         """Whether its controller, which we do not know, has turned out to make no new pod."""
         self._unawaited = unawaited
 
     def start(self) -> Pod:
-        self._known = {each.uid for each in self.site.feed.owned_by((self.pod.owner or self.pod).uid)}
+        self._known = {each.uid for each in self.context.feed.owned_by((self.pod.owner or self.pod).uid)}
         try:
             self.stop_old_pod()
         except RebalancerError as error:
@@ -62,7 +64,7 @@ class DrainEvict(Move):
             return
         shared = set.intersection(*(set(each.labels.items()) for each in self.beside))
         selector = ",".join(f"{key}={value}" for key, value in sorted(shared))
-        fresh = self.site.api.items(kinds.POD.path(self.pod.namespace), labelSelector=selector)
+        fresh = self.context.api.items(kinds.POD.path(self.pod.namespace), labelSelector=selector)
         if not wanted <= {each["metadata"]["uid"] for each in fresh if is_active(each) and is_ready(each)}:
             raise MoveEnded(Outcome.DEFERRED, "another replica has just stopped being Ready")
 
@@ -78,13 +80,13 @@ class DrainEvict(Move):
             super().require_current_feed()
 
     def await_binding(self) -> Pod:
-        clock, seen = self.site.clock, self.site.clock.monotonic()
+        clock, seen = self.context.clock, self.context.clock.monotonic()
 
         def bound() -> Pod | None:
             nonlocal seen
             pod, seen = (
                 self.latest_replacement(),
-                clock.monotonic() if self.site.feed.latest(self.pod) else seen,
+                clock.monotonic() if self.context.feed.latest(self.pod) else seen,
             )
             if pod.unschedulable and not pod.node and clock.monotonic() - seen > _SECOND_TRY_SECONDS:
                 raise MoveEnded(Outcome.NOT_SCHEDULED, f"the scheduler found no node for {pod.name}")
@@ -101,7 +103,7 @@ class DrainEvict(Move):
             self.watch_for_trouble()
             return bool(self.newcomers())
 
-        feed, grace = self.site.feed, self.pod.spec.termination_grace_period_seconds
+        feed, grace = self.context.feed, self.pod.spec.termination_grace_period_seconds
         feed.wait_for(lambda: created() or not feed.latest(self.pod), grace + _CREATION_SECONDS)
         if not feed.wait_for(created, _CREATION_SECONDS):
             self.unreplaced = True

@@ -33,7 +33,7 @@ class Evict(Move):
 
         try:
             retrying(
-                self.site.clock,
+                self.context.clock,
                 lambda error: is_transient(error) or has_status(error, 404, 409, 429),
                 BUDGET_LAG_SECONDS,
             )(attempt)

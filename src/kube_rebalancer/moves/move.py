@@ -18,11 +18,11 @@ from kube_rebalancer.model.decoding import decode_fresh
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.kube.workloads import Controller
+from kube_rebalancer.model.kube.workloads import ReplicaOwner
 from kube_rebalancer.model.policy.spec import Limits
 from kube_rebalancer.model.values.duration import format_duration
 from kube_rebalancer.moves import destination
-from kube_rebalancer.moves.affinity_group import Convoy
+from kube_rebalancer.moves.affinity_group import AffinityGroup
 from kube_rebalancer.moves.marks import mark_first_to_go, mark_of
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.pod_problems import why_not_ready
@@ -38,7 +38,7 @@ _CATCH_UP_SECONDS = 3
 
 
 @dataclass(frozen=True, kw_only=True)
-class Site:
+class MoveContext:
     """What every move of a run works with."""
 
     api: Api
@@ -63,8 +63,8 @@ class Move(ABC):
     needs_every_sibling = False
     """To be Ready, even in a drain."""
 
-    def __init__(self, site: Site, pod: Pod, workload: Controller, aim: str) -> None:
-        self.site = site
+    def __init__(self, context: MoveContext, pod: Pod, workload: ReplicaOwner, aim: str) -> None:
+        self.context = context
         self.pod = pod
         self.workload = workload
         self.aim = aim
@@ -79,21 +79,21 @@ class Move(ABC):
         self.path = kinds.POD.path(*pod.key)
         self.needed = workload.spec.replicas
         """How many replicas must be available throughout."""
-        self.lenient = site.draining
+        self.lenient = context.draining
         """Whether it may start beside replicas that are not Ready."""
         self.beside: Collection[Pod] = ()
         """In a drain, the replicas that must still serve when the old pod goes."""
-        self.convoy: Convoy | None = None
+        self.affinity_group: AffinityGroup | None = None
         self._known: set[str] = set()
         self._cancelled: MoveEnded | None = None
         self._unfit = destination.unfit
-        if site.draining:
+        if context.draining:
             # A pod that tolerates a cordon goes to such a node in any case, and had better surge there.
-            node = site.feed.get(kinds.NODE, ("", aim))
+            node = context.feed.get(kinds.NODE, ("", aim))
             self._unfit = destination.lost if node and node.draining else destination.closed
 
     @cached_property
-    def kind(self) -> kinds.Kind[Controller]:
+    def kind(self) -> kinds.Kind[ReplicaOwner]:
         return catalog.api_kind_of(self.workload)
 
     @cached_property
@@ -125,12 +125,12 @@ class Move(ABC):
         """For a move that leaves the removal to the pod's controller."""
 
     def remove(self) -> None:
-        evict(self.site, self.pod)
+        evict(self.context, self.pod)
 
     def make_first_to_go(self) -> bool:
         """A controller asks no budget. A dry-run eviction does, and any webhook that guards evictions too."""
-        evict(self.site, self.pod, dry_run=True)
-        return mark_first_to_go(self.site.api, self.path, self.pod.uid)
+        evict(self.context, self.pod, dry_run=True)
+        return mark_first_to_go(self.context.api, self.path, self.pod.uid)
 
     def cancel(self, outcome: Outcome, message: str) -> None:
         """From any thread. The move ends at its next wait."""
@@ -142,13 +142,13 @@ class Move(ABC):
 
     @property
     def serving(self) -> bool:
-        latest = self.replacement and self.site.feed.latest(self.replacement)
+        latest = self.replacement and self.context.feed.latest(self.replacement)
         return bool(latest and latest.serving)
 
     def symptom(self) -> str:
         """Why the replacement does not serve, as far as one quick look can tell."""
         with suppress(RebalancerError):
-            api = self.site.api.impatient(_LOOK_SECONDS)
+            api = self.context.api.impatient(_LOOK_SECONDS)
             if self.replacement and (pod := api.find(kinds.POD.path(*self.replacement.key))):
                 return why_not_ready(pod)
         return ""
@@ -156,18 +156,18 @@ class Move(ABC):
     def node_trouble(self) -> str | None:
         """As the watch has it. Once the old pod is gone, a node that merely gets no more pods will do."""
         check = self._unfit if self.reversible or not self.begun else destination.lost
-        return check(self.node, self.site.feed.get(kinds.NODE, ("", self.node)))
+        return check(self.node, self.context.feed.get(kinds.NODE, ("", self.node)))
 
     def require_fit_node(self) -> None:
         """The last thing to be done before an old pod goes, so not left to a watch."""
-        if trouble := self._unfit(self.node, destination.read_node(self.site.api, self.node)):
+        if trouble := self._unfit(self.node, destination.read_node(self.context.api, self.node)):
             raise MoveEnded(Outcome.DESTINATION_LOST, trouble)
 
     def require_whole(self) -> list[Json]:
         """The replicas, if all are serving and the workload is as it was when the move was decided."""
         workload = self.read_workload()
         self.require_unchanged(workload, Outcome.DEFERRED)
-        pods, _ = selected_by(self.site.api, self.pod.namespace, self.owner)
+        pods, _ = selected_by(self.context.api, self.pod.namespace, self.owner)
         relatives = controlled_by(pods, self.owner["uid"], self.workload.metadata.uid)
         if (workload and names.MOVE_LABEL in workload.metadata.labels) or any(
             mark_of(each) for each in relatives if each["metadata"]["uid"] != self.pod.uid
@@ -182,12 +182,12 @@ class Move(ABC):
             self.needed = ready
         if ready < self.needed or len(replicas) != self.workload.spec.replicas:
             raise MoveEnded(Outcome.DEFERRED, "not every replica is Ready")
-        self._known = uids | {each.uid for each in self.site.feed.owned_by(self.owner["uid"])}
+        self._known = uids | {each.uid for each in self.context.feed.owned_by(self.owner["uid"])}
         return replicas
 
-    def read_workload(self) -> Controller | None:
+    def read_workload(self) -> ReplicaOwner | None:
         try:
-            return decode_fresh(self.site.api.get_raw(self.kind.path(*self.workload.key)), self.kind.type)
+            return decode_fresh(self.context.api.get_raw(self.kind.path(*self.workload.key)), self.kind.type)
         except ApiError as error:
             if error.status == 404:
                 return None
@@ -202,30 +202,30 @@ class Move(ABC):
             raise MoveEnded(outcome, f"the {self.kind.name} was deleted")
         if latest.metadata.generation > self.workload.metadata.generation:
             raise MoveEnded(outcome, f"the {self.kind.name} was changed")
-        if isinstance(latest, Controller) and (upheaval := latest.upheaval):
+        if isinstance(latest, ReplicaOwner) and (upheaval := latest.upheaval):
             raise MoveEnded(outcome, f"the {self.kind.name} {upheaval}")
 
     def watch_for_trouble(self) -> None:
-        if self.site.interrupt.is_set():
+        if self.context.interrupt.is_set():
             raise MoveEnded(Outcome.INTERRUPTED, "the process was asked to stop")
         if self._cancelled:
             raise self._cancelled
-        if self.convoy:
-            self.convoy.check()
+        if self.affinity_group:
+            self.affinity_group.check()
         self.watch_workload()
         if self.replacement and self.replacement.node and (trouble := self.node_trouble()):
             raise MoveEnded(Outcome.DESTINATION_LOST, trouble)
 
     def watch_workload(self) -> None:
-        self.require_unchanged(self.site.feed.get(self.kind, self.workload.key), Outcome.WORKLOAD_CHANGED)
+        self.require_unchanged(self.context.feed.get(self.kind, self.workload.key), Outcome.WORKLOAD_CHANGED)
 
     def wait(self, condition: Callable[[], T | None], outcome: Outcome, what: str, *, extra: float = 0) -> T:
         def checked() -> T | None:
             self.watch_for_trouble()
             return condition()
 
-        timeout = self.site.limits.ready_timeout
-        if value := self.site.feed.wait_for(checked, timeout.total_seconds() + extra):
+        timeout = self.context.limits.ready_timeout
+        if value := self.context.feed.wait_for(checked, timeout.total_seconds() + extra):
             return value
         self.require_current_feed()
         if value := checked():
@@ -239,20 +239,22 @@ class Move(ABC):
 
         def agrees() -> bool:
             controllers = self.owner["uid"], self.workload.metadata.uid
-            fresh = controlled_by(selected_by(self.site.api, self.pod.namespace, self.owner)[0], *controllers)
-            watched = (pod for uid in controllers for pod in self.site.feed.owned_by(uid))
+            fresh = controlled_by(
+                selected_by(self.context.api, self.pod.namespace, self.owner)[0], *controllers
+            )
+            watched = (pod for uid in controllers for pod in self.context.feed.owned_by(uid))
             return {(each.uid, each.node, each.ready) for each in watched if each.active} == {
                 (each["metadata"]["uid"], each["spec"].get("nodeName", ""), is_ready(each)) for each in fresh
             }
 
-        if not poll_until(self.site.clock, agrees, _CATCH_UP_SECONDS):
-            self.site.feed.discredit()
-            self.site.feed.check_alive()
+        if not poll_until(self.context.clock, agrees, _CATCH_UP_SECONDS):
+            self.context.feed.discredit()
+            self.context.feed.check_alive()
 
     def newcomers(self) -> list[Pod]:
         return [
             pod
-            for pod in self.site.feed.owned_by(self.owner["uid"])
+            for pod in self.context.feed.owned_by(self.owner["uid"])
             if pod.uid not in self._known and pod.active
         ]
 
@@ -280,17 +282,17 @@ class Move(ABC):
 
         def served() -> bool:
             nonlocal since
-            since = (since or self.site.clock.monotonic()) if self.latest_replacement().ready else None
-            return since is not None and self.site.clock.monotonic() - since >= needed
+            since = (since or self.context.clock.monotonic()) if self.latest_replacement().ready else None
+            return since is not None and self.context.clock.monotonic() - since >= needed
 
         self.wait(served, Outcome.NOT_READY, "the replacement was not Ready", extra=needed)
 
     def is_gone(self) -> bool:
-        pod = self.site.api.find(self.path)
+        pod = self.context.api.find(self.path)
         return not pod or pod["metadata"]["uid"] != self.pod.uid or "deletionTimestamp" in pod["metadata"]
 
     def latest_replacement(self) -> Pod:
-        pod = self.replacement and self.site.feed.latest(self.replacement)
+        pod = self.replacement and self.context.feed.latest(self.replacement)
         if pod and pod.phase == "Failed":
             raise MoveEnded(Outcome.NOT_READY, f"the replacement {pod.name} failed")
         if not pod or not pod.active:
@@ -298,11 +300,11 @@ class Move(ABC):
         return pod
 
 
-def evict(site: Site, pod: Pod, *, dry_run: bool = False) -> None:
+def evict(context: MoveContext, pod: Pod, *, dry_run: bool = False) -> None:
     eviction = eviction_of(*pod.key, {"uid": pod.uid}, dry_run=dry_run)
-    if site.grace_period is not None:
-        eviction["deleteOptions"]["gracePeriodSeconds"] = site.grace_period
-    site.api.impatient().write("POST", f"{kinds.POD.path(*pod.key)}/eviction", eviction)
+    if context.grace_period is not None:
+        eviction["deleteOptions"]["gracePeriodSeconds"] = context.grace_period
+    context.api.impatient().write("POST", f"{kinds.POD.path(*pod.key)}/eviction", eviction)
 
 
 def eviction_of(namespace: str, name: str, preconditions: Json, *, dry_run: bool = False) -> Json:

@@ -32,7 +32,7 @@ class ScaleCycle(Evict):
     _scaled_generation = 0
 
     def start(self) -> Pod:
-        api, feed = self.site.api, self.site.feed
+        api, feed = self.context.api, self.context.feed
         self.stop_within_budget()
         before = self._before
 
@@ -64,20 +64,20 @@ class ScaleCycle(Evict):
 
     def remove(self) -> None:
         self.begun = True
-        scaled = self.site.api.amend(self._workload_path, self._scale_down)
+        scaled = self.context.api.amend(self._workload_path, self._scale_down)
         if scaled is None:
             raise MoveEnded(Outcome.DEFERRED, f"the {self.kind.name} was deleted")
         self._scaled_generation = scaled["metadata"]["generation"]
 
     def rehearse(self) -> None:
         """Its writes, with no waiting between them. For an Api that makes only dry runs."""
-        marks.mark_first_to_go(self.site.api, self.path, self.pod.uid)
-        self.site.api.amend(self._workload_path, self._scale_down)
+        marks.mark_first_to_go(self.context.api, self.path, self.pod.uid)
+        self.context.api.amend(self._workload_path, self._scale_down)
 
     def undo(self) -> str:
         if self._may_have_marked:
-            restore_count(self.site.api, self.kind, self._workload_path)
-            marks.unmark_first_to_go(self.site.api, self.path)
+            restore_count(self.context.api, self.kind, self._workload_path)
+            marks.unmark_first_to_go(self.context.api, self.path)
         return ""
 
     @property
@@ -85,7 +85,7 @@ class ScaleCycle(Evict):
         return self.kind.path(*self.workload.key)
 
     def _is_marked(self) -> bool:
-        pod = self.site.feed.latest(self.pod)
+        pod = self.context.feed.latest(self.pod)
         return pod is None or pod.mark is not None
 
     def _scale_down(self, current: Json) -> Json | None:

@@ -37,25 +37,25 @@ class Surge(Move):
 
     def rehearse(self) -> None:
         """Its writes, with no waiting between them. For an Api that makes only dry runs."""
-        replicas, _ = replicas_of(self.site.api, self.pod.namespace, self.owner)
+        replicas, _ = replicas_of(self.context.api, self.pod.namespace, self.owner)
         if not any(each["metadata"]["uid"] == self.pod.uid for each in replicas):
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
         self._require_undo_permitted(self.old_pod_among(replicas))
         self._hand_over(replicas)
-        marks.mark_first_to_go(self.site.api, self.path, self.pod.uid)
+        marks.mark_first_to_go(self.context.api, self.path, self.pod.uid)
 
     def start_replacement(self, replicas: list[Json]) -> None:
         self._hand_over(replicas)
         self.await_creation()
 
     def finish(self) -> None:
-        self.await_serving(self.site.limits.min_overlap.total_seconds())
-        if convoy := self.convoy:
+        self.await_serving(self.context.limits.min_overlap.total_seconds())
+        if affinity_group := self.affinity_group:
             what = "the replacements of the pods that it is tied to were not Ready"
             self.hindrance = "the pods that it is tied to have none yet"
             # Longer than they wait themselves, so that the one at fault is the one that fails.
-            longer = 2 * self.site.limits.ready_timeout.total_seconds()
-            self.wait(lambda: convoy.has_arrived(self.pod.uid), Outcome.DEFERRED, what, extra=longer)
+            longer = 2 * self.context.limits.ready_timeout.total_seconds()
+            self.wait(lambda: affinity_group.has_arrived(self.pod.uid), Outcome.DEFERRED, what, extra=longer)
             self.hindrance = ""
 
         def may_pass(error: BaseException) -> bool:
@@ -65,7 +65,7 @@ class Surge(Move):
             )
 
         try:
-            retrying(self.site.clock, may_pass, self.site.limits.ready_timeout.total_seconds())(
+            retrying(self.context.clock, may_pass, self.context.limits.ready_timeout.total_seconds())(
                 self._stop_unless_stopped
             )
         except _ShortOfReplicas as shortage:
@@ -79,11 +79,11 @@ class Surge(Move):
     def undo(self) -> str:
         if not self.begun:
             return ""
-        return take_back(self.site.api, self.path, self.replacement.name if self.replacement else None)
+        return take_back(self.context.api, self.path, self.replacement.name if self.replacement else None)
 
     def watch_workload(self) -> None:
         super().watch_workload()
-        workload = self.site.feed.get(self.kind, self.workload.key)
+        workload = self.context.feed.get(self.kind, self.workload.key)
         if workload and any(each.status == "True" for each in workload.status.conditions):
             raise MoveEnded(
                 Outcome.NOT_SCHEDULED, f"the {self.owner['kind']} could not create a pod (ReplicaFailure)"
@@ -106,7 +106,7 @@ class Surge(Move):
         return self.is_gone()
 
     def require_enough_replicas(self) -> None:
-        if self.site.draining:
+        if self.context.draining:
             self.needed = 0  # The old pod has to go, whatever becomes of siblings that are not of our making.
         replicas = self.require_all_available(including=self.replacement, called="the replacement")
         counted_on = {each.uid for each in (self.replacement, *self.beside) if each}
@@ -122,7 +122,7 @@ class Surge(Move):
         self.watch_for_trouble()
         workload = self.read_workload()
         self.require_unchanged(workload, Outcome.WORKLOAD_CHANGED)
-        replicas, _ = replicas_of(self.site.api, self.pod.namespace, self.owner)
+        replicas, _ = replicas_of(self.context.api, self.pod.namespace, self.owner)
         if not any(including and each["metadata"]["uid"] == including.uid for each in replicas):
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, f"something else removed {called}")
         # The status knows about minReadySeconds, and the pods are fresher.
@@ -140,8 +140,8 @@ class Surge(Move):
         mark = marks.marked(Mark.HANDED_OVER, MoveRecord(marks.FORMAT))
         patch = {"metadata": {**mark, "ownerReferences": rehearsal}}
         try:
-            admitted = retrying(self.site.clock, lambda error: has_status(error, 409), 10)(
-                self.site.api.write, "PATCH", self.path, patch, MERGE_PATCH, dryRun="All"
+            admitted = retrying(self.context.clock, lambda error: has_status(error, 409), 10)(
+                self.context.api.write, "PATCH", self.path, patch, MERGE_PATCH, dryRun="All"
             )
         except ApiError as error:
             if why := denied_patch.why_denied(error):
@@ -152,7 +152,7 @@ class Surge(Move):
         # A new image passes validation, and would restart the old pod. The second look rules out a resize.
         if not (
             denied_patch.same_spec(admitted, pod)
-            or denied_patch.same_spec(admitted, self.site.api.get(self.path))
+            or denied_patch.same_spec(admitted, self.context.api.get(self.path))
         ):
             raise MoveEnded(Outcome.NOT_PERMITTED, denied_patch.SPEC_IS_ALTERED)
 
@@ -174,8 +174,8 @@ class Surge(Move):
             self.begun = True
             return {"metadata": {**metadata, "ownerReferences": marks.with_controller(pod, workload)}}
 
-        self.site.api.trail.note(self.path)
-        if self.site.api.amend(self.path, change) is None:
+        self.context.api.trail.note(self.path)
+        if self.context.api.amend(self.path, change) is None:
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
 
 

@@ -10,7 +10,7 @@ from kube_rebalancer.cluster.lease.lease import Lease, LeaseLost
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.operator.guard.drains import Drains
-from kube_rebalancer.operator.policy.reconciler import Steward
+from kube_rebalancer.operator.policy.reconciler import PolicyReconciler
 from kube_rebalancer.operator.server.leader_label import label_leader
 from kube_rebalancer.operator.services import Services
 from kube_rebalancer.run.executor import clean_up
@@ -32,8 +32,10 @@ class Controller:
         self._lease = lease
         self._services = services
         self._clock = services.api.clock
-        self._stewards: dict[str, Steward] = {}
-        self._drains = Drains(services, lambda: {each.name: each.status for each in self._stewards.values()})
+        self._reconcilers: dict[str, PolicyReconciler] = {}
+        self._drains = Drains(
+            services, lambda: {each.name: each.status for each in self._reconcilers.values()}
+        )
         services.urgent, services.guard.on_demand = self._urgent, self.wake
         self._wake = threading.Event()
         self._policies_changed = True
@@ -52,14 +54,14 @@ class Controller:
     def health_changed(self) -> None:
         """From any thread."""
         self._was_in_trouble = True
-        for steward in list(self._stewards.values()):
-            steward.health_changed()
+        for reconciler in list(self._reconcilers.values()):
+            reconciler.health_changed()
         self.wake()
 
     def write_owed_statuses(self) -> None:
         """From any thread."""
-        for steward in list(self._stewards.values()):
-            steward.write_owed_status()
+        for reconciler in list(self._reconcilers.values()):
+            reconciler.write_owed_status()
 
     def run(self) -> None:
         try:
@@ -108,19 +110,19 @@ class Controller:
             self._read_policies()
         may_act = not in_trouble and self._clock.monotonic() >= self._caught_up_at
         for event, node in self._services.nodes.take_events():
-            for steward in self._stewards.values():
-                steward.note(event, node)
+            for reconciler in self._reconcilers.values():
+                reconciler.note(event, node)
         if may_act and self._tend_drains():
             self.wake(policies_changed=True)
             return
-        for uid, steward in list(self._stewards.items()):
-            if not self._services.interrupt.is_set() and steward.tend(may_act=may_act):
+        for uid, reconciler in list(self._reconcilers.items()):
+            if not self._services.interrupt.is_set() and reconciler.tend(may_act=may_act):
                 # To the back of the queue, so that a busy policy cannot starve the others.
-                others = {key: each for key, each in self._stewards.items() if key != uid}
-                self._stewards = {**others, uid: steward}
+                others = {key: each for key, each in self._reconcilers.items() if key != uid}
+                self._reconcilers = {**others, uid: reconciler}
                 for other in others.values():
-                    other.look_again(after=steward)
-                self._needs_recovery |= steward.in_error
+                    other.look_again(after=reconciler)
+                self._needs_recovery |= reconciler.in_error
                 self.wake(policies_changed=True)
                 break
 
@@ -154,11 +156,11 @@ class Controller:
         """With access back, nothing waits out a delay that the want of it has caused."""
         self._was_in_trouble, self._policies_changed, self._needs_recovery = False, True, True
         self._caught_up_at = self._clock.monotonic() + _CATCH_UP_SECONDS
-        for steward in self._stewards.values():
-            steward.retry_soon()
+        for reconciler in self._reconcilers.values():
+            reconciler.retry_soon()
 
     def _take_over(self) -> bool:
-        self._retire(set(self._stewards))
+        self._retire(set(self._reconcilers))
         for _ in self._services.nodes.take_events():
             pass  # Gaining the Lease makes a run due anyway.
         leading = self._lease.try_acquire()
@@ -185,15 +187,15 @@ class Controller:
         current = {
             each["metadata"]["uid"]: each for each in stored if "deletionTimestamp" not in each["metadata"]
         }
-        self._retire(self._stewards.keys() - current.keys())
+        self._retire(self._reconcilers.keys() - current.keys())
         for uid, policy in current.items():
-            steward = self._stewards.get(uid) or Steward(self._services, policy)
-            steward.update(policy, stored)
-            self._stewards[uid] = steward
+            reconciler = self._reconcilers.get(uid) or PolicyReconciler(self._services, policy)
+            reconciler.update(policy, stored)
+            self._reconcilers[uid] = reconciler
 
     def _retire(self, uids: set[str]) -> None:
         for uid in uids:
-            self._stewards.pop(uid).retire()
+            self._reconcilers.pop(uid).retire()
 
     def _step_down(self) -> None:
         if self._lease.held and self._services.guard.serving:

@@ -32,7 +32,7 @@ def tied_groups(ledger: Ledger, node: int) -> Iterator[list[Pod]]:
     )
 
 
-def why_no_convoy(judge: Judge, group: list[Candidate]) -> str | None:
+def why_group_stays(judge: Judge, group: list[Candidate]) -> str | None:
     ledger = judge.state.ledger
     if not judge.state.steering:
         return "they can move together only with steering"
@@ -53,7 +53,7 @@ def why_no_convoy(judge: Judge, group: list[Candidate]) -> str | None:
     return None
 
 
-def convoy_to(judge: Judge, group: list[Candidate], node: int) -> Step:
+def move_group(judge: Judge, group: list[Candidate], node: int) -> Step:
     """Nothing unless all fit there in some order, and together even out their pool and harm no goal."""
     state, ledger, at = judge.state, judge.state.ledger, np.array([node])
     pool, name = state.pools.of(group[0].source), ledger.table.names[node]
@@ -76,7 +76,7 @@ def convoy_to(judge: Judge, group: list[Candidate], node: int) -> Step:
             move = Proposal(
                 candidate, Strategy.SURGE, Purpose.IMBALANCE, name, (name,), Certainty.STEERED, None
             )
-            moves.append(move._replace(convoy=uids))
+            moves.append(move._replace(affinity_group=uids))
             state.replace(candidate.pod, move.replacement())
         return tuple(moves) if (harm <= 0).all() and judge.costs(pool) < before else ()
 

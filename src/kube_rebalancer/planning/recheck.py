@@ -18,7 +18,7 @@ from kube_rebalancer.scheduler.rules import Rule, binds_placement
 
 def recheck(judge: Judge, candidates: Candidates, move: Proposal, traffic: Traffic) -> Proposal | Hold:
     ledger = judge.state.ledger
-    others = [each for each in traffic.in_flight if each.candidate.pod.uid not in move.convoy]
+    others = [each for each in traffic.in_flight if each.candidate.pod.uid not in move.affinity_group]
     if any(_conflict(ledger, move.candidate, other.candidate) for other in others):
         return Hold.FOR_FLIGHT
     if not _budget_has_room(candidates, move, others):
@@ -36,7 +36,7 @@ def recheck(judge: Judge, candidates: Candidates, move: Proposal, traffic: Traff
         with ledger.supposing(present=old_pods):
             seen = judge.foresee(candidate, move.strategy)
         if (
-            move.convoy
+            move.affinity_group
         ):  # Only the whole of it keeps the rules, and that was judged just before its first move.
             node = ledger.table.index[move.to]
             open_to_it = seen.feasible[node] and not judge.state.destinations.barred(move.strategy)[node]

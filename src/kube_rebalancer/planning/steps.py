@@ -28,7 +28,7 @@ class Proposal(NamedTuple):
     """The one under which it helps by itself. None if it is worth making only with the rest of its step."""
     unsteered: str = ""
     """Why it is not steered, although steering is on."""
-    convoy: tuple[str, ...] = ()
+    affinity_group: tuple[str, ...] = ()
     """The UIDs of the pods, its own among them, of which none goes before all their replacements serve."""
 
     @property

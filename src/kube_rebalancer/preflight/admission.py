@@ -20,7 +20,7 @@ from kube_rebalancer.preflight.refusals import Refuser, lacking_right, refuser_i
 from kube_rebalancer.preflight.result import Finding, Status, excerpt
 from kube_rebalancer.preflight.samples import choose_samples
 from kube_rebalancer.preflight.survey import Survey
-from kube_rebalancer.preflight.writes import Rehearsal, Write, rehearsals
+from kube_rebalancer.preflight.writes import DryRun, Write, rehearsals
 
 _PARALLEL_REHEARSALS = 4
 _SERVICE_ACCOUNT = kinds.Resource("ServiceAccount", "v1", "serviceaccounts")
@@ -33,7 +33,7 @@ _WRITES_OF = {
 
 
 class _Answer(NamedTuple):
-    rehearsal: Rehearsal
+    rehearsal: DryRun
     refuser: Refuser | None = None
     lasting: bool = True
     doubt: str = ""
@@ -88,7 +88,7 @@ def _rehearse(survey: Survey, api: Api, writes: Collection[Write]) -> Iterator[F
         yield Finding(Status.OK, message, subjects=[each.title for each in samples])
 
 
-def _ask(rehearsal: Rehearsal) -> _Answer | None:
+def _ask(rehearsal: DryRun) -> _Answer | None:
     """Nothing if there was no write to try, as when the pod has gone."""
     try:
         rehearsal.perform()
@@ -103,7 +103,7 @@ def _ask(rehearsal: Rehearsal) -> _Answer | None:
     return _Answer(rehearsal)
 
 
-def _interpreted(rehearsal: Rehearsal, error: Exception) -> _Answer | None:
+def _interpreted(rehearsal: DryRun, error: Exception) -> _Answer | None:
     message = error.message if isinstance(error, ApiError) else str(error)
     if refuser := refuser_in(message):
         if message.startswith(TWIN_REFUSED):  # Or it would seem that the replacement itself is refused.

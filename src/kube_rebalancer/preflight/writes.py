@@ -11,7 +11,7 @@ from kube_rebalancer.cluster.watch.feed import Feed
 from kube_rebalancer.model import names
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Limits, Strategy
-from kube_rebalancer.moves.move import Site, evict
+from kube_rebalancer.moves.move import MoveContext, evict
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.scale_cycle import ScaleCycle
 from kube_rebalancer.moves.steering.direct_surge import DirectSteering
@@ -29,7 +29,7 @@ class Write(StrEnum):
     CORDON = "cordoning"
 
 
-class Rehearsal(NamedTuple):
+class DryRun(NamedTuple):
     write: Write
     target: str
     perform: Callable[[], object]
@@ -43,23 +43,23 @@ class _NoFeed(Feed):
         pass
 
 
-def rehearsals(api: DryApi, samples: list[Sample], state_namespace: str) -> Iterator[Rehearsal]:
+def rehearsals(api: DryApi, samples: list[Sample], state_namespace: str) -> Iterator[DryRun]:
     for kind, name in ((kinds.LEASE, names.LEASE_NAME), (kinds.CONFIG_MAP, names.COOLDOWNS_NAME)):
-        yield Rehearsal(Write.STATE, state_namespace, partial(_store, api, kind, state_namespace, name))
-    site = Site(api=api, feed=_NoFeed(), limits=Limits(), interrupt=threading.Event())
+        yield DryRun(Write.STATE, state_namespace, partial(_store, api, kind, state_namespace, name))
+    context = MoveContext(api=api, feed=_NoFeed(), limits=Limits(), interrupt=threading.Event())
     for sample in samples:
         pod, workload = sample
-        move = site, pod, workload.object, pod.node
-        yield Rehearsal(Write.EVICTION, sample.title, partial(evict, site, pod, dry_run=True))
+        move = context, pod, workload.object, pod.node
+        yield DryRun(Write.EVICTION, sample.title, partial(evict, context, pod, dry_run=True))
         if Strategy.SURGE in workload.strategies:
-            yield Rehearsal(Write.SURGE, sample.title, Surge(*move).rehearse)
+            yield DryRun(Write.SURGE, sample.title, Surge(*move).rehearse)
             if workload.steerable:
-                yield Rehearsal(Write.STEERING, sample.title, partial(_steer, api, sample))
+                yield DryRun(Write.STEERING, sample.title, partial(_steer, api, sample))
         if Strategy.SCALE_CYCLE in workload.strategies and workload.replicas > 1:
-            yield Rehearsal(Write.SCALE_CYCLE, sample.title, ScaleCycle(*move).rehearse)
+            yield DryRun(Write.SCALE_CYCLE, sample.title, ScaleCycle(*move).rehearse)
     for node in [each.pod.node for each in samples[:1]]:
         cordon = "PATCH", kinds.NODE.path(name=node), {"spec": {"unschedulable": True}}, MERGE_PATCH
-        yield Rehearsal(Write.CORDON, node, partial(api.write, *cordon))
+        yield DryRun(Write.CORDON, node, partial(api.write, *cordon))
 
 
 def _store(api: DryApi, kind: kinds.Resource, namespace: str, name: str) -> None:

@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.output.findings import PendingPod
-from kube_rebalancer.planning.output.plan import Blocker, Move, NodeChange, Plan, PoolChange, Skipped, State
+from kube_rebalancer.planning.output.plan import (
+    Blocker,
+    NodeChange,
+    Plan,
+    PlannedMove,
+    PoolChange,
+    Skipped,
+    State,
+)
 from kube_rebalancer.planning.reasons import Reason
 
 NO_CALL_TO_MOVE = (Reason.DAEMON_SET, Reason.MIRROR_POD, Reason.WITHIN_TOLERANCE, Reason.NODE_KEPT)
@@ -17,7 +25,7 @@ class WorkloadMoves(NamedTuple):
     name: str
     kind: str
     strategy: Strategy
-    steps: list[tuple[int, Move]]
+    steps: list[tuple[int, PlannedMove]]
     """Each move with its place in the plan, from 1."""
 
 
@@ -39,21 +47,21 @@ class AlikePods(NamedTuple):
 
 def moves_by_workload(plan: Plan) -> list[WorkloadMoves]:
     """First those that will be a replica short, then those with the most moves."""
-    steps: dict[tuple[str, str, str, Strategy], list[tuple[int, Move]]] = defaultdict(list)
+    steps: dict[tuple[str, str, str, Strategy], list[tuple[int, PlannedMove]]] = defaultdict(list)
     for number, move in enumerate(plan.moves, 1):
         steps[move.namespace, move.workload.name, move.workload.kind, move.strategy].append((number, move))
     groups = (WorkloadMoves(*key, steps[key]) for key in sorted(steps))
     return sorted(groups, key=lambda each: (each.strategy != Strategy.EVICT, -len(each.steps)))
 
 
-def strategies_of(moves: Iterable[Move]) -> str:
+def strategies_of(moves: Iterable[PlannedMove]) -> str:
     counts = Counter(move.strategy for move in moves)
     if len(counts) == 1:
         return f"by {next(iter(counts))}"
     return ", ".join(f"{count} by {strategy}" for strategy, count in counts.most_common())
 
 
-def not_steered(moves: Iterable[Move]) -> list[str]:
+def not_steered(moves: Iterable[PlannedMove]) -> list[str]:
     """A sentence for each workload."""
     reasons = {(move.namespace, move.workload.name, move.unsteered): None for move in moves if move.unsteered}
     return [f"{namespace}/{name} is not steered: {why}." for namespace, name, why in reasons]

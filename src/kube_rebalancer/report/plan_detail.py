@@ -1,7 +1,7 @@
 """Every node, move and staying pod of a plan, for `--detail`."""
 
 from kube_rebalancer.model.values.words import counted
-from kube_rebalancer.planning.output.plan import Move, NodeChange, Plan
+from kube_rebalancer.planning.output.plan import NodeChange, Plan, PlannedMove
 from kube_rebalancer.planning.output.summary import staying_groups
 from kube_rebalancer.report.blockers import show_blockers
 from kube_rebalancer.report.grouping import alike, loads_by_pool, not_steered, strategies_of
@@ -21,7 +21,7 @@ def show_every_node(out: Printer, plan: Plan) -> None:
         out.table(_LOAD_HEADER, _load_rows(out, nodes, width), indent=2)
 
 
-def show_every_move(out: Printer, moves: list[Move], plan_id: str) -> None:
+def show_every_move(out: Printer, moves: list[PlannedMove], plan_id: str) -> None:
     if moves:
         out.heading(
             "Moves", f" of plan {plan_id}, in order: {counted(len(moves), 'pod')}, {strategies_of(moves)}"
@@ -41,7 +41,7 @@ def show_every_move(out: Printer, moves: list[Move], plan_id: str) -> None:
         show_unsteered(out, moves, most=len(moves))
 
 
-def show_unsteered(out: Printer, moves: list[Move], *, most: int) -> None:
+def show_unsteered(out: Printer, moves: list[PlannedMove], *, most: int) -> None:
     sentences = not_steered(moves)
     for sentence in sentences[:most]:
         out.paragraph(styled(sentence, "yellow"), indent=2, hanging=2)

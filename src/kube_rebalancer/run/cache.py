@@ -12,7 +12,7 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.scheduler.ledger import Ledger
 
 
-class Mirror:
+class ClusterCache:
     """The kinds that are not watched stay as they were read. For one thread at a time."""
 
     def __init__(self, api: Api, wanted: Iterable[kinds.Kind[ApiObject]] = kinds.PLANNING_KINDS) -> None:

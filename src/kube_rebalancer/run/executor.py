@@ -140,7 +140,7 @@ class Executor:
                 self._state.steering_failed = True
             by_chance = unsteered or proposal.certainty == Certainty.SAMPLED or not proposal.possible
             astray = move.node not in proposal.possible
-            lost = astray and destination.unfit(move.aim, move.site.feed.get(kinds.NODE, ("", move.aim)))
+            lost = astray and destination.unfit(move.aim, move.context.feed.get(kinds.NODE, ("", move.aim)))
             if not (by_chance or lost):
                 flight.as_predicted = not astray
             if not self._source.accepts(flight):

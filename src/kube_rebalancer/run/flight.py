@@ -12,7 +12,7 @@ from kube_rebalancer.cluster.events import post_event
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.moves.evict import Evict
-from kube_rebalancer.moves.move import Move, Site
+from kube_rebalancer.moves.move import Move, MoveContext
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.scale_cycle import ScaleCycle
 from kube_rebalancer.moves.steering.method import Steering
@@ -33,9 +33,9 @@ _MOVES: dict[Strategy, type[Move]] = {
 _SIGNS_OF_A_LOST_NODE = (Outcome.NOT_SCHEDULED, Outcome.NOT_READY, Outcome.WORKLOAD_CHANGED)
 
 
-def move_for(site: Site, proposal: Proposal, steering: Steering | None) -> Move:
+def move_for(context: MoveContext, proposal: Proposal, steering: Steering | None) -> Move:
     candidate = proposal.candidate
-    givens = site, candidate.pod, candidate.mobility.workload.object, proposal.to
+    givens = context, candidate.pod, candidate.mobility.workload.object, proposal.to
     steered = steering.surge(*givens) if steering and proposal.certainty == Certainty.STEERED else None
     move = steered or _MOVES[proposal.strategy](*givens)
     move.lenient |= candidate.ailing
@@ -51,7 +51,7 @@ class Flight:
         self.move = move
         self.tentative = tentative
         """Whether it will be tried again if it cannot begin, and so counts as a move only once it has."""
-        self.launched = move.site.clock.monotonic()
+        self.launched = move.context.clock.monotonic()
         self.announced = self.judged = False
         self.as_predicted: bool | None = None
         """Of its landing, if that says anything about the prediction."""
@@ -97,7 +97,7 @@ class Flight:
                 future.set_result(leg())
             except BaseException as error:
                 future.set_exception(error)
-            self.move.site.feed.wake()
+            self.move.context.feed.wake()
 
         threading.Thread(target=fly, name="move").start()
 
@@ -133,8 +133,8 @@ class Flight:
             )
 
     def _undo(self) -> str:
-        if self.move.convoy:
-            self.move.convoy.break_up()
+        if self.move.affinity_group:
+            self.move.affinity_group.break_up()
         try:
             return self.move.undo()
         except RebalancerError as error:
@@ -147,7 +147,7 @@ class Flight:
             return
         metadata = self.move.workload.metadata
         post_event(
-            self.move.site.api,
+            self.move.context.api,
             self.move.kind,
             name=metadata.name,
             namespace=metadata.namespace,

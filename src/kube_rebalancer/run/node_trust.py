@@ -44,7 +44,7 @@ class NodeTrust:
             self._failed[move.node].append(flight)
             if self.is_to_blame(move.node) and move.node not in self.blamed:
                 self.blamed.add(move.node)
-                base, now = move.site.limits.cooldown, self._clock.now()
+                base, now = move.context.limits.cooldown, self._clock.now()
                 self._cooldowns[key] = after_bad_start(self._cooldowns.get(key), base=base, now=now)
         elif move.begun and not move.reversible and outcome != Outcome.EVICTED:
             self._unanswered.add(move.node)

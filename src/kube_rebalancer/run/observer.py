@@ -1,6 +1,6 @@
 """How the caller follows a run, and stops it."""
 
-from kube_rebalancer.planning.output.plan import Move
+from kube_rebalancer.planning.output.plan import PlannedMove
 from kube_rebalancer.run.result import MoveResult, Stop
 
 
@@ -15,7 +15,7 @@ class Observer:
         """What is more urgent than the run. Moves in flight then get a little time, and are cut short."""
         return None
 
-    def move_started(self, move: Move) -> None:
+    def move_started(self, move: PlannedMove) -> None:
         pass
 
     def move_ended(self, result: MoveResult) -> None:

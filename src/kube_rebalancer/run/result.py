@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 
 from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.planning.output.plan import Imbalance, Move, Skipped, State
+from kube_rebalancer.planning.output.plan import Imbalance, PlannedMove, Skipped, State
 
 
 class Ending(StrEnum):
@@ -32,7 +32,7 @@ class Stop(NamedTuple):
     message: str
 
 
-class MoveResult(Move, kw_only=True):
+class MoveResult(PlannedMove, kw_only=True):
     outcome: Outcome
     landed_on: str = ""
     replacement: str = ""

@@ -10,7 +10,7 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec, Strategy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.moves.steering.method import Steering
-from kube_rebalancer.planning.output.plan import Move, Plan
+from kube_rebalancer.planning.output.plan import Plan, PlannedMove
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.situation import Situation
@@ -42,7 +42,7 @@ def vetted_plan(
 
 
 def objections_to(
-    api: Api, steering: Steering, snapshot: Snapshot, moves: Collection[Move]
+    api: Api, steering: Steering, snapshot: Snapshot, moves: Collection[PlannedMove]
 ) -> dict[str, str]:
     pods = {
         workload_key(move.namespace, move.workload.kind, move.workload.name): pod

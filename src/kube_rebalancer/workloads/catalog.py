@@ -4,27 +4,27 @@ from typing import TypeVar
 
 from kube_rebalancer.model.base import ApiObject, OwnerReference
 from kube_rebalancer.model.kube.kinds import Kind
-from kube_rebalancer.model.kube.workloads import Controller, TemplatedController
+from kube_rebalancer.model.kube.workloads import ReplicaOwner, TemplatedController
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.workloads.deployment import Deployment
+from kube_rebalancer.workloads.deployment import DeploymentWorkload
 from kube_rebalancer.workloads.replica_set import BareReplicaSet
-from kube_rebalancer.workloads.rollout import Rollout
-from kube_rebalancer.workloads.stateful_set import StatefulSet
+from kube_rebalancer.workloads.rollout import RolloutWorkload
+from kube_rebalancer.workloads.stateful_set import StatefulSetWorkload
 from kube_rebalancer.workloads.workload import Workload
 
 T = TypeVar("T", bound=ApiObject)
 
 KINDS: tuple[type[Workload], ...] = (
-    Deployment,
-    StatefulSet,
-    Rollout,
+    DeploymentWorkload,
+    StatefulSetWorkload,
+    RolloutWorkload,
     BareReplicaSet,
 )
 """A pod belongs to the first that claims it."""
 
 
-def api_kinds(permitting: Strategy | None = None) -> list[Kind[Controller]]:
+def api_kinds(permitting: Strategy | None = None) -> list[Kind[ReplicaOwner]]:
     return [each.api for each in KINDS if permitting is None or permitting in each.strategies]
 
 
@@ -32,7 +32,7 @@ def pod_owners() -> dict[str, Kind[TemplatedController]]:
     return {each.pod_owner.name: each.pod_owner for each in KINDS}
 
 
-def api_kind_of(found: Controller) -> Kind[Controller]:
+def api_kind_of(found: ReplicaOwner) -> Kind[ReplicaOwner]:
     return next(each.api for each in KINDS if type(found) is each.api.type)
 
 
@@ -56,7 +56,7 @@ def workload_behind(snapshot: Snapshot, namespace: str, owner: OwnerReference) -
         return f"its {owner.kind} {owner.name} was not found"
     parent = controller.metadata.controller
     for kind in claimants:
-        found: Controller | None
+        found: ReplicaOwner | None
         if kind.api is kind.pod_owner:
             found = controller
         elif (

@@ -5,7 +5,7 @@ from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.workloads.workload import Workload
 
 
-class Deployment(Workload):
+class DeploymentWorkload(Workload):
     api = kinds.DEPLOYMENT
     pod_owner = kinds.REPLICA_SET
     short_name = "deploy"

@@ -1,7 +1,7 @@
 """ReplicaSets that belong to nothing. A Surge has nobody to hand their pods to."""
 
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.model.kube.workloads import Controller
+from kube_rebalancer.model.kube.workloads import ReplicaOwner
 from kube_rebalancer.model.policy.spec import Allow
 from kube_rebalancer.workloads.workload import Workload
 
@@ -13,7 +13,7 @@ class BareReplicaSet(Workload):
     watched = False
 
     @classmethod
-    def accepts(cls, found: Controller) -> bool:
+    def accepts(cls, found: ReplicaOwner) -> bool:
         return found.metadata.controller is None
 
     @property

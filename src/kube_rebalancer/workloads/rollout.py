@@ -8,7 +8,7 @@ from kube_rebalancer.workloads.workload import Workload
 _HASH = "rollouts-pod-template-hash"
 
 
-class Rollout(Workload):
+class RolloutWorkload(Workload):
     api = kinds.ROLLOUT
     pod_owner = kinds.REPLICA_SET
     short_name = "ro"

@@ -8,7 +8,7 @@ from kube_rebalancer.model.policy.spec import Allow
 from kube_rebalancer.workloads.workload import Workload
 
 
-class StatefulSet(Workload):
+class StatefulSetWorkload(Workload):
     api = pod_owner = kinds.STATEFUL_SET
     short_name = "sts"
     needs = Allow.STATEFUL_SETS

@@ -3,7 +3,7 @@
 from kube_rebalancer.model.base import Metadata
 from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.kube.workloads import Controller, Template, TemplateMetadata
+from kube_rebalancer.model.kube.workloads import ReplicaOwner, Template, TemplateMetadata
 from kube_rebalancer.workloads.workload import Workload
 
 
@@ -12,7 +12,7 @@ class Stray(Workload):
 
     def __init__(self, pod: Pod) -> None:
         self.kind, self.name = (pod.owner.kind, pod.owner.name) if pod.owner else ("Pod", pod.name)
-        self.object = Controller(Metadata(self.name, pod.namespace))
+        self.object = ReplicaOwner(Metadata(self.name, pod.namespace))
         self.template = Template(pod.spec, TemplateMetadata(pod.labels))
         self.key = workload_key(pod.namespace, self.kind, self.name)
 

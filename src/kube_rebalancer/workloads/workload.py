@@ -6,14 +6,14 @@ from typing import ClassVar
 from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.kube.kinds import Kind
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.kube.workloads import Controller, Template, TemplatedController
+from kube_rebalancer.model.kube.workloads import ReplicaOwner, Template, TemplatedController
 from kube_rebalancer.model.policy.spec import Allow, Strategy
 
 
 class Workload:
     """A subclass is a kind. An instance is one workload, with the template that one of its pods came from."""
 
-    api: ClassVar[Kind[Controller]]
+    api: ClassVar[Kind[ReplicaOwner]]
     """The object that users write, annotate and scale."""
     pod_owner: ClassVar[Kind[TemplatedController]]
     """What controls the pods and holds their template: `api` itself, or something that `api` controls."""
@@ -33,7 +33,7 @@ class Workload:
     stateful: ClassVar[bool] = False
     """Whether each replica holds something that the others do not."""
 
-    def __init__(self, found: Controller, template: Template) -> None:
+    def __init__(self, found: ReplicaOwner, template: Template) -> None:
         self.object = found
         self.template = template
         self.kind = self.api.name
@@ -41,7 +41,7 @@ class Workload:
         self.key = workload_key(found.metadata.namespace, self.kind, self.name)
 
     @classmethod
-    def accepts(cls, found: Controller) -> bool:
+    def accepts(cls, found: ReplicaOwner) -> bool:
         """Whether this object of `api` is a workload in its own right."""
         return True
 

@@ -11,7 +11,7 @@ import msgspec
 from kube_rebalancer.cli.inputs import Inputs, read_live
 from kube_rebalancer.cli.output import emit, is_confirmed, tell
 from kube_rebalancer.cli.process import catching_signals
-from kube_rebalancer.cli.progress import Progress, showing_connection_trouble
+from kube_rebalancer.cli.progress import ProgressDisplay, showing_connection_trouble
 from kube_rebalancer.cluster import permissions
 from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.client.retry import poll_until
@@ -156,7 +156,7 @@ class Apply:
                 spec=spec,
                 trigger=_TRIGGER,
                 interrupt=interrupt,
-                observer=Progress(moves, self._withdrawn),
+                observer=ProgressDisplay(moves, self._withdrawn),
                 older_policies=self.inputs.older_policies,
                 ignore_cooldowns=self.ignore_cooldowns,
                 namespaces=frozenset(self.namespaces),

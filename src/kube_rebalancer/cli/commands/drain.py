@@ -10,7 +10,7 @@ from functools import cache
 from kube_rebalancer.cli.inputs import Inputs
 from kube_rebalancer.cli.output import emit, is_confirmed, tell
 from kube_rebalancer.cli.process import catching_signals
-from kube_rebalancer.cli.progress import Progress, showing_connection_trouble
+from kube_rebalancer.cli.progress import ProgressDisplay, showing_connection_trouble
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster import permissions
 from kube_rebalancer.cluster.client.api import MERGE_PATCH, Api
@@ -94,7 +94,7 @@ class _Command(Demand):
         self.ceiling.accept(plan, with_dips=self._unasked)
 
 
-class _GivingWay(Progress):
+class _GivingWay(ProgressDisplay):
     """The guard's pods are evicted if it is kept waiting, and ours only wait."""
 
     def __init__(self, planned: int, lease: Lease) -> None:

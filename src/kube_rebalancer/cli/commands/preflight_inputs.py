@@ -1,6 +1,6 @@
 """Gathers what `preflight` works on. Unlike the other commands, it goes on where it may not read."""
 
-from kube_rebalancer.cli.inputs import Source, Wanted
+from kube_rebalancer.cli.inputs import InputFlags, Wanted
 from kube_rebalancer.cluster.client.api import Api, ApiError
 from kube_rebalancer.cluster.snapshot_reader import read_policies
 from kube_rebalancer.model.errors import InputError
@@ -9,7 +9,7 @@ from kube_rebalancer.model.view import View
 from kube_rebalancer.preflight.survey import Survey
 
 
-class _PoliciesOnly(Source):
+class _PoliciesOnly(InputFlags):
     api: Api
     refusal: ApiError | None = None
 
@@ -26,7 +26,7 @@ class _PoliciesOnly(Source):
         return view, None
 
 
-def survey_of(source: Source, choice: str | None) -> Survey:
+def survey_of(source: InputFlags, choice: str | None) -> Survey:
     lenient = _PoliciesOnly(**vars(source))
     try:
         inputs = lenient.gather(choice, any_will_do=True)

@@ -1,6 +1,6 @@
 """`recover`: undoes what an interrupted run left behind."""
 
-from kube_rebalancer.cli.inputs import Source
+from kube_rebalancer.cli.inputs import InputFlags
 from kube_rebalancer.cli.output import emit
 from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.client.retry import retrying
@@ -14,7 +14,7 @@ from kube_rebalancer.report import runs
 _OPERATOR_STOP_SECONDS = 180
 
 
-def recover_cluster(source: Source, *, output: str, dry_run: bool, stop_operator: str | None) -> None:
+def recover_cluster(source: InputFlags, *, output: str, dry_run: bool, stop_operator: str | None) -> None:
     operator = stop_operator.split("/") if stop_operator else None
     if operator and (len(operator) != 2 or not all(operator) or dry_run):
         raise InputError("--stop-operator takes NAMESPACE/DEPLOYMENT, and cannot be used with --dry-run")

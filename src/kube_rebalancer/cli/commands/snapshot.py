@@ -6,7 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
-from kube_rebalancer.cli.inputs import Source
+from kube_rebalancer.cli.inputs import InputFlags
 from kube_rebalancer.cli.output import tell, write
 from kube_rebalancer.cluster.usage.reader import add_usage
 from kube_rebalancer.files.snapshot_writer import snapshot_document
@@ -17,7 +17,7 @@ from kube_rebalancer.model.view import View
 from kube_rebalancer.report.serial import to_json, to_yaml
 
 
-def save_snapshot(source: Source, destination: str, output: str | None, policy: str | None) -> None:
+def save_snapshot(source: InputFlags, destination: str, output: str | None, policy: str | None) -> None:
     view = _view_with_stored_usage(source) if policy is None else source.gather(policy, DRAIN_KINDS).view
     document = snapshot_document(view)
     as_yaml = output == "yaml" if output else destination.removesuffix(".gz").endswith((".yaml", ".yml"))
@@ -32,7 +32,7 @@ def save_snapshot(source: Source, destination: str, output: str | None, policy: 
     tell(f"Saved {document['itemCount']} objects to {destination}.")
 
 
-def _view_with_stored_usage(source: Source) -> View:
+def _view_with_stored_usage(source: InputFlags) -> View:
     view, api = source.read(DRAIN_KINDS)
     for stored in view.policies if api else ():
         with suppress(InputError):  # It is saved all the same.

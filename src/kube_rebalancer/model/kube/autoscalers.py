@@ -23,7 +23,7 @@ class MetricName(Part):
     name: str = ""
 
 
-class Source(Part):
+class MetricSource(Part):
     """The fields of all five types of metric. The spec has `target`, and the status has `current`."""
 
     name: str = ""
@@ -34,16 +34,21 @@ class Source(Part):
 
 
 class Metric(Part):
-    resource: Source | None = None
-    container_resource: Source | None = None
-    pods: Source | None = None
-    object: Source | None = None
-    external: Source | None = None
+    resource: MetricSource | None = None
+    container_resource: MetricSource | None = None
+    pods: MetricSource | None = None
+    object: MetricSource | None = None
+    external: MetricSource | None = None
 
     @property
-    def source(self) -> Source:
+    def source(self) -> MetricSource:
         return (
-            self.resource or self.container_resource or self.pods or self.object or self.external or Source()
+            self.resource
+            or self.container_resource
+            or self.pods
+            or self.object
+            or self.external
+            or MetricSource()
         )
 
 

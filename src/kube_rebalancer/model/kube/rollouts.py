@@ -4,7 +4,7 @@ from msgspec import field
 
 from kube_rebalancer.model.base import Part
 from kube_rebalancer.model.kube.podspec import Present
-from kube_rebalancer.model.kube.workloads import Controller, ScaledSpec, WorkloadStatus
+from kube_rebalancer.model.kube.workloads import ReplicaOwner, ScaledSpec, WorkloadStatus
 
 
 class Canary(Part):
@@ -30,7 +30,7 @@ class RolloutStatus(WorkloadStatus):
     pause_conditions: tuple[Present, ...] = ()
 
 
-class Rollout(Controller):
+class Rollout(ReplicaOwner):
     spec: RolloutSpec = field(default_factory=RolloutSpec)
     status: RolloutStatus = field(default_factory=RolloutStatus)
 

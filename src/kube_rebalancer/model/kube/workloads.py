@@ -29,7 +29,7 @@ class RollingUpdate(Part):
     max_unavailable: int | str = "25%"
 
 
-class RolloutStrategy(Part):
+class DeploymentStrategy(Part):
     type: str = "RollingUpdate"
     rolling_update: RollingUpdate | None = None
 
@@ -41,7 +41,7 @@ class ScaledSpec(Part):
 
 class DeploymentSpec(ScaledSpec):
     paused: bool = False
-    strategy: RolloutStrategy = field(default_factory=RolloutStrategy)
+    strategy: DeploymentStrategy = field(default_factory=DeploymentStrategy)
 
 
 class TemplatedSpec(ScaledSpec):
@@ -92,7 +92,7 @@ class ScaledMetadata(Metadata):
         )
 
 
-class Controller(ApiObject):
+class ReplicaOwner(ApiObject):
     """What keeps a number of replicas running."""
 
     spec: ScaledSpec = field(default_factory=ScaledSpec)
@@ -122,12 +122,12 @@ class Controller(ApiObject):
 _RECONCILING_MANAGERS = ("argocd-controller", "kustomize-controller", "helm-controller")
 
 
-class Deployment(Controller):
+class Deployment(ReplicaOwner):
     metadata: ScaledMetadata
     spec: DeploymentSpec = field(default_factory=DeploymentSpec)
 
 
-class TemplatedController(Controller):
+class TemplatedController(ReplicaOwner):
     spec: TemplatedSpec = field(default_factory=TemplatedSpec)
 
 

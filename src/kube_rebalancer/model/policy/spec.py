@@ -92,7 +92,7 @@ class Section(Part, forbid_unknown_fields=True):
     pass
 
 
-class Balance(Section):
+class BalanceSpec(Section):
     resources: Annotated[tuple[Name, ...], Meta(min_length=1, max_length=16)] = ("cpu", "memory")
     """The resources that are balanced."""
     mode: Mode = Mode.SPREAD
@@ -149,14 +149,14 @@ class Usage(Section):
     """Without it, usage comes from the metrics API."""
 
 
-class Evacuate(Section):
+class EvacuateSpec(Section):
     when: tuple[Occasion, ...] = ()
     """Eviction guards others' drains, Cordon empties cordoned nodes, Taint moves pods off new taints."""
     max_delay: Span = Duration(minutes=5)
     """The longest that the guard holds back the evictions from one node."""
 
 
-class Recycle(Section):
+class RecycleSpec(Section):
     max_pod_age: PositiveSpan | None = None
     """Older pods are replaced."""
     max_restarts: Annotated[int, Meta(ge=1, le=1_000_000)] | None = None
@@ -240,15 +240,15 @@ class PolicySpec(Section):
     """The pods that may move. The others still count as load."""
     strategy: Strategy = Strategy.AUTO
     """How a pod is replaced. Auto is Surge where that is safe, and otherwise Evict."""
-    balance: Balance = field(default_factory=Balance)
+    balance: BalanceSpec = field(default_factory=BalanceSpec)
     """What counts as balanced."""
     usage: Usage = field(default_factory=Usage)
     """Where usage is read, if balance.load needs it."""
     make_room: bool = False
     """Also move pods so that a Pending pod fits."""
-    evacuate: Evacuate = field(default_factory=Evacuate)
+    evacuate: EvacuateSpec = field(default_factory=EvacuateSpec)
     """When pods are taken off a node."""
-    recycle: Recycle = field(default_factory=Recycle)
+    recycle: RecycleSpec = field(default_factory=RecycleSpec)
     """When a pod is replaced for its age or its restarts."""
     trigger: Trigger = field(default_factory=Trigger)
     """When a run starts."""
@@ -270,7 +270,7 @@ class PolicySpec(Section):
     @property
     def interval(self) -> timedelta | None:
         """No event tells of usage, age, restarts or room to pack, so those are looked at now and then."""
-        silent = self.needs_usage or self.balance.mode == Mode.PACK or self.recycle != Recycle()
+        silent = self.needs_usage or self.balance.mode == Mode.PACK or self.recycle != RecycleSpec()
         return self.trigger.interval or (_USUAL_INTERVAL if silent else None)
 
 

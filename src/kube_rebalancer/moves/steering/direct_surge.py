@@ -10,10 +10,10 @@ from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.kube.workloads import Controller
+from kube_rebalancer.model.kube.workloads import ReplicaOwner
 from kube_rebalancer.moves import marks
 from kube_rebalancer.moves.marks import Mark
-from kube_rebalancer.moves.move import Site
+from kube_rebalancer.moves.move import MoveContext
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.replica_set import (
     find_controller,
@@ -35,8 +35,8 @@ _REFUSED = "a pod that we create is refused"
 class DirectSteering(Steering):
     permissions = (TO_CREATE_PODS, TO_NOMINATE)
 
-    def surge(self, site: Site, pod: Pod, workload: Controller, aim: str) -> Surge:
-        return DirectSurge(site, pod, workload, aim)
+    def surge(self, context: MoveContext, pod: Pod, workload: ReplicaOwner, aim: str) -> Surge:
+        return DirectSurge(context, pod, workload, aim)
 
     def objection(self, api: Api, pod: Pod) -> str | None:
         """Dry-runs the replacement and its twin. What changed since the snapshot is left to the move."""
@@ -72,7 +72,7 @@ class DirectSurge(Surge):
     _own_name = ""
 
     def start_replacement(self, replicas: list[Json]) -> None:
-        api = self.site.api
+        api = self.context.api
         replica_set = find_controller(api, self.pod.namespace, self.owner)
         if replica_set is None:
             raise MoveEnded(Outcome.DEFERRED, f"the {self.owner['kind']} was deleted")
@@ -93,18 +93,18 @@ class DirectSurge(Surge):
         self.await_creation()
 
     def newcomers(self) -> list[Pod]:
-        held = self.site.feed.owned_by(self.workload.metadata.uid)
+        held = self.context.feed.owned_by(self.workload.metadata.uid)
         return [pod for pod in held if pod.name == self._own_name]
 
     def finish(self) -> None:
         super().finish()
-        api, feed = self.site.api, self.site.feed
+        api, feed = self.context.api, self.context.feed
 
         def seen_going() -> bool:
             old = feed.latest(self.pod)
             return old is None or not old.active
 
-        if poll_until(self.site.clock, seen_going, _WATCHED_SECONDS):
+        if poll_until(self.context.clock, seen_going, _WATCHED_SECONDS):
             return
         settled = wait_for_no_surplus(api, self.pod.namespace, self.owner)
         if not self.is_gone():
@@ -127,14 +127,14 @@ class DirectSurge(Surge):
         self._require_first_to_go(self.require_all_available(including=self.pod, called="the old pod"))
         if not is_ready(self._read_own_pod()):
             raise MoveEnded(Outcome.NOT_READY, "the replacement stopped being Ready")
-        handed = own_pod.hand_over(self.site.api, self._own_path)
+        handed = own_pod.hand_over(self.context.api, self._own_path)
         if handed is None or not marks.is_active(handed):
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, "something else removed the replacement")
 
     def undo(self) -> str:
         if not self.begun:
             return ""
-        api = self.site.api
+        api = self.context.api
         withdrawn = own_pod.withdraw(api, self._own_path)
         if not withdrawn:
             wait_for_no_surplus(api, self.pod.namespace, self.owner)
@@ -148,7 +148,7 @@ class DirectSurge(Surge):
         return kinds.POD.path(self.pod.namespace, self._own_name)
 
     def _read_own_pod(self) -> Json:
-        pod = self.site.api.find(self._own_path)
+        pod = self.context.api.find(self._own_path)
         if pod is None or not marks.is_active(pod):
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, "something else removed the replacement")
         return pod

@@ -7,9 +7,9 @@ from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.permissions import TO_NOMINATE, Permission
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.kube.workloads import Controller
+from kube_rebalancer.model.kube.workloads import ReplicaOwner
 from kube_rebalancer.model.snapshot import minor_of
-from kube_rebalancer.moves.move import Site
+from kube_rebalancer.moves.move import MoveContext
 from kube_rebalancer.moves.surge import Surge
 
 _FIRST_WITH_GATES = 27
@@ -21,7 +21,7 @@ class Steering(ABC):
     """Beyond those of a Surge."""
 
     @abstractmethod
-    def surge(self, site: Site, pod: Pod, workload: Controller, aim: str) -> Surge: ...
+    def surge(self, context: MoveContext, pod: Pod, workload: ReplicaOwner, aim: str) -> Surge: ...
 
     def objection(self, api: Api, pod: Pod) -> str | None:
         """Why this pod's replacement cannot be steered, although it can Surge."""

@@ -9,8 +9,8 @@ from kube_rebalancer.clock import Clock
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.kube.workloads import Controller
-from kube_rebalancer.moves.move import Site
+from kube_rebalancer.model.kube.workloads import ReplicaOwner
+from kube_rebalancer.moves.move import MoveContext
 from kube_rebalancer.moves.steering import gate
 from kube_rebalancer.moves.steering.method import Steering
 from kube_rebalancer.moves.surge import Surge
@@ -34,8 +34,8 @@ class Switchboard(Steering):
         self._entries: dict[str, Entry] = {}
         self._lock = threading.Lock()
 
-    def surge(self, site: Site, pod: Pod, workload: Controller, aim: str) -> Surge:
-        return WebhookSurge(site, pod, workload, aim, self)
+    def surge(self, context: MoveContext, pod: Pod, workload: ReplicaOwner, aim: str) -> Surge:
+        return WebhookSurge(context, pod, workload, aim, self)
 
     @contextmanager
     def armed(self, replica_set_uid: str) -> Iterator[Entry]:
@@ -57,21 +57,21 @@ class Switchboard(Steering):
 
 class WebhookSurge(Surge):
     def __init__(
-        self, site: Site, pod: Pod, workload: Controller, aim: str, switchboard: Switchboard
+        self, context: MoveContext, pod: Pod, workload: ReplicaOwner, aim: str, switchboard: Switchboard
     ) -> None:
-        super().__init__(site, pod, workload, aim)
+        super().__init__(context, pod, workload, aim)
         self._switchboard = switchboard
 
     def start_replacement(self, replicas: list[Json]) -> None:
         with self._switchboard.armed(self.owner["uid"]) as entry:
             super().start_replacement(replicas)
-        if entry.claimed and (gated := self.site.feed.wait_for(self._gated_newcomers, _GATED_POD_SECONDS)):
+        if entry.claimed and (gated := self.context.feed.wait_for(self._gated_newcomers, _GATED_POD_SECONDS)):
             self.replacement, self.steered = gated[0], True
             path = kinds.POD.path(*gated[0].key)
             try:
-                gate.nominate(self.site.api, path, self.aim)
+                gate.nominate(self.context.api, path, self.aim)
             finally:
-                gate.release(self.site.api, path)
+                gate.release(self.context.api, path)
 
     def _gated_newcomers(self) -> list[Pod]:
         return [pod for pod in self.newcomers() if gate.is_gated(pod)]

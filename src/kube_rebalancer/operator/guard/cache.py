@@ -11,7 +11,7 @@ from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.planning.drain.triage import has_unknown_owner, why_no_surge
 from kube_rebalancer.planning.reasons import Refusal
-from kube_rebalancer.run.cache import Mirror
+from kube_rebalancer.run.cache import ClusterCache
 from kube_rebalancer.scheduler.replacement import Admission
 
 logger = logging.getLogger(__name__)
@@ -22,19 +22,19 @@ _REST_PER_SECOND_OF_WORK = 10
 _RETRY_SECONDS = 2
 
 
-class GuardMemory:
+class GuardCache:
     """One thread tends it, and any may ask."""
 
     def __init__(self, api: Api) -> None:
         self.trouble = ""
         self._api = api
-        self._known: tuple[Mirror, Admission] | None = None
+        self._known: tuple[ClusterCache, Admission] | None = None
         self._lock = threading.Lock()
         self._has_gaps = False
         self._rest_until = -math.inf
 
     @property
-    def mirror(self) -> Mirror | None:
+    def cache(self) -> ClusterCache | None:
         known = self._known
         return known[0] if known else None
 
@@ -42,12 +42,12 @@ class GuardMemory:
         with self._lock:
             if not self._known:
                 return None
-            mirror, admission = self._known
-            if not mirror.outdated:  # Otherwise new books may be in the making, from the same snapshot.
-                mirror.sync()
-            self._has_gaps |= has_unknown_owner(mirror.snapshot, pod)
+            cache, admission = self._known
+            if not cache.outdated:  # Otherwise new books may be in the making, from the same snapshot.
+                cache.sync()
+            self._has_gaps |= has_unknown_owner(cache.snapshot, pod)
             return why_no_surge(
-                mirror.ledger, admission, pod, spec, self._api.clock.now(), fit=not mirror.outdated
+                cache.ledger, admission, pod, spec, self._api.clock.now(), fit=not cache.outdated
             )
 
     def tend(self) -> None:
@@ -64,25 +64,25 @@ class GuardMemory:
         self.trouble, self._rest_until = "", -math.inf
 
     def _tend(self) -> None:
-        mirror, began = self.mirror, self._api.clock.monotonic()
-        if mirror:
-            mirror.feed.check_alive()
+        cache, began = self.cache, self._api.clock.monotonic()
+        if cache:
+            cache.feed.check_alive()
             with self._lock:
-                mirror.sync()
+                cache.sync()
         if began < self._rest_until:
             return
-        if not mirror or self._has_gaps or began - mirror.read_at > _READ_AGAIN_SECONDS:
-            self._has_gaps, fresh = False, Mirror(self._api)
+        if not cache or self._has_gaps or began - cache.read_at > _READ_AGAIN_SECONDS:
+            self._has_gaps, fresh = False, ClusterCache(self._api)
             self._replace((fresh, Admission(fresh.snapshot)))
             self.trouble = ""
-        elif mirror.outdated:
-            mirror.rebuild()
+        elif cache.outdated:
+            cache.rebuild()
         else:
             return
         ended = self._api.clock.monotonic()
         self._rest_until = ended + _REST_PER_SECOND_OF_WORK * (ended - began)
 
-    def _replace(self, known: tuple[Mirror, Admission] | None) -> None:
+    def _replace(self, known: tuple[ClusterCache, Admission] | None) -> None:
         with self._lock:
             old, self._known = self._known, known
         if old:

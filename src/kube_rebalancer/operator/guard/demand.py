@@ -26,8 +26,8 @@ class OperatorDemand(Demand):
         self._clock = services.api.clock
 
     def pods(self, snapshot: Snapshot) -> list[tuple[Pod, Terms]]:
-        mandates, asked = self._guard.mandates, dict[str, tuple[Pod, Terms]]()
-        live = (each for each in mandates.on(Occasion.CORDON) if not each.dry_run)
+        policies, asked = self._guard.policies, dict[str, tuple[Pod, Terms]]()
+        live = (each for each in policies.on(Occasion.CORDON) if not each.dry_run)
         for policy in live:
             asked = {pod.uid: (pod, terms) for pod, terms in on_cordoned_nodes(snapshot, policy)} | asked
         holds = self._guard.holds
@@ -35,7 +35,7 @@ class OperatorDemand(Demand):
         for held in holds.wanted():
             pod, node = snapshot.pods.get(held.key), snapshot.get(kinds.NODE, "", held.node)
             if pod and pod.uid == held.uid and pod.active and node:
-                guarding = mandates.for_pod(Occasion.EVICTION, snapshot, pod, node)
+                guarding = policies.for_pod(Occasion.EVICTION, snapshot, pod, node)
                 if guarding and not guarding.dry_run:
                     asked[pod.uid] = pod, Terms(guarding, Cause.EVICTION)
         self.ceiling.surging &= asked.keys()

@@ -11,12 +11,12 @@ from kube_rebalancer.operator.guard.demand import OperatorDemand, on_cordoned_no
 from kube_rebalancer.operator.guard.holds import Decision
 from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.operator.policy.schedule import Progress
-from kube_rebalancer.operator.policy.status import Status
+from kube_rebalancer.operator.policy.status import StatusWriter
 from kube_rebalancer.operator.services import Services
 from kube_rebalancer.planning.drain.ceiling import Ceiling
 from kube_rebalancer.planning.drain.forecast import forecast_drain
 from kube_rebalancer.planning.drain.terms import covers_node
-from kube_rebalancer.planning.output.plan import Move
+from kube_rebalancer.planning.output.plan import PlannedMove
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.run.executor import Executor
 from kube_rebalancer.run.observer import Observer
@@ -37,7 +37,7 @@ Cordons = frozenset[tuple[str, int, str]]
 class Drains(Observer):
     """It works in the controller's thread, so that a drain and a run never compete for room."""
 
-    def __init__(self, services: Services, statuses: Callable[[], Mapping[str, Status]]) -> None:
+    def __init__(self, services: Services, statuses: Callable[[], Mapping[str, StatusWriter]]) -> None:
         self._services = services
         self._guard = services.guard
         self._clock = services.api.clock
@@ -83,7 +83,7 @@ class Drains(Observer):
 
     def report(self) -> None:
         guard = self._guard
-        guarding = {each.name: each for each in guard.mandates.on(Occasion.EVICTION)}
+        guarding = {each.name: each for each in guard.policies.on(Occasion.EVICTION)}
         for name, status in self._statuses().items():
             if guard.has_taken_over:
                 status.fields.held_since = guard.holds.held_since(name)
@@ -92,7 +92,7 @@ class Drains(Observer):
             else:
                 status.drop_condition("Guarding")
 
-    def move_started(self, move: Move) -> None:
+    def move_started(self, move: PlannedMove) -> None:
         self._services.metrics.move_started(move)
         self._show_progress()
 
@@ -141,7 +141,7 @@ class Drains(Observer):
             status.set_progress(Progress.DRAINING, "; ".join(["pods are leaving their nodes", *waits]))
             status.write_soon()
 
-    def _concerned(self) -> list[Status]:
+    def _concerned(self) -> list[StatusWriter]:
         names = set(self._demand.policies.values())
         return [status for name, status in self._statuses().items() if name in names]
 
@@ -150,7 +150,7 @@ class Drains(Observer):
         if cordons == self._previewed:
             return
         view = read_view(services.api) if cordons else None
-        policies = {each.name: each for each in self._guard.mandates.on(Occasion.CORDON) if each.dry_run}
+        policies = {each.name: each for each in self._guard.policies.on(Occasion.CORDON) if each.dry_run}
         for name, status in self._statuses().items():
             plan = None
             if view and name in policies and (pods := on_cordoned_nodes(view.snapshot, policies[name])):
@@ -167,7 +167,7 @@ class Drains(Observer):
         self._previewed = cordons
 
     def _cordons(self, *, dry_run: bool) -> Cordons:
-        policies = [each for each in self._guard.mandates.on(Occasion.CORDON) if each.dry_run == dry_run]
+        policies = [each for each in self._guard.policies.on(Occasion.CORDON) if each.dry_run == dry_run]
         cordoned = (
             [node for node in self._services.nodes.nodes(()) if node.spec.unschedulable] if policies else []
         )
@@ -182,7 +182,7 @@ class Drains(Observer):
         memory = self._guard.memory
         if not self._guard.serving:
             return False, "NoWebhook", "the operator serves no webhook; set the chart's guard.enabled"
-        if memory.trouble or not memory.mirror:
+        if memory.trouble or not memory.cache:
             return False, "NotReady", memory.trouble or "the guard is reading the cluster"
         if policy.dry_run:
             return False, "DryRun", "the guard only records the evictions that it would hold back"

@@ -21,9 +21,9 @@ from kube_rebalancer.model.policy.spec import Occasion, Policy
 from kube_rebalancer.model.snapshot import Key, Snapshot
 from kube_rebalancer.moves.destination import read_node
 from kube_rebalancer.moves.marks import Mark
-from kube_rebalancer.operator.guard.cache import GuardMemory
+from kube_rebalancer.operator.guard.cache import GuardCache
 from kube_rebalancer.operator.guard.holds import Decision, Holds
-from kube_rebalancer.operator.guard.policies import Mandates
+from kube_rebalancer.operator.guard.policies import DrainPolicies
 from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.policy.status import stored_status
 from kube_rebalancer.operator.server.metrics import Metrics
@@ -59,9 +59,9 @@ class Guard:
     def __init__(self, lease: Lease, metrics: Metrics, health: Health, *, serving: bool) -> None:
         self.serving = serving
         """Whether /evict is served at all."""
-        self.mandates = Mandates()
+        self.policies = DrainPolicies()
         self.holds = Holds()
-        self.memory = GuardMemory(lease.api)
+        self.memory = GuardCache(lease.api)
         self.on_demand: Callable[[], None] = lambda: None
         self._lease = lease
         self._api: Api = lease.api
@@ -101,27 +101,27 @@ class Guard:
                 self._read_policies()
             else:
                 self.has_taken_over, self._read_policies_at = False, 0
-                self.mandates, self.holds = Mandates(), Holds()
-            if self.serving and self.mandates.on(Occasion.EVICTION):
+                self.policies, self.holds = DrainPolicies(), Holds()
+            if self.serving and self.policies.on(Occasion.EVICTION):
                 self.memory.tend()
             else:
                 self.memory.forget()
             self._forget_what_is_over()
             self._announce()
-        self.mandates = Mandates()
+        self.policies = DrainPolicies()
 
     def _decide(self, key: Key) -> Decision:
         in_trouble = self.memory.trouble or self._health.trouble
-        if in_trouble or not (self.is_in_charge and self.mandates.on(Occasion.EVICTION)):
+        if in_trouble or not (self.is_in_charge and self.policies.on(Occasion.EVICTION)):
             return Decision.NOT_GUARDED
-        mirror = self.memory.mirror
+        cache = self.memory.cache
         try:
-            pod = (mirror and mirror.feed.pod(key)) or self._read_pod(key)
+            pod = (cache and cache.feed.pod(key)) or self._read_pod(key)
             if pod and _is_ours(pod):
                 return Decision.OWN
             if not (pod and pod.serving):
                 return Decision.NOT_READY
-            node = mirror and mirror.feed.get(kinds.NODE, ("", pod.node))
+            node = cache and cache.feed.get(kinds.NODE, ("", pod.node))
             # A drainer's first eviction can overtake the news of its cordon.
             if not (node and node.draining):
                 node = read_node(self._api.impatient(_LOOK_SECONDS), pod.node)
@@ -129,9 +129,7 @@ class Guard:
             return Decision.NOT_GUARDED
         if not (node and node.draining):
             return Decision.NOT_DRAINING
-        policy = self.mandates.for_pod(
-            Occasion.EVICTION, mirror.snapshot if mirror else Snapshot(), pod, node
-        )
+        policy = self.policies.for_pod(Occasion.EVICTION, cache.snapshot if cache else Snapshot(), pod, node)
         return self._hold_if_it_helps(pod, node, policy) if policy else Decision.NOT_GUARDED
 
     def _hold_if_it_helps(self, pod: Pod, node: Node, policy: Policy) -> Decision:
@@ -160,23 +158,23 @@ class Guard:
         try:
             stored = self._api.impatient().items(kinds.POLICY.path())
         except RebalancerError:  # The controller reports it. Nobody could suspend us now.
-            self._read_policies_at, self.mandates = now + 1, Mandates()
+            self._read_policies_at, self.policies = now + 1, DrainPolicies()
             return
         for each in () if self.has_taken_over else stored:
             self.holds.resume(each["metadata"]["name"], stored_status(each).held_since, self._api.clock.now())
-        self.has_taken_over, self.mandates = True, Mandates(stored)
+        self.has_taken_over, self.policies = True, DrainPolicies(stored)
         self.on_demand()
 
     def _forget_what_is_over(self) -> None:
-        if not (mirror := self.memory.mirror):
+        if not (cache := self.memory.cache):
             self.holds.forget(self._api.clock.now(), lambda _: False, lambda _: False)
             return
 
         def is_there(pod: Pod) -> bool:
-            return bool((latest := mirror.feed.latest(pod)) and latest.active)
+            return bool((latest := cache.feed.latest(pod)) and latest.active)
 
         def is_draining(name: str) -> bool:
-            return bool((node := mirror.feed.get(kinds.NODE, ("", name))) and node.draining)
+            return bool((node := cache.feed.get(kinds.NODE, ("", name))) and node.draining)
 
         self.holds.forget(self._api.clock.now(), is_there, is_draining)
 

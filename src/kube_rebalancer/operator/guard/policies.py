@@ -13,13 +13,13 @@ from kube_rebalancer.planning.drain.terms import covers
 from kube_rebalancer.run.policies import seniority
 
 
-class Mandates:
+class DrainPolicies:
     """The policies that act on drains: the live ones first, and then the older."""
 
     def __init__(self, stored: Iterable[Json] = ()) -> None:
         policies = []
         for each in stored:
-            with suppress(InputError):  # Its steward says so.
+            with suppress(InputError):  # Its reconciler says so.
                 policies.append(parse_policy(each))
         acting = (each for each in policies if not (each.suspended or each.metadata.deletion_timestamp))
         self._policies = sorted(acting, key=lambda each: (each.dry_run, seniority(each)))

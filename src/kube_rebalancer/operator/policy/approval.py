@@ -4,7 +4,7 @@ from kube_rebalancer.model import names
 from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.output.plan import Move, Plan, plan_id
+from kube_rebalancer.planning.output.plan import Plan, PlannedMove, plan_id
 from kube_rebalancer.planning.review.steps import look_ahead
 from kube_rebalancer.planning.situation import Situation
 
@@ -16,8 +16,13 @@ CRD_OUTDATED = (
 
 
 def approved_moves(
-    approval: str, fresh: Plan, shown: list[Move], snapshot: Snapshot, spec: PolicySpec, situation: Situation
-) -> list[Move] | None:
+    approval: str,
+    fresh: Plan,
+    shown: list[PlannedMove],
+    snapshot: Snapshot,
+    spec: PolicySpec,
+    situation: Situation,
+) -> list[PlannedMove] | None:
     """A busy cluster seldom gives the same plan twice, so the one that is shown will do while it holds."""
     if approval == fresh.id:
         return fresh.moves

@@ -19,11 +19,11 @@ from kube_rebalancer.operator.nodes.log import TAINTED, Calm
 from kube_rebalancer.operator.policy.approval import CRD_OUTDATED, NOT_IN_DRY_RUN, approved_moves, not_current
 from kube_rebalancer.operator.policy.overlaps import overlaps
 from kube_rebalancer.operator.policy.pending_pods import PendingPods
-from kube_rebalancer.operator.policy.run_observer import Supervision
+from kube_rebalancer.operator.policy.run_observer import RunObserver
 from kube_rebalancer.operator.policy.schedule import EVERY_POOL, RETRY, Progress, Schedule, Start, Waiting
-from kube_rebalancer.operator.policy.status import Status
+from kube_rebalancer.operator.policy.status import StatusWriter
 from kube_rebalancer.operator.services import Services
-from kube_rebalancer.planning.output.plan import Move, Plan, State
+from kube_rebalancer.planning.output.plan import Plan, PlannedMove, State
 from kube_rebalancer.planning.output.summary import verdict
 from kube_rebalancer.planning.planner import plan_without_balance
 from kube_rebalancer.planning.review.agenda import Agenda
@@ -44,18 +44,18 @@ _BALANCES_NOTHING = "the policy balances nothing, as balance.mode is None"
 _REST_AFTER = (Ending.MOVE_LIMIT, Ending.TOO_MANY_FAILURES, Ending.SCHEDULER_DISAGREES)
 
 
-class Steward:
+class PolicyReconciler:
     def __init__(self, services: Services, stored: Json) -> None:
         self.name: str = stored["metadata"]["name"]
         self._services = services
         self._clock = services.api.clock
-        self.status = Status(services.api, stored)
+        self.status = StatusWriter(services.api, stored)
         self._policy: Policy | None = None
         self._older: tuple[Policy, ...] = ()
         self._others: tuple[Policy, ...] = ()
         self._error = ""
         self._plan_is_stale = True
-        self._shown_moves: list[Move] = []
+        self._shown_moves: list[PlannedMove] = []
         self._has_read_cluster = self._has_moved_pods = False
         self._spent: list[object] = []
         self._next_preview = 0.0
@@ -103,7 +103,7 @@ class Steward:
             self._schedule.make_due(event, self._clock.now(), pool=pool_key(node, policy.spec))
             self._plan_is_stale = True
 
-    def look_again(self, after: "Steward") -> None:
+    def look_again(self, after: "PolicyReconciler") -> None:
         """Another policy's moves change the load on the nodes that we share with it."""
         ours, theirs = self._policy, after._policy
         if ours and ours.spec.balances and theirs and after._has_moved_pods:
@@ -304,7 +304,7 @@ class Steward:
             spec=policy.spec,
             trigger=start.cause,
             interrupt=services.interrupt,
-            observer=Supervision(
+            observer=RunObserver(
                 services,
                 policy,
                 self.status,

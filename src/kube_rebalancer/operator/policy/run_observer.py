@@ -4,9 +4,9 @@ import logging
 
 from kube_rebalancer.model.policy.spec import Policy
 from kube_rebalancer.operator.policy.schedule import Progress
-from kube_rebalancer.operator.policy.status import Status
+from kube_rebalancer.operator.policy.status import StatusWriter
 from kube_rebalancer.operator.services import Services
-from kube_rebalancer.planning.output.plan import Move
+from kube_rebalancer.planning.output.plan import PlannedMove
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.policies import stop_if_withdrawn
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
@@ -17,12 +17,12 @@ _REPORT_EVERY_SECONDS = 2
 _WAITS_SHOWN = 5
 
 
-class Supervision(Observer):
+class RunObserver(Observer):
     def __init__(
         self,
         services: Services,
         policy: Policy,
-        status: Status,
+        status: StatusWriter,
         *,
         requested: bool,
         approval: str | None = None,
@@ -50,7 +50,7 @@ class Supervision(Observer):
     def gives_way_to(self) -> str | None:
         return self._urgent()
 
-    def move_started(self, move: Move) -> None:
+    def move_started(self, move: PlannedMove) -> None:
         self._metrics.move_started(move)
 
     def move_ended(self, result: MoveResult) -> None:

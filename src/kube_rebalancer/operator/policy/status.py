@@ -39,7 +39,7 @@ _UNREMARKABLE = (
 )
 
 
-class Status:
+class StatusWriter:
     def __init__(self, api: Api, stored: Json) -> None:
         self._api = api
         self._name, self._uid = stored["metadata"]["name"], stored["metadata"]["uid"]
@@ -47,7 +47,7 @@ class Status:
         self._written = _encoded(self.fields)
         self._last_event: tuple[str, str] | None = None
         self._owed = False
-        # Conditions are also set and written from the sentinel's thread.
+        # Conditions are also set and written from the health monitor's thread.
         self._editing, self._writing = threading.Lock(), threading.RLock()
 
     def set_condition(self, kind: str, holds: bool | None, reason: str, message: str) -> None:

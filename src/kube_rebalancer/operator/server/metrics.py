@@ -6,7 +6,7 @@ from kube_rebalancer.clock import Clock
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.operator.guard.holds import Decision
-from kube_rebalancer.planning.output.plan import Move, Plan
+from kube_rebalancer.planning.output.plan import Plan, PlannedMove
 from kube_rebalancer.run.result import Ending, MoveResult
 
 _PREFIX = "kube_rebalancer_"
@@ -85,7 +85,7 @@ class Metrics:
         for metric in self._by_policy:
             metric.remove_by_labels({"policy": policy})
 
-    def move_started(self, move: Move) -> None:
+    def move_started(self, move: PlannedMove) -> None:
         self.in_flight[move.namespace, move.pod] = self._clock.monotonic()
 
     def move_ended(self, policy: str, result: MoveResult) -> None:

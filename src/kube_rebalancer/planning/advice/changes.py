@@ -24,7 +24,7 @@ _RISKS = {
 }
 
 
-class Change(NamedTuple):
+class PolicyChange(NamedTuple):
     lifts: frozenset[Lift]
 
     @property

@@ -9,7 +9,7 @@ import numpy as np
 
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import MOST_VOLUMES, Allow
-from kube_rebalancer.planning.advice.changes import VOLUMES, Change
+from kube_rebalancer.planning.advice.changes import VOLUMES, PolicyChange
 from kube_rebalancer.planning.reasons import CURED_BY_STEERING, Lever, Lift, Reason, Refusal
 from kube_rebalancer.planning.rehearsal import Rehearsal
 from kube_rebalancer.planning.state.cluster_state import ClusterState
@@ -32,9 +32,9 @@ _LIFTS_BY_REASON: dict[Reason, tuple[Lift, ...]] = {
 
 
 class Prospects(NamedTuple):
-    changes: list[Change]
+    changes: list[PolicyChange]
     """Each change that would free some pod, and pairs of the best. Each comes after its parts."""
-    broadest: Change | None
+    broadest: PolicyChange | None
     """The likeliest to help, for when there is time for only one more. It loses no data."""
 
 
@@ -42,7 +42,7 @@ def find_prospects(base: Rehearsal, staying: Staying) -> Prospects:
     state = base.course.state
     freed, above = _load_freed(state, staying), _load_above_mean(state)
 
-    def promise(change: Change) -> tuple[bool, bool, float, int, str]:
+    def promise(change: PolicyChange) -> tuple[bool, bool, float, int, str]:
         movable = sum((each for lifts, each in freed.items() if lifts <= change.lifts), np.zeros_like(above))
         left = float((np.maximum(above - movable, 0) ** 2).sum()) ** 0.5
         cost = round(left + _PRICE_OF_A_DECISION * change.size, 9)
@@ -52,7 +52,9 @@ def find_prospects(base: Rehearsal, staying: Staying) -> Prospects:
     wanted = sorted((lifts for lifts in worth if worth[lifts]), key=lambda lifts: -worth[lifts])
     useful = _merging_volumes(wanted, MOST_VOLUMES - len(state.spec.protect.disposable_volumes))
     single = sorted((each for each in useful if each.fits(state.spec)), key=promise)
-    pairs = (Change(one.lifts | other.lifts) for one, other in combinations(single[:_CHANGES_COMBINED], 2))
+    pairs = (
+        PolicyChange(one.lifts | other.lifts) for one, other in combinations(single[:_CHANGES_COMBINED], 2)
+    )
     ranked = sorted({*single, *pairs}, key=promise)
     steering = [each for each in single if each.lifts == {_STEERING}]
     if base.excess < _NEAR_MISS:
@@ -65,9 +67,11 @@ def find_prospects(base: Rehearsal, staying: Staying) -> Prospects:
     if Allow.CONSOLIDATED_NODES not in state.spec.allow and any(
         is_consolidated(state.ledger.table.nodes[node]) for node in state.pools.excluded
     ):
-        changes.insert(min(len(changes), 1), Change(frozenset({Lift(Lever.ALLOW, Allow.CONSOLIDATED_NODES)})))
+        changes.insert(
+            min(len(changes), 1), PolicyChange(frozenset({Lift(Lever.ALLOW, Allow.CONSOLIDATED_NODES)}))
+        )
     harmless = [each for each in single if not (each.loses_data or each.is_in_doubt or each.steering)]
-    broadest = Change(frozenset(lift for each in (*steering, *harmless[:2]) for lift in each.lifts))
+    broadest = PolicyChange(frozenset(lift for each in (*steering, *harmless[:2]) for lift in each.lifts))
     return Prospects(
         [each for each in dict.fromkeys(changes) if each.fits(state.spec)],
         broadest if broadest.lifts and broadest.fits(state.spec) else None,
@@ -112,11 +116,11 @@ def _ways_to_free(staying: Staying) -> Iterator[tuple[Pod, frozenset[Lift]]]:
             yield from ((pod, frozenset({each})) for each in _LIFTS_BY_REASON.get(why.reason, ()))
 
 
-def _merging_volumes(wanted: list[frozenset[Lift]], room: int) -> list[Change]:
+def _merging_volumes(wanted: list[frozenset[Lift]], room: int) -> list[PolicyChange]:
     """Changes that differ only in their volumes are one change, which lists as many as the policy holds."""
     merged: dict[frozenset[Lift], set[Lift]] = defaultdict(set)
     for lifts in wanted:
         kind = frozenset(Lift(each.lever) if each.lever in VOLUMES else each for each in lifts)
         if sum(each.lever in VOLUMES for each in merged[kind] | lifts) <= room:
             merged[kind] |= lifts
-    return [Change(frozenset(lifts)) for lifts in merged.values() if lifts]
+    return [PolicyChange(frozenset(lifts)) for lifts in merged.values() if lifts]

@@ -8,7 +8,7 @@ import math
 from dataclasses import replace
 from typing import NamedTuple
 
-from kube_rebalancer.planning.advice.changes import Change
+from kube_rebalancer.planning.advice.changes import PolicyChange
 from kube_rebalancer.planning.advice.ranking import Staying, find_prospects
 from kube_rebalancer.planning.output.findings import Packing
 from kube_rebalancer.planning.output.plan import Advice, to_points
@@ -28,7 +28,7 @@ _SHARE_FOR_ADVICE = 0.9
 
 
 class _Trial(NamedTuple):
-    change: Change
+    change: PolicyChange
     excess: float
     advice: Advice
 
@@ -61,7 +61,7 @@ class _Trials:
         done = base.work + _WORK_TO_START + _WORK_TO_READ_A_POD * len(self._ledger.pods)
         self._work_left = _SHARE_FOR_ADVICE * done
         self._usual_work = base.work + self._work_to_assess
-        self._tried: set[Change] = set()
+        self._tried: set[PolicyChange] = set()
         self.helpful: list[_Trial] = []
 
     @property
@@ -69,7 +69,7 @@ class _Trials:
         """Whether something has been tried in vain, and there is work left for about one more."""
         return bool(self._tried) and not self.helpful and self._work_left < 2 * self._usual_work
 
-    def attempt(self, change: Change) -> None:
+    def attempt(self, change: PolicyChange) -> None:
         if change in self._tried or any(not each.excess for each in self._parts_of(change)):
             return
         self._tried.add(change)
@@ -103,7 +103,7 @@ class _Trials:
         smallest.sort(key=lambda each: each.rank)
         return [each.advice for each in smallest[:_MOST_ADVICE]]
 
-    def _parts_of(self, change: Change) -> list[_Trial]:
+    def _parts_of(self, change: PolicyChange) -> list[_Trial]:
         return [each for each in self.helpful if each.change.lifts < change.lifts]
 
 
@@ -126,7 +126,7 @@ def find_advice(base: Rehearsal, situation: Situation, staying: Staying) -> tupl
 
 def steering_for_packing(base: Rehearsal, situation: Situation, packing: Packing) -> list[Advice]:
     """The scheduler favours empty nodes, so that is nearly always what stands in the way. Ends the search."""
-    state, change = base.course.state, Change(frozenset({Lift(Lever.STEERING)}))
+    state, change = base.course.state, PolicyChange(frozenset({Lift(Lever.STEERING)}))
     state.roll_back()
     steered = rehearse(state.ledger, state.spec, replace(situation, steering=True))
     found, imbalance = steered.course.findings().packing, to_points(steered.course.state.loads.imbalance())

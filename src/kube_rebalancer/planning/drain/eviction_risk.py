@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Evacuation
-from kube_rebalancer.planning.drain.simulation import Play
+from kube_rebalancer.planning.drain.simulation import Simulation
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.scheduler.rules import Rule, binds_placement
@@ -19,7 +19,7 @@ Mishap = tuple[str, Reason]
 """A workload's key, and what happens to pods of it."""
 
 
-class Odds(NamedTuple):
+class Risk(NamedTuple):
     refusal: Refusal
     certain: int
     """To so many of its pods it happens in any case."""
@@ -28,7 +28,7 @@ class Odds(NamedTuple):
     """These two are of the orders that were tried."""
 
 
-def odds_of_evictions(evacuation: Evacuation, departures: list[Departure]) -> dict[Mishap, Odds]:
+def risks_of_evictions(evacuation: Evacuation, departures: list[Departure]) -> dict[Mishap, Risk]:
     dice, tallies, refusals = random.Random(0), list[Counter[Mishap]](), dict[Mishap, Refusal]()
     suspects, workload_of = set[str](), {each.pod.uid: each.workload.key for each in departures}
     for number in range(min(max(_PLACEMENTS // max(len(departures), 1), _FEWEST_PLAYS), _MOST_PLAYS)):
@@ -38,17 +38,17 @@ def odds_of_evictions(evacuation: Evacuation, departures: list[Departure]) -> di
         if suspects and number % 2:  # It goes worst for a workload that comes last, and best if it is first.
             suspect = dice.choice(sorted(suspects))
             order.sort(key=lambda each: each.workload.key == suspect, reverse=number % 8 == 1)
-        play = Play(evacuation, order).evictions_alone(dice)
-        found = [((workload_of[uid], why.reason), why) for uid, why in play.troubles.items()]
+        simulation = Simulation(evacuation, order).evictions_alone(dice)
+        found = [((workload_of[uid], why.reason), why) for uid, why in simulation.troubles.items()]
         tallies.append(Counter(mishap for mishap, _ in found))
         refusals = dict(found) | refusals
-        suspects |= play.tight | {key for key, _ in tallies[-1]}
-    odds = {}
+        suspects |= simulation.tight | {key for key, _ in tallies[-1]}
+    risks = {}
     for mishap, refusal in refusals.items():
         counts = [tally[mishap] for tally in tallies]
         certain = min(counts) and min(*counts, _even_alone(evacuation, departures, mishap, dice))
-        odds[mishap] = Odds(refusal, certain, min(counts), max(counts))
-    return odds
+        risks[mishap] = Risk(refusal, certain, min(counts), max(counts))
+    return risks
 
 
 def may_preempt(evacuation: Evacuation, departure: Departure) -> bool:
@@ -71,7 +71,7 @@ def _even_alone(
     if any(matcher.matches(each.pod.namespace, each.pod.labels) for matcher in helpers for each in others):
         return 0
     with evacuation.ledger.supposing(absent=[each.pod for each in others]):
-        troubles = list(Play(evacuation, own).evictions_alone(dice).troubles.values())
+        troubles = list(Simulation(evacuation, own).evictions_alone(dice).troubles.values())
     if any(each.reason == Reason.NO_FIT for each in troubles) and (
         may_preempt(evacuation, own[0]) or beyond_model(evacuation.ledger, own[0].pod)
     ):

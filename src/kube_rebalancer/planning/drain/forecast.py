@@ -11,12 +11,12 @@ from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.values.words import a_few, counted
 from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Evacuation
-from kube_rebalancer.planning.drain.eviction_risk import Mishap, Odds, may_preempt, odds_of_evictions
+from kube_rebalancer.planning.drain.eviction_risk import Mishap, Risk, may_preempt, risks_of_evictions
 from kube_rebalancer.planning.drain.replicas import Replicas
-from kube_rebalancer.planning.drain.simulation import Play
+from kube_rebalancer.planning.drain.simulation import Simulation
 from kube_rebalancer.planning.drain.terms import Cause, Terms
 from kube_rebalancer.planning.output.notes import snapshot_notes
-from kube_rebalancer.planning.output.plan import Move, WorkloadName, describe_move
+from kube_rebalancer.planning.output.plan import PlannedMove, WorkloadName, describe_move
 from kube_rebalancer.planning.output.version_notes import future_notes
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import REMEDIES, Reason, Refusal
@@ -79,7 +79,7 @@ class DrainPlan(Document, kw_only=True):
     nodes: list[str]
     pod_count: int
     steering: bool
-    moves: list[Move]
+    moves: list[PlannedMove]
     problems: list[Problem]
     without_surges: list[Problem]
     """The further problems of a drain by evictions alone, such as kubectl's."""
@@ -107,16 +107,16 @@ def forecast_drain(
         ledger.remark(ledger.table.nodes[ledger.table.index[name]].cordoned())
     evacuation = Evacuation(ledger, spec, situation, Replicas(snapshot))
     departures = [evacuation.departures.assess(pod, terms) for pod, terms in pods if pod.active]
-    ours = Play(evacuation, departures).replacements_first()
-    odds = odds_of_evictions(evacuation, [each for each in departures if not each.kept])
+    ours = Simulation(evacuation, departures).replacements_first()
+    risks = risks_of_evictions(evacuation, [each for each in departures if not each.kept])
     problems, further = [*_unreadable(snapshot, situation)], list[Problem]()
     by_workload: dict[str, list[Departure]] = {}
     for each in departures:
         by_workload.setdefault(each.workload.key, []).append(each)
     for replicas in by_workload.values():
-        problems += _problems(evacuation, replicas, ours, odds)
+        problems += _problems(evacuation, replicas, ours, risks)
         going = [each for each in replicas if not each.kept]
-        for problem, by_chance in _of_evictions(going, ours, odds) if going else ():
+        for problem, by_chance in _of_evictions(going, ours, risks) if going else ():
             # Unless we pick the nodes, ties may fall so that our own order ends the same way.
             (problems if by_chance and not situation.steering else further).append(problem)
     return DrainPlan(
@@ -137,7 +137,7 @@ def forecast_drain(
     )
 
 
-def _availability(replicas: Replicas, sample: Departure, ours: Play) -> Availability:
+def _availability(replicas: Replicas, sample: Departure, ours: Simulation) -> Availability:
     key, wanted = sample.workload.key, replicas.wanted(sample.workload.key)
     # A rollout's extra pods go by themselves.
     ready, pending = min(sample.serving, sample.serving if wanted is None else wanted), ours.pending[key]
@@ -156,7 +156,7 @@ def _availability(replicas: Replicas, sample: Departure, ours: Play) -> Availabi
 
 
 def _problems(
-    evacuation: Evacuation, replicas: list[Departure], ours: Play, odds: dict[Mishap, Odds]
+    evacuation: Evacuation, replicas: list[Departure], ours: Simulation, risks: dict[Mishap, Risk]
 ) -> Iterator[Problem]:
     named: Counter[Reason] = Counter()
     for each in replicas:
@@ -166,23 +166,23 @@ def _problems(
         yield from (_problem(each, loss, certain=True) for loss in each.losses)
         if why := ours.troubles.get(each.pod.uid):
             named[why.reason] += 1
-            found = odds.get((each.workload.key, why.reason))
+            found = risks.get((each.workload.key, why.reason))
             certain = found is not None and named[why.reason] <= found.certain
             yield _problem(each, _explained(evacuation, each, why), certain=certain)
         if each.pod.uid in ours.evicted and each.is_last_replica:
             why = Refusal(
                 Reason.DOWNTIME, f"{_only_replica(each)}, and {each.candidate.mobility.against_surge}"
             )
-            yield _problem(each, why, certain=(each.workload.key, Reason.DISRUPTION_BUDGET) not in odds)
+            yield _problem(each, why, certain=(each.workload.key, Reason.DISRUPTION_BUDGET) not in risks)
 
 
 def _of_evictions(
-    replicas: list[Departure], ours: Play, odds: dict[Mishap, Odds]
+    replicas: list[Departure], ours: Simulation, risks: dict[Mishap, Risk]
 ) -> Iterator[tuple[Problem, bool]]:
     """Those that our own drain was not found to have, each with whether the order decides it."""
     first = replicas[0]
     for reason in Reason:
-        if found := odds.get((first.workload.key, reason)):
+        if found := risks.get((first.workload.key, reason)):
             troubled = {each.pod.uid for each in replicas if _reason_in(ours, each) == reason}
             spared = (each for each in replicas if each.pod.uid not in troubled)
             for number, each in zip(range(len(troubled) + 1, found.most + 1), spared, strict=False):
@@ -192,7 +192,7 @@ def _of_evictions(
                 elif not each.against_surge:
                     why = why._replace(remedy=_SURGE_FIRST)
                 yield _problem(each, why, certain=number <= found.certain), by_chance
-    blocked = odds.get((first.workload.key, Reason.DISRUPTION_BUDGET))
+    blocked = risks.get((first.workload.key, Reason.DISRUPTION_BUDGET))
     for each in replicas:
         surged = each.pod.uid not in ours.evicted and each.pod.uid not in ours.troubles
         if surged and each.is_last_replica and not (blocked and blocked.least):
@@ -200,8 +200,8 @@ def _of_evictions(
             yield _problem(each, why, certain=not blocked), False
 
 
-def _reason_in(play: Play, departure: Departure) -> Reason | None:
-    return why.reason if (why := play.troubles.get(departure.pod.uid)) else None
+def _reason_in(simulation: Simulation, departure: Departure) -> Reason | None:
+    return why.reason if (why := simulation.troubles.get(departure.pod.uid)) else None
 
 
 def _explained(evacuation: Evacuation, departure: Departure, why: Refusal) -> Refusal:

@@ -19,7 +19,7 @@ from kube_rebalancer.scheduler.forecast import forecast
 _SOME_BURSTS = (1, 3)
 
 
-class Play:
+class Simulation:
     """One course of events. The books are changed only while it is played."""
 
     def __init__(self, evacuation: Evacuation, departures: list[Departure]) -> None:
@@ -40,7 +40,7 @@ class Play:
         self._missing: Counter[Key] = Counter()
         """For each budget, its pods that have gone and are not replaced."""
 
-    def replacements_first(self) -> "Play":
+    def replacements_first(self) -> "Simulation":
         evacuation, waiting = self._evacuation, {each.pod.uid: each for each in self._departures}
         difficulties = {uid: evacuation.difficulty(each) for uid, each in waiting.items()}
         with self._on_paper():
@@ -56,7 +56,7 @@ class Play:
                 patient = len(waiting) < before
         return self
 
-    def evictions_alone(self, dice: random.Random) -> "Play":
+    def evictions_alone(self, dice: random.Random) -> "Simulation":
         """In the order given. The dice say how evictions, terminations and scheduling interleave."""
         waiting, pending, going = list(self._departures), list[Departure](), list[Departure]()
         burst, haste = dice.choice((*_SOME_BURSTS, len(waiting))), dice.choice((0, 0.5, 1))

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.policy.spec import Recycle as Limits
+from kube_rebalancer.model.policy.spec import RecycleSpec
 from kube_rebalancer.model.values.words import a_few
 from kube_rebalancer.planning.goals.goal import Effect, Goal, Project
 from kube_rebalancer.planning.output.findings import Findings
@@ -30,7 +30,7 @@ class Recycle(Goal):
 
     @classmethod
     def is_on(cls, state: ClusterState) -> bool:
-        return state.spec.recycle != Limits()
+        return state.spec.recycle != RecycleSpec()
 
     def effect(self, candidate: Candidate, at: Ints, tolerance: float) -> Effect:
         return np.full(len(at), -1) if self.is_in_focus and self._is_due(candidate) else None

@@ -14,7 +14,7 @@ from kube_rebalancer.model.values.quantity import PODS
 from kube_rebalancer.model.values.words import counted
 from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.output.node_report import Room, room_on
-from kube_rebalancer.planning.output.plan import Move, Plan, Skipped, WorkloadName, describe_skipped
+from kube_rebalancer.planning.output.plan import Plan, PlannedMove, Skipped, WorkloadName, describe_skipped
 from kube_rebalancer.planning.planner import IN_TOLERANCE, make_plan
 from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.protections.rules import beyond_model
@@ -58,7 +58,7 @@ class Explanation(Document):
     """Whether it could be moved in the cluster as it is."""
     planned: str = ""
     """What the plan does with it."""
-    move: Move | None = None
+    move: PlannedMove | None = None
     skipped: Skipped | None = None
     """Why it stays now. If it could move but the plan prefers others, why it stays after those."""
 

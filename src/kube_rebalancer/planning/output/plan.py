@@ -38,7 +38,7 @@ class WorkloadName(Record):
     name: str
 
 
-class Move(Record, kw_only=True):
+class PlannedMove(Record, kw_only=True):
     namespace: str
     pod: str
     uid: str
@@ -119,7 +119,7 @@ class Plan(Document, kw_only=True):
     advice: list[Advice]
     pools: list[PoolChange]
     nodes: list[NodeChange]
-    moves: list[Move]
+    moves: list[PlannedMove]
     skipped: list[Skipped]
     notes: list[str]
     packing: Packing | None = None
@@ -132,7 +132,7 @@ def to_points(fraction: float) -> float:
     return round(100 * fraction, 1)
 
 
-def plan_id(moves: Iterable[Move]) -> str:
+def plan_id(moves: Iterable[PlannedMove]) -> str:
     """The same for the same moves, in any order. It ends in a letter, so YAML never takes it for a number."""
     essentials = sorted(
         (
@@ -150,13 +150,13 @@ def plan_id(moves: Iterable[Move]) -> str:
     return digest.hex()[:7] + "abcdef"[digest[-1] % 6]
 
 
-def describe_steps(steps: Iterable[Step]) -> list[Move]:
+def describe_steps(steps: Iterable[Step]) -> list[PlannedMove]:
     return [describe_move(move, same_step=place > 0) for step in steps for place, move in enumerate(step)]
 
 
-def describe_move(proposal: Proposal, *, same_step: bool = False) -> Move:
+def describe_move(proposal: Proposal, *, same_step: bool = False) -> PlannedMove:
     pod, workload = proposal.candidate.pod, proposal.candidate.mobility.workload
-    return Move(
+    return PlannedMove(
         namespace=pod.namespace,
         pod=pod.name,
         uid=pod.uid,
@@ -169,11 +169,11 @@ def describe_move(proposal: Proposal, *, same_step: bool = False) -> Move:
         candidates=list(proposal.possible) if proposal.certainty == Certainty.TIED else [],
         unsteered=proposal.unsteered,
         same_step=same_step,
-        together=bool(proposal.convoy),
+        together=bool(proposal.affinity_group),
     )
 
 
-def describe_dropped(move: Move, why: Refusal) -> Skipped:
+def describe_dropped(move: PlannedMove, why: Refusal) -> Skipped:
     """A move of a reviewed plan that is not made."""
     return Skipped(
         move.namespace, move.pod, move.source, why.reason, why.message, why.temporary, _blockers(why)

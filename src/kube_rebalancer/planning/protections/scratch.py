@@ -16,7 +16,7 @@ class Content(Enum):
     DATA = auto()
 
 
-class Finding(NamedTuple):
+class Guess(NamedTuple):
     content: Content
     path: str = ""
     """The mount that decided it, unless it is scratch."""
@@ -59,7 +59,7 @@ _RUNTIME_TREES = ("/run", "/var/run", "/var/lock", "/dev/shm")
 _TEMPORARY = ("/tmp", "/var/tmp")
 
 
-def content_of(volume: str, spec: PodSpec, *, interchangeable: bool) -> Finding:
+def content_of(volume: str, spec: PodSpec, *, interchangeable: bool) -> Guess:
     """`interchangeable` says that the pod is one of several replicas of a Deployment."""
     setup = [each for each in spec.init_containers if not each.is_sidecar]
     running = [*spec.containers, *(each for each in spec.init_containers if each.is_sidecar)]
@@ -68,17 +68,17 @@ def content_of(volume: str, spec: PodSpec, *, interchangeable: bool) -> Finding:
         for group in (setup, running)
     )
     if not (prepared or used):
-        return Finding(Content.IN_DOUBT)
+        return Guess(Content.IN_DOUBT)
     # Where an init container mounts it to write the settings of the others is its own affair.
     holds_settings = bool(prepared and used) and all(place == _Place.SETTINGS for _, place in used)
     for mount, place in used if holds_settings else (*used, *prepared):
         if place == _Place.DATA:
-            return Finding(Content.DATA, mount.mount_path)
+            return Guess(Content.DATA, mount.mount_path)
     if holds_settings:
-        return Finding(Content.SCRATCH)
+        return Guess(Content.SCRATCH)
     written = [(mount, place) for mount, place in used if place != _Place.CLEARED and not mount.read_only]
     if written and _DATA.search(volume):
-        return Finding(Content.DATA, written[0][0].mount_path)
+        return Guess(Content.DATA, written[0][0].mount_path)
 
     strong = bool(_FLEETING.search(volume))
     support = (
@@ -94,8 +94,8 @@ def content_of(volume: str, spec: PodSpec, *, interchangeable: bool) -> Finding:
         # A program that can write its whole folder of settings may keep keys or choices there.
         needed += place == _Place.SETTINGS and _folders(mount)[-2:-1] == ["etc"]
         if not strong and support < needed:
-            return Finding(Content.IN_DOUBT, mount.mount_path)
-    return Finding(Content.SCRATCH)
+            return Guess(Content.IN_DOUBT, mount.mount_path)
+    return Guess(Content.SCRATCH)
 
 
 def _folders(mount: Mount) -> list[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from kube_rebalancer.planning.output.plan import Move, Skipped, describe_dropped, plan_id
+from kube_rebalancer.planning.output.plan import PlannedMove, Skipped, describe_dropped, plan_id
 from kube_rebalancer.planning.reasons import Reason, Refusal
 
 _NOT_REACHED = Refusal(Reason.NOT_REACHED, "the run ended before its turn")
@@ -11,20 +11,20 @@ _NOT_REACHED = Refusal(Reason.NOT_REACHED, "the run ended before its turn")
 class Agenda:
     """It outlives a snapshot, so that no move is made twice when the cluster is read again."""
 
-    def __init__(self, moves: Sequence[Move]) -> None:
+    def __init__(self, moves: Sequence[PlannedMove]) -> None:
         self.id = plan_id(moves)
         self.moves = {move.uid: move for move in moves}
         self.booked: set[str] = set()
         self.refusals: dict[str, Refusal] = {}
         """By UID, as of the last look."""
-        self._steps: list[list[Move]] = []
+        self._steps: list[list[PlannedMove]] = []
         for move in moves:
             if move.same_step and self._steps:
                 self._steps[-1].append(move)
             else:
                 self._steps.append([move])
 
-    def open_steps(self) -> list[list[Move]]:
+    def open_steps(self) -> list[list[PlannedMove]]:
         remainders = ([move for move in step if move.uid not in self.booked] for step in self._steps)
         return [step for step in remainders if step]
 

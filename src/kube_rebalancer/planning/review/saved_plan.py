@@ -9,7 +9,7 @@ from kube_rebalancer.model.decoding import decode
 from kube_rebalancer.model.document import Record
 from kube_rebalancer.model.errors import InputError, quoted
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.output.plan import PLAN_FORMAT, Move, Plan, plan_id
+from kube_rebalancer.planning.output.plan import PLAN_FORMAT, Plan, PlannedMove, plan_id
 
 _HOW = "save it with `kube-rebalancer plan -o json`"
 
@@ -27,7 +27,7 @@ class SavedPlan(Record):
     cluster: str
     steering: bool
     move_count: int
-    moves: list[Move]
+    moves: list[PlannedMove]
 
 
 def parse_saved_plan(data: msgspec.Raw, name: str) -> SavedPlan:

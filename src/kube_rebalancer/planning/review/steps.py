@@ -6,9 +6,9 @@ from typing import NamedTuple
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.affinity_group import convoy_to, tied_groups, why_no_convoy
+from kube_rebalancer.planning.affinity_group import move_group, tied_groups, why_group_stays
 from kube_rebalancer.planning.course import Course
-from kube_rebalancer.planning.output.plan import Imbalance, Move, Skipped, to_points
+from kube_rebalancer.planning.output.plan import Imbalance, PlannedMove, Skipped, to_points
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.review.agenda import Agenda
@@ -29,7 +29,7 @@ class ReviewedCourse(Course):
     def __init__(self, ledger: Ledger, spec: PolicySpec, situation: Situation, agenda: Agenda) -> None:
         super().__init__(ledger, spec, situation)
         self._agenda = agenda
-        self._pass: Iterator[list[Move]] = iter(())
+        self._pass: Iterator[list[PlannedMove]] = iter(())
         self._pass_began = -1
 
     def next_step(self) -> Step | None:
@@ -58,10 +58,10 @@ class ReviewedCourse(Course):
         self._agenda.booked.add(move.candidate.pod.uid)
         super().note_move(move, replacement)
 
-    def _reviewed(self, move: Proposal) -> Move:
+    def _reviewed(self, move: Proposal) -> PlannedMove:
         return self._agenda.moves[move.candidate.pod.uid]
 
-    def _examine(self, moves: list[Move]) -> Step:
+    def _examine(self, moves: list[PlannedMove]) -> Step:
         refusals = self._agenda.refusals
         with self.state.trial():
             step = self._try(moves)
@@ -76,12 +76,12 @@ class ReviewedCourse(Course):
             refusals.pop(move.uid, None)
         return step
 
-    def _try(self, moves: list[Move]) -> Step | dict[str, Refusal]:
+    def _try(self, moves: list[PlannedMove]) -> Step | dict[str, Refusal]:
         """Books them. If they do not hold, gives the refusals by UID."""
         proposals: list[Proposal] = []
         self.judge.focus_on(moves[0].reason, self.state.ledger.table.index.get(moves[0].source, 0))
         if moves[0].together:
-            return self._try_convoy(moves)
+            return self._try_group(moves)
         for move in moves:
             if isinstance(proposal := self._propose(move), Refusal):
                 return {move.uid: proposal}
@@ -102,7 +102,7 @@ class ReviewedCourse(Course):
             return {move.uid: _NO_GAIN for move in moves}
         return tuple(each._replace(purpose=move.reason) for each, move in zip(proposals, moves, strict=True))
 
-    def _try_convoy(self, moves: list[Move]) -> Step | dict[str, Refusal]:
+    def _try_group(self, moves: list[PlannedMove]) -> Step | dict[str, Refusal]:
         found = {move.uid: self._candidate(move) for move in moves}
         if refusals := {uid: each for uid, each in found.items() if isinstance(each, Refusal)}:
             return refusals
@@ -114,13 +114,13 @@ class ReviewedCourse(Course):
         if (
             whole
             and node is not None
-            and not why_no_convoy(self.judge, group)
+            and not why_group_stays(self.judge, group)
             and self.movable.settled_pods.isdisjoint(found)
         ):
-            return convoy_to(self.judge, group, node) or dict.fromkeys(found, _NO_GAIN)
+            return move_group(self.judge, group, node) or dict.fromkeys(found, _NO_GAIN)
         return dict.fromkeys(found, _GIVEN_UP)
 
-    def _propose(self, move: Move) -> Proposal | Refusal:
+    def _propose(self, move: PlannedMove) -> Proposal | Refusal:
         if isinstance(candidate := self._candidate(move), Refusal):
             return candidate
         if move.strategy not in candidate.mobility.strategies:
@@ -137,7 +137,7 @@ class ReviewedCourse(Course):
             return _GIVEN_UP
         return result
 
-    def _candidate(self, move: Move) -> Candidate | Refusal:
+    def _candidate(self, move: PlannedMove) -> Candidate | Refusal:
         movable, pod = self.movable, self.state.ledger.pods.get(move.uid)
         if pod is None or not pod.active or (*pod.key, pod.node) != (move.namespace, move.pod, move.source):
             return Refusal(Reason.GONE, "the pod is gone")
@@ -157,15 +157,17 @@ class ReviewedCourse(Course):
 class Outlook(NamedTuple):
     """What a reviewed plan would do if it were carried out now."""
 
-    holding: list[Move]
+    holding: list[PlannedMove]
     skipped: list[Skipped]
     imbalance: Imbalance
 
 
-def look_ahead(snapshot: Snapshot, spec: PolicySpec, situation: Situation, moves: Sequence[Move]) -> Outlook:
+def look_ahead(
+    snapshot: Snapshot, spec: PolicySpec, situation: Situation, moves: Sequence[PlannedMove]
+) -> Outlook:
     agenda = Agenda(moves)
     course = ReviewedCourse(Ledger(snapshot), spec, situation, agenda)
-    before, holding = course.state.loads.imbalance(), list[Move]()
+    before, holding = course.state.loads.imbalance(), list[PlannedMove]()
     while step := course.next_step():
         if len(holding) + len(step) > spec.limits.max_moves:
             break
@@ -176,11 +178,11 @@ def look_ahead(snapshot: Snapshot, spec: PolicySpec, situation: Situation, moves
     return Outlook(holding, agenda.skipped(agenda.booked), imbalance)
 
 
-def _nodes_of(move: Move) -> list[str]:
+def _nodes_of(move: PlannedMove) -> list[str]:
     return move.candidates or [move.to]
 
 
-def _lands_as_reviewed(proposal: Proposal, reviewed: Move) -> bool:
+def _lands_as_reviewed(proposal: Proposal, reviewed: PlannedMove) -> bool:
     """Where the scheduler samples, no node was promised, and the reviewer was told so."""
     if proposal.certainty == reviewed.certainty == Certainty.SAMPLED:
         return True

@@ -6,7 +6,7 @@ import numpy as np
 
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.values.words import a_few
-from kube_rebalancer.planning.affinity_group import convoy_to, tied_groups, why_no_convoy
+from kube_rebalancer.planning.affinity_group import move_group, tied_groups, why_group_stays
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.reasons import Reason, Refusal
@@ -18,7 +18,7 @@ _NAMED = 4
 _SIGNS_OF_A_TIE = (Reason.WOULD_BREAK_RULE, Reason.WOULD_RETURN, Reason.NO_FIT)
 
 
-def convoy_steps(judge: Judge, movable: Movable, refusals: dict[str, Refusal], pool: Pool) -> Iterator[Step]:
+def group_steps(judge: Judge, movable: Movable, refusals: dict[str, Refusal], pool: Pool) -> Iterator[Step]:
     """One at most, since single moves may have become possible after it."""
     state = judge.state
     excess = state.loads.excess_in(pool)
@@ -26,9 +26,9 @@ def convoy_steps(judge: Judge, movable: Movable, refusals: dict[str, Refusal], p
     for source in pool.nodes[by_load[excess[by_load] > state.loads.tolerance]][::-1].tolist():
         for pods in tied_groups(state.ledger, source):
             group = [candidate for pod in pods if (candidate := movable.of(pod))]
-            why = why_no_convoy(judge, group) if len(group) == len(pods) else "not all of them may move"
+            why = why_group_stays(judge, group) if len(group) == len(pods) else "not all of them may move"
             for node in () if why else pool.nodes[by_load[:_NODES_TRIED]].tolist():
-                if node != source and (step := convoy_to(judge, group, node)):
+                if node != source and (step := move_group(judge, group, node)):
                     yield step
                     return
             _name_the_group(refusals, pods, why or "no node would take them all, and be better for it")

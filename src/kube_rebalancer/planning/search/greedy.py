@@ -23,7 +23,7 @@ from kube_rebalancer.scheduler.shape import Shape
 NO_GAIN_ANYWHERE = Refusal(Reason.NO_GAIN, "moving it to any node would leave the balance no better")
 
 
-class Shedding:
+class Greedy:
     """One pass over a pool. It asks about each pod once, so what it refuses may be out of date at its end.
 
     After `patience` refusals in a row of pods that are alike, it does not ask about the rest of them.

@@ -13,8 +13,8 @@ from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
-from kube_rebalancer.planning.search.affinity_groups import convoy_steps
-from kube_rebalancer.planning.search.greedy import NO_GAIN_ANYWHERE, Shedding
+from kube_rebalancer.planning.search.affinity_groups import group_steps
+from kube_rebalancer.planning.search.greedy import NO_GAIN_ANYWHERE, Greedy
 from kube_rebalancer.planning.search.ladder import rungs_of
 from kube_rebalancer.planning.search.projects import project_steps
 from kube_rebalancer.planning.search.repairs import Repairs
@@ -80,13 +80,13 @@ class Search:
         if small and offenders:
             yield from ((each,) for each in repairs.moves(repairs.survey(), lambda _: True))
         if small and state.version != self._round_began:
-            return  # Shedding is for what a whole plan cannot do.
+            return  # The greedy search is for what a whole plan cannot do.
         evening = state.pools.pools if any(goal.evens_out for goal in goals) else []
         for pool in evening:
             yield from ((each,) for each in self._shed(pool))
         for pool in () if state.loads.usage else evening:
             if state.version == self._round_began:
-                yield from convoy_steps(self._judge, self._movable, self._refusals, pool)
+                yield from group_steps(self._judge, self._movable, self._refusals, pool)
         for goal in (goal for goal in goals if not (goal.urgent or goal.before_spreading)):
             if state.version == self._round_began:
                 yield from self._projects([goal])
@@ -102,7 +102,7 @@ class Search:
 
         def moves(points: int) -> Iterator[Proposal]:
             tolerance = as_tolerance(points)
-            return Shedding(
+            return Greedy(
                 self._judge, self._movable, self._refusals, pool, tolerance=tolerance, patience=patience
             ).moves()
 

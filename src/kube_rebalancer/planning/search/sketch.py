@@ -32,7 +32,7 @@ _PRECEDENCE = 1e5
 """No goal's effect comes near it, so that one number can rank the effects on all of them."""
 
 
-class Outlook(NamedTuple):
+class NextMoves(NamedTuple):
     """What could come next for one workload, by pod and destination."""
 
     effect: Floats
@@ -85,7 +85,7 @@ class Sketch:
         incoming = np.vstack((np.array([each.scored_incoming for each in new]).T, self.arriving[self._held]))
         self._sizes, kinds = np.unique(incoming, axis=1, return_inverse=True)
         self.size_of: Ints = kinds.ravel()
-        self._outlooks: dict[tuple[int, Moves], Outlook] = {}
+        self._outlooks: dict[tuple[int, Moves], NextMoves] = {}
 
     def load(self, books: Floats) -> Floats:
         loads: Floats = books[self._balanced] * _beside(self.inverse, books)
@@ -114,7 +114,7 @@ class Sketch:
         scores = load_scores(self.judge.state.ledger, self.nodes, used=used, wanted=sizes[:4])
         return np.where(self.fits(books), scores, _UNFIT).astype(np.int16)
 
-    def outlook(self, workload: int, moves: Moves = ()) -> Outlook:
+    def outlook(self, workload: int, moves: Moves = ()) -> NextMoves:
         """After these moves of its own."""
         key = workload, tuple(sorted(moves))
         if key not in self._outlooks:
@@ -124,18 +124,18 @@ class Sketch:
                 self._outlooks[key] = self._look(self.spans[workload], moves)
         return self._outlooks[key]
 
-    def first_outlook(self) -> Outlook:
+    def first_outlook(self) -> NextMoves:
         """Of all workloads."""
-        return Outlook(*map(np.concatenate, zip(*map(self.outlook, range(len(self.spans))), strict=True)))
+        return NextMoves(*map(np.concatenate, zip(*map(self.outlook, range(len(self.spans))), strict=True)))
 
     def effect_of(self, move: Move, before: Moves) -> float:
         """After these other moves of its workload."""
         workload = int(self.workload[move[0]])
         return float(self.outlook(workload, before).effect[move[0] - self.spans[workload].start, move[1]])
 
-    def _look(self, span: slice, moves: Moves) -> Outlook:
+    def _look(self, span: slice, moves: Moves) -> NextMoves:
         verdicts, size = self.judge.verdicts, (span.stop - span.start, len(self.nodes))
-        outlook = Outlook(
+        outlook = NextMoves(
             np.full(size, np.inf),
             np.full(size, OUT_OF_THE_QUESTION, np.int8),
             np.full(size, _UNFIT, np.int16),

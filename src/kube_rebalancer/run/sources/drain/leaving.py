@@ -11,7 +11,7 @@ from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.terms import Terms
 from kube_rebalancer.planning.drain.triage import has_unknown_owner
 from kube_rebalancer.planning.protections.owners import workload_of
-from kube_rebalancer.run.cache import Mirror
+from kube_rebalancer.run.cache import ClusterCache
 from kube_rebalancer.run.sources.drain.account import Account
 from kube_rebalancer.run.sources.drain.demand import Demand
 
@@ -52,14 +52,12 @@ class Leaving:
         stale = {self._workload_of[pod.uid] for pod, _ in self.pods if pod.active and pod.uid in self.stopped}
         return [each for each in pods if self._workload_of[each[0].uid] not in stale]
 
-    def look(self, mirror: Mirror) -> None:
-        snapshot, account = mirror.snapshot, self._account
-        mirror.sync()
-        if mirror.outdated:
-            mirror.rebuild()
-        self.pods = [
-            each for each in self._demand.pods(snapshot) if each[0].node in mirror.ledger.table.index
-        ]
+    def look(self, cache: ClusterCache) -> None:
+        snapshot, account = cache.snapshot, self._account
+        cache.sync()
+        if cache.outdated:
+            cache.rebuild()
+        self.pods = [each for each in self._demand.pods(snapshot) if each[0].node in cache.ledger.table.index]
         self.replicas = Replicas(snapshot)
         for namespace in account.namespaces.union(pod.namespace for pod, _ in self.pods):
             for pod in self.replicas.one_of_each_owner(namespace):
@@ -72,11 +70,11 @@ class Leaving:
                 account.open(key, self.replicas, accepted.get(key))
         account.watch_replacements(snapshot)
 
-    def look_last(self, mirror: Mirror) -> None:
+    def look_last(self, cache: ClusterCache) -> None:
         """It takes on no further pod, and asks the cluster nothing."""
-        mirror.sync()
-        self.pods = [(latest, terms) for pod, terms in self.pods if (latest := mirror.feed.latest(pod))]
-        self.replicas = Replicas(mirror.snapshot)
+        cache.sync()
+        self.pods = [(latest, terms) for pod, terms in self.pods if (latest := cache.feed.latest(pod))]
+        self.replicas = Replicas(cache.snapshot)
 
     def _read_owner(self, snapshot: Snapshot, pod: Pod) -> None:
         """ReplicaSets are not watched, and a rollout makes a new one."""

@@ -11,7 +11,7 @@ from kube_rebalancer.model.values.words import a_few, counted
 from kube_rebalancer.moves.destination import read_node
 from kube_rebalancer.moves.drain_evict import DrainEvict
 from kube_rebalancer.moves.marked_pods import note_marked
-from kube_rebalancer.moves.move import Site
+from kube_rebalancer.moves.move import MoveContext
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.drain.evacuation import Evacuation
 from kube_rebalancer.planning.drain.forecast import LostVolume
@@ -19,7 +19,7 @@ from kube_rebalancer.planning.drain.terms import Terms
 from kube_rebalancer.planning.output.plan import Skipped, describe_skipped
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.run.cache import Mirror
+from kube_rebalancer.run.cache import ClusterCache
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.leftovers import tally, with_leftovers
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
@@ -69,22 +69,22 @@ class Drain(Source):
         self._started_at = state.clock.now()
         self._account = Account()
         self._starter = Starter(state, demand, self._account)
-        self._mirror: Mirror | None = None
+        self._cache: ClusterCache | None = None
         self._leaving = Leaving(state.api, demand, self._account)
         self._look_at = self._active_at = self._looked_at = 0.0
         self._is_due = False
 
     def close(self) -> None:
-        if self._mirror:
-            self._mirror.close()
+        if self._cache:
+            self._cache.close()
 
     def read_cluster(self) -> None:
-        mirror = Mirror(self._state.api, self._demand.wanted_kinds)
-        note_marked(self._state.api, mirror.snapshot)
-        if not (self._mirror or self._ignore_cooldowns):
+        cache = ClusterCache(self._state.api, self._demand.wanted_kinds)
+        note_marked(self._state.api, cache.snapshot)
+        if not (self._cache or self._ignore_cooldowns):
             self._remembered = dict(self._state.cooldowns)
         self.close()
-        self._mirror, self.feed, self.outdated = mirror, mirror.feed, False
+        self._cache, self.feed, self.outdated = cache, cache.feed, False
         self._look_at, self._starter.wants_fresh_quotas = 0, False
 
     def resume(self) -> None:
@@ -92,38 +92,38 @@ class Drain(Source):
         self._active_at = 0
 
     def catch_up(self) -> Stop | None:
-        mirror, now = self._mirror, self._clock.monotonic()
-        assert mirror, "the executor has the cluster read first"
+        cache, now = self._cache, self._clock.monotonic()
+        assert cache, "the executor has the cluster read first"
         self.feed.check_alive()
         self._is_due = now >= self._look_at
         if not self._is_due:
             return None
         self._looked_at, self._look_at, self._active_at = now, now + _LOOK_SECONDS, self._active_at or now
         before = len(self._leaving.pods)
-        self._leaving.look(mirror)
+        self._leaving.look(cache)
         if len(self._leaving.pods) < before:
             self._active_at = now
         self._cut_short_what_is_pointless()
         self.outdated |= self.feed.met_odd_object
-        stop = TIMED_OUT if now > self._deadline else self._if_uncordoned(mirror)
+        stop = TIMED_OUT if now > self._deadline else self._if_uncordoned(cache)
         for flight in self._state.flights if stop else ():
             flight.move.cancel(Outcome.INTERRUPTED, stop.message if stop else "")
         return stop
 
     def next_move(self) -> Flight | Stop | None:
-        mirror, flights, now = self._mirror, self._state.flights, self._clock.monotonic()
+        cache, flights, now = self._cache, self._state.flights, self._clock.monotonic()
         # Until a replacement is bound, nobody knows which room it takes.
         binding = any(
             not each.judged and each.move.reversible and now - each.launched < _BINDING_SECONDS
             for each in flights
         )
-        if not (mirror and self._is_due) or binding or self.feed.blind:
+        if not (cache and self._is_due) or binding or self.feed.blind:
             return None
         leaving, flying = self._leaving, {each.move.pod.uid for each in flights}
         waiting = [
             each for each in leaving.pods if not leaving.is_going(each[0]) and each[0].uid not in flying
         ]
-        flight = self._choose(mirror, waiting) if waiting else None
+        flight = self._choose(cache, waiting) if waiting else None
         # It may spend half of its time on deciding, since the guard shares the process.
         self._look_at = max(self._look_at, 2 * self._clock.monotonic() - self._looked_at)
         if flight:
@@ -148,7 +148,7 @@ class Drain(Source):
         if now - self._active_at > self._demand.patience:
             return _AT_ITS_END
         soon = _READ_QUOTAS_AGAIN_SECONDS if self._starter.wants_fresh_quotas else _READ_AGAIN_SECONDS
-        self.outdated |= bool(waiting) and now - mirror.read_at > soon
+        self.outdated |= bool(waiting) and now - cache.read_at > soon
         return None
 
     def accepts(self, flight: Flight) -> bool:
@@ -181,10 +181,10 @@ class Drain(Source):
             self._demand.ceiling.surging |= self._leaving.ready_pods_of(key)
 
     def result(self, stop: Stop) -> DrainResult:
-        state, mirror = self._state, self._mirror
-        if not mirror:
+        state, cache = self._state, self._cache
+        if not cache:
             return unstarted(self._clock.now(), self._demand.cordoned, stop, cordoned=self._demand.cordoned)
-        self._leaving.look_last(mirror)
+        self._leaving.look_last(cache)
         if stop == _AT_ITS_END:
             stop = self._verdict()
         unready, nodes = self._account.unready(self._leaving.replicas), sorted(self._leaving.all_nodes)
@@ -202,10 +202,10 @@ class Drain(Source):
                 lost
                 for uid, each in gone.items()
                 if uid in self._leaving.stopped
-                or not ((latest := mirror.feed.latest(each.pod)) and latest.active)
+                or not ((latest := cache.feed.latest(each.pod)) and latest.active)
                 for lost in LostVolume.all_of(each)
             ],
-            cordoned=[name for name in nodes if _is_cordoned(mirror, name)],
+            cordoned=[name for name in nodes if _is_cordoned(cache, name)],
             unready=unready,
             in_flight=state.left_behind,
         )
@@ -234,24 +234,24 @@ class Drain(Source):
             ):
                 move.cancel(Outcome.DEFERRED, "the old pod has gone, or need not go any more")
 
-    def _if_uncordoned(self, mirror: Mirror) -> Stop | None:
+    def _if_uncordoned(self, cache: ClusterCache) -> Stop | None:
         for name in sorted(self._demand.cordoned):
-            if mirror.snapshot.get(kinds.NODE, "", name) and not _is_cordoned(mirror, name):
+            if cache.snapshot.get(kinds.NODE, "", name) and not _is_cordoned(cache, name):
                 self._is_due = False  # A long list may be from just before our own cordon.
                 if (node := read_node(self._state.api, name)) and not node.spec.unschedulable:
                     return Stop(Ending.INCOMPLETE, f"somebody has uncordoned {name}")
         return None
 
-    def _choose(self, mirror: Mirror, waiting: list[tuple[Pod, Terms]]) -> Flight | None:
+    def _choose(self, cache: ClusterCache, waiting: list[tuple[Pod, Terms]]) -> Flight | None:
         state, now = self._state, self._clock.now()
         situation = Situation(
             now=now,
             cooldowns={key: each for key, each in self._remembered.items() if key in state.cooldowns},
-            leaving=self._leaving.nodes.intersection(mirror.ledger.table.index),
+            leaving=self._leaving.nodes.intersection(cache.ledger.table.index),
             steering=state.steering is not None and not state.steering_failed,
             unsteerable=state.unsteerable,
         )
-        evacuation = Evacuation(mirror.ledger, waiting[0][1].policy.spec, situation, self._leaving.replicas)
+        evacuation = Evacuation(cache.ledger, waiting[0][1].policy.spec, situation, self._leaving.replicas)
         evacuation.state.destinations.impose(state.trust.bars(state.slow))
         surging = self._demand.ceiling.surging
         departures = [
@@ -264,7 +264,7 @@ class Drain(Source):
             each and (each.deleted > now if each.deleted else pod.uid in self._leaving.stopped)
             for pod, each in latest
         )
-        site = Site(
+        context = MoveContext(
             api=state.api,
             feed=self.feed,
             limits=Limits(),
@@ -272,7 +272,9 @@ class Drain(Source):
             draining=True,
             grace_period=self._grace_period,
         )
-        return self._starter.choose(site, evacuation, departures, at_rest=not (state.flights or terminating))
+        return self._starter.choose(
+            context, evacuation, departures, at_rest=not (state.flights or terminating)
+        )
 
     def _verdict(self) -> Stop:
         short = [each.summary() for _, each in self._account.measure(self._leaving.replicas) if each.is_short]
@@ -290,15 +292,15 @@ class Drain(Source):
             )
             for pod, _ in self._leaving.pods
         ]
-        for each in self._mirror.snapshot.unreadable if self._mirror else ():
+        for each in self._cache.snapshot.unreadable if self._cache else ():
             if each.node in self._leaving.all_nodes:
                 why = f"it cannot be read: {each.error}"
                 remaining.append(Skipped(each.namespace, each.name, each.node, Reason.UNPREDICTABLE, why))
         return remaining
 
 
-def _is_cordoned(mirror: Mirror, name: str) -> bool:
-    node = mirror.snapshot.get(kinds.NODE, "", name)
+def _is_cordoned(cache: ClusterCache, name: str) -> bool:
+    node = cache.snapshot.get(kinds.NODE, "", name)
     return bool(node and node.spec.unschedulable)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.moves.drain_evict import DrainEvict
-from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, Site
+from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, MoveContext
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.drain.departures import BY_BUDGETS, Departure
 from kube_rebalancer.planning.drain.evacuation import Difficulty, Evacuation, Way
@@ -47,7 +47,7 @@ class Starter:
         self._unsettled_since: dict[str, float] = {}
 
     def choose(
-        self, site: Site, evacuation: Evacuation, waiting: list[Departure], *, at_rest: bool
+        self, context: MoveContext, evacuation: Evacuation, waiting: list[Departure], *, at_rest: bool
     ) -> Flight | None:
         """`at_rest` says that no earlier move can still change the picture."""
         flights = self._state.flights
@@ -66,12 +66,12 @@ class Starter:
                 self._refuse(departure, way)
             elif isinstance(way, Refusal) or way.is_last_resort:
                 resorts.append((departure, way))
-            elif flight := self._take(site, evacuation, way):
+            elif flight := self._take(context, evacuation, way):
                 return flight
         for departure, way in resorts if at_rest and not doubtful else ():
             if isinstance(way, Refusal):
                 self._refuse(departure, way._replace(temporary=False))
-            elif flight := self._take(site, evacuation, way):
+            elif flight := self._take(context, evacuation, way):
                 return flight
         return None
 
@@ -102,7 +102,7 @@ class Starter:
         """One that was overtaken is tried for a time, and one that failed a few times."""
         uid, now = flight.move.pod.uid, self._state.clock.monotonic()
         self._failures[uid] += outcome.failed
-        timeout = flight.move.site.limits.ready_timeout.total_seconds()
+        timeout = flight.move.context.limits.ready_timeout.total_seconds()
         in_time = now - self._first_try.setdefault(uid, flight.launched) < timeout
         final = outcome in (Outcome.NOT_READY, Outcome.NOT_PERMITTED)
         return in_time and not final and self._failures[uid] < _MOST_FAILURES
@@ -137,7 +137,7 @@ class Starter:
         if not self.hindrances[uid].temporary:
             self._demand.give_up(departure.pod, why, failed=failed)
 
-    def _take(self, site: Site, evacuation: Evacuation, way: Way) -> Flight | None:
+    def _take(self, context: MoveContext, evacuation: Evacuation, way: Way) -> Flight | None:
         state, departure, move = self._state, way.departure, way.move
         uid, limits = departure.pod.uid, departure.terms.policy.spec.limits
         if why := self._demand.ceiling.objection(way, evacuation.replicas.wanted(departure.workload.key)):
@@ -159,14 +159,14 @@ class Starter:
             if not state.flights:
                 self.hindrances[uid] = _UNTRUSTED
             return None
-        site = replace(site, limits=limits)
+        context = replace(context, limits=limits)
         if surges and not self._may_surge(evacuation, way):
             return None
         if surges:
-            made = move_for(site, move, state.steering)
+            made = move_for(context, move, state.steering)
             made.beside = self._account.replacements(departure.workload.key)
         else:
-            made = _eviction(site, evacuation, way)
+            made = _eviction(context, evacuation, way)
         flight = Flight(move, made, tentative=True)
         self.ways[flight] = way
         return flight
@@ -188,11 +188,11 @@ class Starter:
         return True
 
 
-def _eviction(site: Site, evacuation: Evacuation, way: Way) -> DrainEvict:
+def _eviction(context: MoveContext, evacuation: Evacuation, way: Way) -> DrainEvict:
     departure, pod = way.departure, way.departure.pod
     siblings = evacuation.replicas.of(departure.workload.key) if departure.is_ready_replica else ()
     awaited = departure.is_ready_replica and not way.strands
     why_not = None if awaited else way.trouble.message if way.trouble else ""
-    move = DrainEvict(site, pod, departure.workload.object, way.move.to, why_not)
+    move = DrainEvict(context, pod, departure.workload.object, way.move.to, why_not)
     move.beside = [each for each in siblings if each.ready and each.uid != pod.uid]
     return move

@@ -9,9 +9,9 @@ from kube_rebalancer.cluster.watch.feed import Feed
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Policy, PolicySpec, Strategy
 from kube_rebalancer.model.view import View
-from kube_rebalancer.moves.affinity_group import Convoy
+from kube_rebalancer.moves.affinity_group import AffinityGroup
 from kube_rebalancer.moves.marked_pods import note_marked
-from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, Site
+from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, MoveContext
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.state.destinations import Bar
@@ -55,7 +55,7 @@ class Rebalance(Source):
         self._held_pools = held_pools
         self._consent = consent
         self._has_feed = False
-        self._convoy: Convoy | None = None
+        self._affinity_group: AffinityGroup | None = None
         self._starting: Flight | None = None
 
     def close(self) -> None:
@@ -74,7 +74,9 @@ class Rebalance(Source):
         nodes = NodeChanges(view.snapshot.all(kinds.NODE), self._spec, self._older_policies)
         self._with_quota = view.snapshot.by_namespace(kinds.QUOTA).keys()
         self.feed, self._has_feed, self.outdated = Feed(state.api, view), True, False
-        self._site = Site(api=state.api, feed=self.feed, limits=self._spec.limits, interrupt=state.interrupt)
+        self._site = MoveContext(
+            api=state.api, feed=self.feed, limits=self._spec.limits, interrupt=state.interrupt
+        )
         self._tracker = Tracker(self._course, self.feed, nodes)
         self._started_before = len(state.started)
         self._bars: dict[str, Bar] = {}
@@ -134,9 +136,11 @@ class Rebalance(Source):
 
     def note_start(self, flight: Flight) -> None:
         self._starting = flight
-        if flight.proposal.convoy:
-            self._convoy = flight.move.convoy = self._convoy or Convoy(flight.proposal.convoy)
-            self._convoy.launched += 1
+        if flight.proposal.affinity_group:
+            self._affinity_group = flight.move.affinity_group = self._affinity_group or AffinityGroup(
+                flight.proposal.affinity_group
+            )
+            self._affinity_group.launched += 1
 
     def note_landing(self, flight: Flight) -> None:
         move = flight.move
@@ -161,9 +165,9 @@ class Rebalance(Source):
         self.score.note_result(flight, result)
 
     def wind_down(self) -> None:
-        if self._convoy and self._convoy.launched < len(self._convoy.pods):
-            self._convoy.break_up()
-        self._convoy = None
+        if self._affinity_group and self._affinity_group.launched < len(self._affinity_group.pods):
+            self._affinity_group.break_up()
+        self._affinity_group = None
 
     def _take_up(self, step: Step) -> None:
         self._step = step
