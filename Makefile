@@ -41,14 +41,14 @@ manifests: install
 
 # Two workers for the kills, and one for each way of moving.
 chaos: install
-	$(BIN)/pytest --numprocesses=7 -rfEP tests/cluster/test_crashes.py tests/cluster/test_faults.py -k random \
+	$(BIN)/pytest --numprocesses=7 -rfEP tests/cluster/run/test_crashes.py tests/cluster/run/test_faults.py -k random \
 		--kills=100 --faults=50 --timeout=3600 $(ARGS)
-	$(BIN)/pytest --numprocesses=5 -rfEP tests/cluster/test_drain_faults.py --drain-faults=150 --timeout=3600 $(ARGS)
+	$(BIN)/pytest --numprocesses=5 -rfEP tests/cluster/run/test_drain_faults.py --drain-faults=150 --timeout=3600 $(ARGS)
 
 versions: install
 	for version in 1.31.4 1.32.2 1.32.3 1.33.4 1.34.0 1.34.3; do \
 		$(BIN)/pytest --kubernetes=$$version -k 'bin_packing or budget or permissions or rollout' $(ARGS) \
-			tests/cluster/test_steering.py tests/cluster/test_direct_steering.py || exit; \
+			tests/cluster/moves/test_steering.py tests/cluster/moves/test_direct_steering.py || exit; \
 	done
 
 drains: install

@@ -1,4 +1,4 @@
-"""What `kubectl cluster-info dump -A` writes. tests/cluster/test_offline.py has the real one."""
+"""What `kubectl cluster-info dump -A` writes. tests/cluster/cli/test_offline.py has the real one."""
 
 import json
 

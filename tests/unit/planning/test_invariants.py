@@ -1,7 +1,7 @@
 """What holds for every run, tried on paper: seeded clusters, and ties that fall at random.
 
 That no move breaks a rule or overfills a node is in test_plan_properties.py, and that any
-step of a move can be undone is in tests/cluster/test_crashes.py.
+step of a move can be undone is in tests/cluster/run/test_crashes.py.
 """
 
 import random

@@ -1,6 +1,6 @@
 """Plans on seeded clusters, as recorded, so that no change of behaviour goes unseen.
 
-After a change that is meant, run `python -m tests.unit.test_recorded_plans` and read the diff.
+After a change that is meant, run `python -m tests.unit.planning.test_recorded_plans` and read the diff.
 """
 
 import json
@@ -12,7 +12,7 @@ from tests.support.drained_platform import offline_objects, recorded_layouts
 from tests.support.offline import plan_of
 from tests.support.random_clusters import pinned_case, random_case
 
-RECORD = Path(__file__).parents[1] / "scenarios" / "recorded-plans.jsonl"
+RECORD = Path(__file__).parents[2] / "scenarios" / "recorded-plans.jsonl"
 CASES = {
     **{f"rules-{seed}": (random_case, seed) for seed in range(30)},
     **{f"pinned-{seed}": (pinned_case, seed) for seed in range(30)},

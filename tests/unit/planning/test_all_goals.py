@@ -14,7 +14,7 @@ from tests.support.builders import merged
 from tests.support.every_goal import ALL_ON, MODES, with_work_for_all
 from tests.support.offline import NOW, snapshot_of
 from tests.support.random_clusters import lopsided_case, pinned_case, random_case
-from tests.unit.test_invariants import PaperRun, moved
+from tests.unit.planning.test_invariants import PaperRun, moved
 
 CASES = [(build, seed) for build in (random_case, pinned_case, lopsided_case) for seed in range(300, 315)]
 
