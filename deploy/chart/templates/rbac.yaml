@@ -41,7 +41,7 @@ rules:
 - {apiGroups: [apps], resources: [replicasets/finalizers], verbs: [update]}
 {{- end }}
 # Our own two objects, wherever they are: to make sure of a single Lease, and to follow a change of stateNamespace.
-- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-rebalancer], verbs: [get, list, create, update]}
+- {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-rebalancer], verbs: [get, list, update]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-rebalancer-cooldowns], verbs: [get, update]}
 # Reporting.
 - {apiGroups: [kube-rebalancer.io], resources: [rebalancepolicies/status], verbs: [patch]}

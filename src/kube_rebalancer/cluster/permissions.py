@@ -39,9 +39,7 @@ def _to_keep_state(namespace: str) -> list[Permission]:
         for resource, name in ((kinds.LEASE, names.LEASE_NAME), (kinds.CONFIG_MAP, names.COOLDOWNS_NAME))
         for verb in ("get", "update", "create")
     ]
-    if namespace != names.DEFAULT_STATE_NAMESPACE:
-        needed.append(Permission("list", kinds.LEASE, name=names.LEASE_NAME))
-    return needed
+    return [*needed, Permission("list", kinds.LEASE, name=names.LEASE_NAME)]
 
 
 def to_run(strategy: Strategy, state_namespace: str = names.DEFAULT_STATE_NAMESPACE) -> list[Permission]:

@@ -11,7 +11,7 @@ from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.lease.lease import Lease
 from kube_rebalancer.cluster.lease.location import StateInDoubt, state_namespace
 from kube_rebalancer.model.kube import kinds
-from tests.support.builders import node, piled, policy, resource
+from tests.support.builders import piled, policy, resource
 from tests.support.charts import by_name, render
 from tests.support.commands import cli, error_line, moved_apps, outcomes
 from tests.support.proxy import Proxy
@@ -73,7 +73,6 @@ def test_the_operator_works_where_kube_system_refuses_every_write(cluster):
         assert outcomes(cluster.await_run()) == ["Moved"] * 2
     assert list(leases(cluster)) == ["east"]
     assert (cooling_down(cluster, "east"), cluster.cooldowns()) == ({"app0", "app1"}, {})
-    assert "Nothing in kube-system bars an earlier release" in cluster.log()
 
 
 def test_a_command_with_no_flag_finds_the_operators_lease_and_one_with_a_wrong_flag_refuses(cluster):
@@ -88,11 +87,11 @@ def test_a_command_with_no_flag_finds_the_operators_lease_and_one_with_a_wrong_f
     for command in (["apply", "--yes", WEST], ["drain", "a", "--yes", WEST], [WEST, *stop]):
         assert "Lease is in the namespace east, not in west" in error_line(cluster.cli(*command, code=1))
     assert (cluster.pod_names(), cluster.replicas()) == (pods, {"app0": 2, "app1": 2})
-    assert sorted(leases(cluster)) == ["east", "kube-system"]
+    assert list(leases(cluster)) == ["east"]
     assert cluster.metric("leader") == 1
 
 
-def test_to_a_release_that_knows_only_kube_system_the_lease_there_is_held_for_ever(cluster):
+def test_cooldowns_whose_lease_was_deleted_are_taken_along_by_the_next_command_with_a_flag(cluster):
     rules = cluster.api.get(f"/apis/rbac.authorization.k8s.io/v1/clusterroles/{NAME}")["rules"]
     cluster.add(resource("v1", "ServiceAccount", "eastern", "default"), cooling("kube-system"))
     role = {"apiGroup": "rbac.authorization.k8s.io", "kind": "Role", "name": NAME}
@@ -103,20 +102,8 @@ def test_to_a_release_that_knows_only_kube_system_the_lease_there_is_held_for_ev
     token = cluster.sandbox.service_account_token("default", "eastern")
     # As the chart's account, it has no Role in kube-system.
     cli("recover", EAST, f"--kubeconfig={cluster.sandbox.write_kubeconfig('eastern', token)}")
-    assert leases(cluster)["kube-system"] == RETIRED
+    assert list(leases(cluster)) == ["east"]
     assert (state_namespace(cluster.api), cooling_down(cluster, "east")) == ("east", {"app0"})
-
-
-def test_an_earlier_release_that_creates_its_lease_just_before_it_would_be_barred_keeps_it(cluster):
-    def overtake(request):
-        if request.method == "PUT" and "/kube-system/leases" in request.path:
-            cluster.add(lease("kube-system", holderIdentity="apply@laptop", leaseDurationSeconds=600))
-
-    with Proxy(cluster.sandbox, before=overtake) as proxy:
-        cluster.operate(EAST, server=proxy.url)
-        cluster.await_words("Waiting for apply@laptop", "operator")
-    assert in_use(cluster) == ["kube-system"]
-    assert "Leading" not in cluster.log()
 
 
 def test_a_command_uses_the_cooldowns_beside_the_lease_in_use(cluster):
@@ -140,6 +127,7 @@ def test_in_a_rolling_change_of_the_setting_the_new_operator_waits_and_then_inhe
     old.terminate()
     await_leader(cluster, "new")
     assert in_use(cluster) == ["east"]
+    assert RETIRED.items() <= leases(cluster)["kube-system"].items()
     cluster.add(policy(limits={"cooldown": "1h"}))
     assert moved_apps(cluster.await_run()) == ["app1"]
 
@@ -222,33 +210,23 @@ def test_with_two_leases_in_use_no_command_acts_and_plan_says_why(cluster):
     assert cluster.pod_names() == pods
 
 
-def test_a_leader_that_could_not_bar_kube_system_steps_down_when_an_earlier_release_appears_there(cluster):
-    cluster.arrange(node("a"))
-    with Proxy(cluster.sandbox, before=refusing_kube_system) as proxy:
-        cluster.operate(EAST, server=proxy.url)
-        await_leader(cluster)
-        cluster.add(lease("kube-system", holderIdentity="apply@laptop", leaseDurationSeconds=600))
-        cluster.await_words("Waiting for apply@laptop", "operator")
-        assert cluster.metric("leader") == 0
-
-
-def test_the_permissions_of_an_earlier_release_suffice_until_the_lease_has_moved(cluster):
+def test_whoever_may_not_list_the_leases_can_plan_but_never_leads(cluster):
     rbac = "/apis/rbac.authorization.k8s.io/v1"
     rules = cluster.api.get(f"{rbac}/clusterroles/{NAME}")["rules"]
     rules = [rule for rule in rules if "resourceNames" not in rule]
     rules += cluster.api.get(f"{rbac}/namespaces/kube-system/roles/{NAME}")["rules"]
-    cluster.add(resource("v1", "ServiceAccount", "earlier", "default"))
-    cluster.grant(*rules, namespace="default", name="earlier")
-    token = cluster.sandbox.service_account_token("default", "earlier")
-    earlier = f"--kubeconfig={cluster.sandbox.write_kubeconfig('earlier', token)}"
+    cluster.add(resource("v1", "ServiceAccount", "limited", "default"))
+    cluster.grant(*rules, namespace="default", name="limited")
+    token = cluster.sandbox.service_account_token("default", "limited")
+    limited = f"--kubeconfig={cluster.sandbox.write_kubeconfig('limited', token)}"
     needs = "needs permission to list the leases named kube-rebalancer"
 
-    assert needs in error_line(cli("recover", earlier, EAST, code=1))
-    cli("recover", earlier)
-    assert in_use(cluster) == ["kube-system"]
-    cluster.patch(kinds.LEASE.path("kube-system", NAME), {"spec": RETIRED})
-    assert needs in error_line(cli("recover", earlier, code=1))
-    assert in_use(cluster) == []
+    cluster.arrange(*piled(), cooling("kube-system"))
+    assert moved_apps(json.loads(cli("plan", "-o", "json", limited).stdout)) == ["app1"]
+    for flags in ([], [EAST]):
+        assert needs in error_line(cli("recover", limited, *flags, code=1))
+    assert "list leases" in error_line(cli("apply", "--yes", limited, code=1))
+    assert leases(cluster) == {}
 
 
 def test_a_state_namespace_that_is_no_name_or_does_not_exist_is_refused(cluster):

@@ -11,7 +11,7 @@ from contextlib import contextmanager, suppress
 from kube_rebalancer.cluster.client.api import Api, ApiError, Unreachable, is_transient
 from kube_rebalancer.cluster.client.retry import poll_until, retrying
 from kube_rebalancer.cluster.lease import location
-from kube_rebalancer.cluster.lease.other_leases import Rivals
+from kube_rebalancer.cluster.lease.other_leases import OtherLeases
 from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
@@ -48,7 +48,7 @@ class Lease:
         self._api = api.impatient(timeout=3)
         self._path = location.lease_path(self.namespace)
         self._title = f"the Lease {self.namespace}/{names.LEASE_NAME}"
-        self._rivals = Rivals(self._api, self.namespace, self._is_free, may_retire=bool(move_to))
+        self._others = OtherLeases(self._api, self.namespace, self._is_free, may_retire=bool(move_to))
         self._clock = api.clock
         self._holding = False
         self._renewed, self._renewed_on_the_wall = 0.0, api.clock.now()
@@ -181,7 +181,7 @@ class Lease:
             if self.holder != self.identity and (renewing or not free or self.requested):
                 self._holding = False
                 return False
-            if rival := self._rivals.intruder() if renewing else self._rivals.in_the_way():
+            if not renewing and (rival := self._others.in_the_way()):
                 self.holder, self._holding = location.holder_of(rival), False
                 return False
             try:
@@ -205,7 +205,7 @@ class Lease:
 
         alone = False
         try:
-            alone = self._rivals.retire_all(self._api.guarded(check_claim))
+            alone = self._others.retire_all(self._api.guarded(check_claim))
         finally:
             if not alone:
                 with suppress(RebalancerError):

@@ -25,7 +25,7 @@ def state_namespace(api: Api) -> str:
     """
     if api.state_home:
         return api.state_home
-    in_use = sorted(name for name, lease in all_leases(api, api.state_flag).items() if not is_retired(lease))
+    in_use = sorted(name for name, lease in _visible(api).items() if not is_retired(lease))
     if len(in_use) > 1:
         raise rivalry(in_use)
     if in_use and api.state_flag not in ("", in_use[0]):
@@ -36,26 +36,32 @@ def state_namespace(api: Api) -> str:
     return in_use[0] if in_use else api.state_flag or DEFAULT
 
 
-def all_leases(api: Api, wanted: str) -> dict[str, Json]:
-    """By namespace. Whoever may not list them can use the default namespace alone, as in earlier releases."""
+def all_leases(api: Api) -> dict[str, Json]:
+    """By namespace. Nobody leads without having seen them all."""
     try:
-        return _listed(api, "")
+        # With this selector, RBAC can limit a list to one name.
+        found = api.items(kinds.LEASE.path(), fieldSelector=f"metadata.name={names.LEASE_NAME}")
+        return {each["metadata"]["namespace"]: each for each in found}
     except ApiError as error:
         if error.status != 403:
             raise
-        if wanted in ("", DEFAULT):
-            lease = api.find(lease_path(DEFAULT))
-            if not (lease and is_retired(lease)):
-                return {DEFAULT: lease} if lease else {}
         raise StateInDoubt(
-            f"a Lease outside {DEFAULT} needs permission to list the leases named {names.LEASE_NAME} "
+            f"finding the Lease needs permission to list the leases named {names.LEASE_NAME} "
             "in all namespaces"
         ) from None
 
 
-def default_lease(api: Api) -> Json | None:
-    """By a list, which needs no permission beyond that of `all_leases`."""
-    return _listed(api, DEFAULT).get(DEFAULT)
+def _visible(api: Api) -> dict[str, Json]:
+    """Whoever may not list Leases can still read the cooldowns in the default namespace, for a plan."""
+    try:
+        return all_leases(api)
+    except StateInDoubt:
+        if api.state_flag not in ("", DEFAULT):
+            raise
+        lease = api.find(lease_path(DEFAULT))
+        if lease and is_retired(lease):
+            raise
+        return {DEFAULT: lease} if lease else {}
 
 
 def rivalry(namespaces: list[str]) -> StateInDoubt:
@@ -77,17 +83,9 @@ def is_retired(lease: Json) -> bool:
     return holder_of(lease).startswith(f"{_RETIRED} ")
 
 
-def retired(lease: Json | None, successor: str = "") -> Json:
-    """To an earlier release it is held for ever, and the holder's name is the message that it prints."""
-    lease = lease or {"metadata": {"name": names.LEASE_NAME}}
+def retired(lease: Json, successor: str = "") -> Json:
     holder = f"{_RETIRED} (the Lease is now in {successor or 'another namespace'}; use a newer release)"
     return {
         **lease,
         "spec": {**lease.get("spec", {}), "holderIdentity": holder, "leaseDurationSeconds": _FOREVER},
     }
-
-
-def _listed(api: Api, namespace: str) -> dict[str, Json]:
-    # With this selector, RBAC can limit a list to one name.
-    found = api.items(kinds.LEASE.path(namespace), fieldSelector=f"metadata.name={names.LEASE_NAME}")
-    return {each["metadata"]["namespace"]: each for each in found}

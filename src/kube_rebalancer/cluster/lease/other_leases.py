@@ -14,10 +14,8 @@ from kube_rebalancer.model.base import Json
 
 logger = logging.getLogger(__name__)
 
-_REFUSALS = (400, 403, 422)
 
-
-class Rivals:
+class OtherLeases:
     def __init__(
         self, api: Api, home: str, is_free: Callable[[str, Json], bool], *, may_retire: bool
     ) -> None:
@@ -29,11 +27,11 @@ class Rivals:
 
     def in_the_way(self) -> Json | None:
         """A look before the claim, so that a process that must wait or refuse leaves nothing behind."""
-        return self._held_among(self._in_use(location.all_leases(self._api, self._home)))
+        return self._held_among(self._in_use(location.all_leases(self._api)))
 
     def retire_all(self, writer: Api) -> bool:
         """After the claim. Whether ours is now the only Lease in use. A conflict is raised."""
-        leases = location.all_leases(self._api, self._home)
+        leases = location.all_leases(self._api)
         rivals = self._in_use(leases)
         if self._held_among(rivals):
             return False
@@ -43,13 +41,8 @@ class Rivals:
             writer.write("PUT", location.lease_path(namespace), location.retired(lease, self._home))
             logger.info("Moved the Lease and the cooldowns from %s to %s.", namespace, self._home)
         if location.DEFAULT not in (self._home, *leases):
-            self._bar_default(writer)
+            self._inherit_cooldowns(writer)
         return True
-
-    def intruder(self) -> Json | None:
-        """At each renewal. Where the default Lease is not barred, an earlier release may create it."""
-        lease = None if self._home == location.DEFAULT else location.default_lease(self._api)
-        return lease if lease and not location.is_retired(lease) else None
 
     def _in_use(self, leases: dict[str, Json]) -> dict[str, Json]:
         rivals = {
@@ -69,20 +62,13 @@ class Rivals:
         self._say(f"Waiting for {holder} to give up the Lease in {held[0]}, to move it to {self._home}.")
         return rivals[held[0]]
 
-    def _bar_default(self, writer: Api) -> None:
-        """Earlier releases look nowhere else. Cooldowns may have outlived the Lease there."""
+    def _inherit_cooldowns(self, writer: Api) -> None:
+        """With no operator, a user leaves the default namespace by deleting the Lease there."""
         try:
             carry_cooldowns(writer, location.DEFAULT, self._home)
         except ApiError as error:
             if error.status != 403:
                 raise
-        try:
-            # Unlike a POST, RBAC can limit it by name. With no resourceVersion, it overwrites nothing.
-            writer.write("PUT", location.lease_path(location.DEFAULT), location.retired(None, self._home))
-        except ApiError as error:
-            if error.status not in _REFUSALS or self.intruder():
-                raise
-            self._say(f"Nothing in {location.DEFAULT} bars an earlier release from leading: {error}")
 
     def _say(self, message: str) -> None:
         if message != self._said:
