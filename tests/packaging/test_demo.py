@@ -11,7 +11,7 @@ import pytest
 
 from kube_rebalancer.sandbox.processes import isolated_environment
 from kube_rebalancer.sandbox.waiting import poll_until
-from tests.support.commands import COMMAND, cli
+from tests.support.commands import COMMAND, ROOT, cli
 
 pytestmark = pytest.mark.early
 
@@ -42,6 +42,28 @@ def test_the_demo_shows_the_forecast_the_drain_the_moves_and_the_result_and_ends
     assert not re.search(r"shop/media-\S+.* by (Surge|Evict)|lost its", draining)
     ending = shown.partition("What is left")[2]
     assert """'{"spec":{"allow":["StatefulSets"]}}'""" in ending.partition("Advice")[2]
+    assert processes_using(tmp_path) == list(tmp_path.iterdir()) == []
+
+
+def test_the_tutorials_commands_drain_and_rebalance_the_practice_cluster(tmp_path):
+    tutorial = (ROOT / "docs" / "first-run.md").read_text()
+    _, *steps = re.findall(r"(?ms)^```sh\n(.*?)^```", tutorial)
+    # With no terminal, nobody could answer.
+    script = re.sub(r"(?m)^(kube-rebalancer (apply|drain \S+))$", r"\1 --yes", "".join(steps))
+    environment = {**isolated_environment(), "TMPDIR": str(tmp_path)}
+    command = [*COMMAND, "demo", "--practice"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, text=True) as practice:
+        try:
+            export = next(line for line in practice.stdout if line.startswith("export"))
+            done = subprocess.run(
+                ["sh", "-ec", export + script], env=environment, capture_output=True, text=True, check=False
+            )
+        finally:
+            practice.send_signal(signal.SIGINT)
+    assert (done.returncode, practice.returncode) == (0, 0), done.stderr
+    draining, _, rebalancing = done.stdout.partition("node/worker-3 uncordoned")
+    assert "every pod that was to go has gone" in draining
+    assert "Completed" in rebalancing.partition("would take the imbalance")[2]
     assert processes_using(tmp_path) == list(tmp_path.iterdir()) == []
 
 

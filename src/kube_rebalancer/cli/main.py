@@ -54,11 +54,18 @@ def root(
 
 
 @app.command()
-def demo() -> None:
+def demo(
+    practice: Annotated[
+        bool, typer.Option("--practice", help="Only start the sandbox, and keep it for your own commands.")
+    ] = False,
+) -> None:
     """Drain and return a node in a local sandbox, and watch the operator rebalance it."""
-    from kube_rebalancer.cli.demo.walkthrough import run_demo
+    from kube_rebalancer.cli.demo.walkthrough import hold_open, run_demo
 
-    run_demo()
+    if practice:
+        hold_open()
+    else:
+        run_demo()
 
 
 @app.command()

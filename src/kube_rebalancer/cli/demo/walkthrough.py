@@ -1,13 +1,17 @@
 """Forecasts and drains a node in the sandbox, returns it, and shows the operator putting things right."""
 
+import os
+import shlex
 import sys
 from contextlib import redirect_stderr
+from pathlib import Path
 
 import msgspec
 
 from kube_rebalancer.cli.commands.drain import DrainCommand
 from kube_rebalancer.cli.demo.shop import HOLDS_DATA, RETURNED, shop_objects
 from kube_rebalancer.cli.inputs import Inputs
+from kube_rebalancer.cli.process import catching_signals
 from kube_rebalancer.cluster.client.api import MERGE_PATCH
 from kube_rebalancer.cluster.snapshot_reader import read_view
 from kube_rebalancer.model import names
@@ -82,6 +86,21 @@ def run_demo() -> None:
         out.heading("7. What is left, and what would help")
         out.paragraph(verdict(left))
         show_advice(out, left)
+
+
+def hold_open() -> None:
+    """The same shop, for the commands of docs/first-run.md."""
+    with Sandbox() as sandbox, catching_signals() as interrupt:
+        admin = Admin(sandbox)
+        _open_shop(admin)
+        admin.install_operator()
+        admin.create([{**_POLICY, "metadata": {"name": "demo"}}])
+        admin.await_settled()
+        programs = os.pathsep.join(map(str, (Path(sys.executable).parent, sandbox.programs)))
+        print("# The practice cluster runs until you press Ctrl-C. In another terminal, paste this line:")
+        settings = f"KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))} PATH={shlex.quote(programs)}"
+        print(f'export {settings}{os.pathsep}"$PATH"', flush=True)
+        interrupt.wait()
 
 
 def _open_shop(admin: Admin) -> None:
