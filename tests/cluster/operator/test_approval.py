@@ -95,6 +95,7 @@ def test_an_approval_is_not_carried_out_again_after_a_kill_although_its_plan_is_
     assert witness.arrived == []
 
     # To give it anew is a new decision.
+    assert cluster.status()["lastHandledApproval"] == plan["id"]
     cluster.annotate({"approve": None})
     cluster.wait(lambda: "lastHandledApproval" not in cluster.status(), "the approval to be forgotten")
     cluster.annotate({"approve": plan["id"]})

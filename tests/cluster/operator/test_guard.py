@@ -58,6 +58,7 @@ def test_plain_kubectl_drain_empties_a_node_with_no_dip(cluster, tmp_path, steer
     assert answers(cluster, "Held") >= 9
     result = cluster.until(lambda: cluster.status().get("lastDrain"), "the result")
     assert "EvictionHeld" in [each["reason"] for each in cluster.events(result["moves"][0]["pod"])]
+    cluster.wait(lambda: "a" in cluster.status().get("heldSince", {}), "the drain to be recorded")
     cluster.uncordon(["a"])
     cluster.wait(lambda: "heldSince" not in cluster.status(), "the drain to be forgotten")
 

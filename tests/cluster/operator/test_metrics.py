@@ -56,5 +56,6 @@ def test_metrics_follow_a_run_and_cover_the_alerts_and_the_dashboard(cluster):
         "le",
     }
 
+    assert 'policy="test"' in cluster.endpoint("/metrics")
     cluster.api.write("DELETE", kinds.POLICY.path(name="test"), {})
     cluster.wait(lambda: 'policy="test"' not in cluster.endpoint("/metrics"), "the policy's series to go")
