@@ -8,8 +8,8 @@ import msgspec
 
 from kube_rebalancer.cluster.client.api import Json
 from kube_rebalancer.model.kube.podspec import PodSpec
-from kube_rebalancer.planning.protections.disposable import is_cleared_anyway, is_gateways_own
-from kube_rebalancer.planning.protections.scratch import Content, content_of
+from kube_rebalancer.planning.protections.disposable_empty_dirs import is_cleared_anyway, is_gateways_own
+from kube_rebalancer.planning.protections.scratch_guess import Content, content_of
 
 VOLUMES = Path(__file__).parent / "volumes"
 

@@ -3,7 +3,7 @@
 import random
 from collections import Counter
 
-from kube_rebalancer.scheduler.forecast import forecast
+from kube_rebalancer.scheduler.landing import forecast
 from kube_rebalancer.scheduler.ledger import Ledger
 from tests.support.builders import HOST, ZONE, apart, budget, deployment, merged, near, node, resource, spread
 from tests.support.offline import expand, snapshot_of

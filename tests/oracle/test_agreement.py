@@ -13,7 +13,7 @@ from kube_rebalancer.cluster.snapshot_reader import read_view
 from kube_rebalancer.model.kube.pod import ApiPod
 from kube_rebalancer.sandbox.waiting import poll_until
 from kube_rebalancer.scheduler import filters
-from kube_rebalancer.scheduler.forecast import forecast
+from kube_rebalancer.scheduler.landing import forecast
 from kube_rebalancer.scheduler.ledger import Ledger
 from tests.oracle.world import World, prepare
 

@@ -6,7 +6,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from benchmarks.shapes import reseeded
-from kube_rebalancer.scheduler.forecast import forecast
+from kube_rebalancer.scheduler.landing import forecast
 from kube_rebalancer.scheduler.ledger import Ledger
 from tests.support.offline import changed, expand, snapshot_of
 

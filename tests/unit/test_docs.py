@@ -17,7 +17,7 @@ from kube_rebalancer.operator.server.metrics import Metrics
 from kube_rebalancer.planning.output.plan import State
 from kube_rebalancer.planning.reasons import Purpose, Reason
 from kube_rebalancer.run.result import Ending
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 from tests.support.commands import ROOT, cli
 from tests.support.manual import PAGES, blocks, command_lines, entries, names_in, table
 

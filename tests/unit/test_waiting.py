@@ -10,7 +10,7 @@ from kube_rebalancer.cluster.auth.credentials import Credentials
 from kube_rebalancer.cluster.client.api import Unreachable, is_transient
 from kube_rebalancer.cluster.client.retry import poll_until, retrying
 from kube_rebalancer.cluster.lease.lease import DURATION, Lease, LeaseHeld
-from kube_rebalancer.cluster.trail import Trail
+from kube_rebalancer.cluster.marked_pod_index import Trail
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.moves.steering.webhook_surge import Switchboard

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from kube_rebalancer.model.document import Document
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.report.serial import to_json, to_yaml
+from kube_rebalancer.report.json_yaml import to_json, to_yaml
 from kube_rebalancer.report.text import Printer, plain
 
 D = TypeVar("D", bound=Document)

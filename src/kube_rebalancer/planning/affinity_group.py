@@ -13,7 +13,7 @@ from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose
 from kube_rebalancer.planning.steps import Proposal, Step
 from kube_rebalancer.scheduler import filters
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.rules import Rule, Term, binds_placement
 

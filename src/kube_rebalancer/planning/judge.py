@@ -15,10 +15,10 @@ from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.state.cluster_state import ClusterState, Focus
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal
-from kube_rebalancer.planning.work import Meter
+from kube_rebalancer.planning.work_meter import Meter
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.arrays import Ints, Mask
-from kube_rebalancer.scheduler.forecast import Certainty, Forecast, forecast
+from kube_rebalancer.scheduler.landing import Certainty, Forecast, forecast
 from kube_rebalancer.scheduler.rules import binds_placement
 
 _LEAST_CHANCE_OF_HELPING = 0.9

@@ -6,7 +6,6 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.advice.trials import find_advice, steering_for_packing
-from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.output.findings import Findings
 from kube_rebalancer.planning.output.notes import cluster_notes, pools_not_selected
 from kube_rebalancer.planning.output.plan import (
@@ -28,6 +27,7 @@ from kube_rebalancer.planning.rehearsal import pools_with_moves, rehearse
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.pools import Pool, Pools
+from kube_rebalancer.planning.step_supply import Course
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.arrays import Floats
 from kube_rebalancer.scheduler.ledger import Ledger

@@ -11,7 +11,7 @@ from kube_rebalancer.planning.protections.candidates import Candidate, Candidate
 from kube_rebalancer.planning.protections.strategies import Strategies, disruptions_left
 from kube_rebalancer.planning.reasons import Refusal
 from kube_rebalancer.planning.steps import Hold, Proposal, Traffic
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.rules import Rule, binds_placement
 

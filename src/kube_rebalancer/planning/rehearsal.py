@@ -4,11 +4,11 @@ import math
 from typing import NamedTuple
 
 from kube_rebalancer.model.policy.spec import PolicySpec
-from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.protections.candidates import Candidates
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.step_supply import Course
 from kube_rebalancer.planning.steps import Proposal, Step
-from kube_rebalancer.planning.work import Meter, OutOfWork
+from kube_rebalancer.planning.work_meter import Meter, OutOfWork
 from kube_rebalancer.scheduler.ledger import Ledger
 
 

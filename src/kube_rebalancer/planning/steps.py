@@ -11,7 +11,7 @@ from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose
 from kube_rebalancer.planning.state.destinations import Bar
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 
 
 class Proposal(NamedTuple):

@@ -8,7 +8,7 @@ from kube_rebalancer.planning.drain.forecast import DrainPlan, Problem
 from kube_rebalancer.report.runs import show_skipped
 from kube_rebalancer.report.text import Printer, either, styled
 from kube_rebalancer.run.sources.drain.result import DrainResult
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 
 _PODS_NAMED = 3
 

@@ -4,8 +4,8 @@ from kube_rebalancer.model.values.words import counted
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.moves.recovery import Recovery
 from kube_rebalancer.planning.output.plan import Skipped, State
+from kube_rebalancer.planning.review.reviewed_steps import Outlook
 from kube_rebalancer.planning.review.saved_plan import SavedPlan
-from kube_rebalancer.planning.review.steps import Outlook
 from kube_rebalancer.report.plan_detail import show_every_move
 from kube_rebalancer.report.text import Printer, styled
 from kube_rebalancer.run.result import Ending, MoveResult, RunResult

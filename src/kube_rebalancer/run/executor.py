@@ -24,7 +24,7 @@ from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 from kube_rebalancer.run.source import Source
 from kube_rebalancer.run.state import RunState
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 
 logger = logging.getLogger(__name__)
 

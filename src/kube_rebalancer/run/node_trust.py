@@ -10,7 +10,7 @@ from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.state.destinations import Bar
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.run.flight import Flight
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 
 # With one alone, a broken workload could not be told from a broken node.
 _SURGES_TO_TRY = 3

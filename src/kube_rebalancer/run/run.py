@@ -14,13 +14,13 @@ from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy.spec import Policy, PolicySpec
 from kube_rebalancer.model.view import View
 from kube_rebalancer.moves.steering.method import Steering
-from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.output.plan import Imbalance, Plan, State, to_points
 from kube_rebalancer.planning.review.agenda import Agenda
-from kube_rebalancer.planning.review.steps import ReviewedCourse
+from kube_rebalancer.planning.review.reviewed_steps import ReviewedCourse
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.planning.step_supply import Course
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.executor import Executor
 from kube_rebalancer.run.leftovers import ending_of, ending_of_reviewed, unready_replacements, with_leftovers

@@ -14,7 +14,7 @@ from kube_rebalancer.planning.output.plan import Plan, PlannedMove
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 from kube_rebalancer.workloads.workload import Workload
 
 _PARALLEL_QUESTIONS = 4

@@ -2,7 +2,7 @@
 
 import yaml
 
-from kube_rebalancer.report.serial import to_yaml
+from kube_rebalancer.report.json_yaml import to_yaml
 from tests.support.builders import selector
 from tests.support.commands import cli
 from tests.support.descheduler import (

@@ -12,10 +12,10 @@ import pytest
 
 from kube_rebalancer.model.cooldowns import Cooldown
 from kube_rebalancer.model.policy.spec import parse_policy
-from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.output.plan import describe_steps
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.step_supply import Course
 from kube_rebalancer.planning.steps import Proposal, Traffic, replacement_for
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.ledger import Ledger

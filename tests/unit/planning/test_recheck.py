@@ -3,8 +3,8 @@
 import pytest
 
 from kube_rebalancer.model.policy.spec import parse_policy
-from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.step_supply import Course
 from kube_rebalancer.planning.steps import Hold, Traffic
 from kube_rebalancer.scheduler.ledger import Ledger
 from tests.support.builders import node, pod, policy, singles

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from kube_rebalancer.model.policy.spec import parse_policy
-from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.step_supply import Course
 from kube_rebalancer.planning.steps import Hold, Traffic
 from kube_rebalancer.scheduler.ledger import Ledger
 from tests.support.builders import budget, deployment, merged, node, policy

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import scratch
-from kube_rebalancer.planning.protections.scratch import Content
+from kube_rebalancer.planning.protections.scratch_guess import Content
 from tests.support.builders import (
     annotated,
     container,

@@ -8,7 +8,7 @@ import pytest
 
 from kube_rebalancer.model.policy.spec import Limits
 from kube_rebalancer.operator.guard.demand import on_cordoned_nodes
-from kube_rebalancer.planning.drain.ceiling import Ceiling
+from kube_rebalancer.planning.drain.accepted_harm import Ceiling
 from kube_rebalancer.planning.drain.terms import Cause
 from kube_rebalancer.run.executor import Executor
 from kube_rebalancer.run.observer import Observer

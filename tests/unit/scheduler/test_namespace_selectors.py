@@ -3,7 +3,7 @@
 import pytest
 
 from kube_rebalancer.scheduler import filters
-from kube_rebalancer.scheduler.forecast import Certainty, forecast
+from kube_rebalancer.scheduler.landing import Certainty, forecast
 from tests.support.builders import apart, deployment, near, node, pod, spread
 from tests.support.incoming import fitting, incoming
 from tests.support.offline import expand, plan_of

@@ -30,8 +30,8 @@ from kube_rebalancer.planning.min_age_wait import worthwhile_wait
 from kube_rebalancer.planning.output.plan import Plan
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.review.agenda import Agenda
+from kube_rebalancer.planning.review.reviewed_steps import look_ahead
 from kube_rebalancer.planning.review.saved_plan import SavedPlan
-from kube_rebalancer.planning.review.steps import look_ahead
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.report import runs
 from kube_rebalancer.report.plan_screen import show_plan

@@ -19,7 +19,7 @@ def convert(
     from kube_rebalancer.conversion.converter import convert_text
     from kube_rebalancer.files.documents import split_documents
     from kube_rebalancer.files.file_text import display_name, policy_limit, read_text
-    from kube_rebalancer.report.serial import to_json, to_yaml
+    from kube_rebalancer.report.json_yaml import to_json, to_yaml
 
     policies, notes = convert_text(read_text(file, policy_limit), display_name(file), split_documents)
     if output == DataOutput.YAML:

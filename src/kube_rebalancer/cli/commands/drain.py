@@ -22,7 +22,7 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.moves.steering.method import Steering
-from kube_rebalancer.planning.drain.ceiling import Ceiling
+from kube_rebalancer.planning.drain.accepted_harm import Ceiling
 from kube_rebalancer.planning.drain.forecast import DrainPlan, forecast_drain
 from kube_rebalancer.planning.drain.request import DrainRequest, refusal_for
 from kube_rebalancer.planning.drain.terms import Cause, Terms

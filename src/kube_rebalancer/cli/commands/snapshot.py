@@ -14,7 +14,7 @@ from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kube.kinds import DRAIN_KINDS
 from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.model.view import View
-from kube_rebalancer.report.serial import to_json, to_yaml
+from kube_rebalancer.report.json_yaml import to_json, to_yaml
 
 
 def save_snapshot(source: InputFlags, destination: str, output: str | None, policy: str | None) -> None:

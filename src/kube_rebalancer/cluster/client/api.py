@@ -19,7 +19,7 @@ from kube_rebalancer.cluster.auth.credentials import Credentials
 from kube_rebalancer.cluster.auth.exec_plugin import PluginFailed
 from kube_rebalancer.cluster.auth.login import Login
 from kube_rebalancer.cluster.client.retry import TurnedAway, retrying
-from kube_rebalancer.cluster.trail import Trail
+from kube_rebalancer.cluster.marked_pod_index import Trail
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.names import PRODUCT

@@ -7,7 +7,7 @@ from kube_rebalancer.model.policy.spec import Occasion, Policy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.operator.guard.holds import Decision
 from kube_rebalancer.operator.services import Services
-from kube_rebalancer.planning.drain.ceiling import Ceiling
+from kube_rebalancer.planning.drain.accepted_harm import Ceiling
 from kube_rebalancer.planning.drain.terms import Cause, Terms, covers
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.run.sources.drain.demand import Demand

@@ -13,7 +13,7 @@ from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.operator.policy.schedule import Progress
 from kube_rebalancer.operator.policy.status import StatusWriter
 from kube_rebalancer.operator.services import Services
-from kube_rebalancer.planning.drain.ceiling import Ceiling
+from kube_rebalancer.planning.drain.accepted_harm import Ceiling
 from kube_rebalancer.planning.drain.forecast import forecast_drain
 from kube_rebalancer.planning.drain.terms import covers_node
 from kube_rebalancer.planning.output.plan import PlannedMove

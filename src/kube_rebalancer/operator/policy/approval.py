@@ -5,7 +5,7 @@ from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.output.plan import Plan, PlannedMove, plan_id
-from kube_rebalancer.planning.review.steps import look_ahead
+from kube_rebalancer.planning.review.reviewed_steps import look_ahead
 from kube_rebalancer.planning.situation import Situation
 
 NOT_IN_DRY_RUN = f"{names.APPROVE} does nothing without {names.DRY_RUN}: the policy runs by itself"

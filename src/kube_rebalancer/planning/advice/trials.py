@@ -15,7 +15,7 @@ from kube_rebalancer.planning.output.plan import Advice, to_points
 from kube_rebalancer.planning.reasons import Lever, Lift
 from kube_rebalancer.planning.rehearsal import Rehearsal, rehearse
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.work import OutOfWork
+from kube_rebalancer.planning.work_meter import OutOfWork
 
 _MOST_ADVICE = 3
 _LEAST_IMPROVEMENT = 0.01

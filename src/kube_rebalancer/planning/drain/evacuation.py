@@ -20,10 +20,10 @@ from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.state.pools import NO_POOL
 from kube_rebalancer.planning.steps import Proposal, replacement_for
-from kube_rebalancer.planning.work import Meter
+from kube_rebalancer.planning.work_meter import Meter
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.arrays import Ints
-from kube_rebalancer.scheduler.forecast import Certainty, Forecast, forecast
+from kube_rebalancer.scheduler.landing import Certainty, Forecast, forecast
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.rules import Rule
 

@@ -14,7 +14,7 @@ from kube_rebalancer.planning.drain.evacuation import Evacuation, Way
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.steps import Proposal, replacement_for
 from kube_rebalancer.scheduler import filters
-from kube_rebalancer.scheduler.forecast import forecast
+from kube_rebalancer.scheduler.landing import forecast
 
 _SOME_BURSTS = (1, 3)
 

@@ -17,7 +17,7 @@ from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.arrays import Floats, Ints
-from kube_rebalancer.scheduler.forecast import forecast
+from kube_rebalancer.scheduler.landing import forecast
 from kube_rebalancer.scheduler.shape import Shape
 
 _MOST_PODS_MOVED = 10

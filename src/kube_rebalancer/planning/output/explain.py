@@ -12,7 +12,6 @@ from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.values.quantity import PODS
 from kube_rebalancer.model.values.words import counted
-from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.output.node_report import Room, room_on
 from kube_rebalancer.planning.output.plan import Plan, PlannedMove, Skipped, WorkloadName, describe_skipped
 from kube_rebalancer.planning.planner import IN_TOLERANCE, make_plan
@@ -20,9 +19,10 @@ from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.step_supply import Course
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler import filters
-from kube_rebalancer.scheduler.forecast import Certainty, forecast
+from kube_rebalancer.scheduler.landing import Certainty, forecast
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.replacement import Admission
 from kube_rebalancer.scheduler.scores import plugin_scores

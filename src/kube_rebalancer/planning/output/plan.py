@@ -14,7 +14,7 @@ from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.output.findings import Packing, PendingPod
 from kube_rebalancer.planning.reasons import REMEDIES, Purpose, Reason, Refusal
 from kube_rebalancer.planning.steps import Proposal, Step
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 
 PLAN_FORMAT = 1
 

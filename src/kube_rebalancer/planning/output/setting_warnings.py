@@ -11,7 +11,7 @@ from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.kube.selectors import selects
 from kube_rebalancer.model.policy.spec import Allow, Occasion, PolicySpec
-from kube_rebalancer.planning.protections.disposable import is_listed, volume_id
+from kube_rebalancer.planning.protections.disposable_empty_dirs import is_listed, volume_id
 from kube_rebalancer.planning.protections.owners import find_workload, workload_of
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.workloads import catalog

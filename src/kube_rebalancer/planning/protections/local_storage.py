@@ -5,8 +5,8 @@ from functools import lru_cache
 
 from kube_rebalancer.model import names
 from kube_rebalancer.model.policy.spec import Allow, EmptyDirs
-from kube_rebalancer.planning.protections import disposable
-from kube_rebalancer.planning.protections.scratch import Content, content_of
+from kube_rebalancer.planning.protections import disposable_empty_dirs
+from kube_rebalancer.planning.protections.scratch_guess import Content, content_of
 from kube_rebalancer.planning.protections.subject import Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal
 from kube_rebalancer.scheduler.volumes import claim_names
@@ -71,15 +71,15 @@ def _is_disposable(subject: Subject, name: str) -> bool:
     lists = protect.disposable_volumes, subject.granted(names.DISPOSABLE_VOLUMES)
     return (
         (workload.has_made(pod) and all(name != each.name for each in workload.template.spec.volumes))
-        or (protect.empty_dir != EmptyDirs.ALL and disposable.is_cleared_anyway(name, pod.spec))
-        or disposable.is_gateways_own(name, pod.spec)
+        or (protect.empty_dir != EmptyDirs.ALL and disposable_empty_dirs.is_cleared_anyway(name, pod.spec))
+        or disposable_empty_dirs.is_gateways_own(name, pod.spec)
         or name in names.words(pod.annotations.get(names.SAFE_VOLUMES))
-        or any(disposable.is_listed(_id_of(subject, name), each) for each in lists)
+        or any(disposable_empty_dirs.is_listed(_id_of(subject, name), each) for each in lists)
     )
 
 
 def _id_of(subject: Subject, name: str) -> str:
-    return disposable.volume_id(subject.pod.namespace, subject.workload.name, name)
+    return disposable_empty_dirs.volume_id(subject.pod.namespace, subject.workload.name, name)
 
 
 def _lost(subject: Subject, name: str) -> Refusal:
@@ -87,9 +87,11 @@ def _lost(subject: Subject, name: str) -> Refusal:
     pod, workload = subject.pod, subject.workload
     several = not workload.stateful and workload.replicas > 1
     content, path = _content_of(name, pod.spec, interchangeable=several)
-    path = path or next((each.mount_path for each in disposable.written_mounts(name, pod.spec)), "")
+    path = path or next(
+        (each.mount_path for each in disposable_empty_dirs.written_mounts(name, pod.spec)), ""
+    )
     volume = f"emptyDir {name} at {path}" if path else f"emptyDir {name}"
-    if disposable.is_cleared_anyway(name, pod.spec):
+    if disposable_empty_dirs.is_cleared_anyway(name, pod.spec):
         message = f"{volume} is temporary, but protect.emptyDir is All"
         return Refusal(
             Reason.LOCAL_STORAGE, message, False, "Set protect.emptyDir to Data.", Lift(Lever.EMPTY_DIR)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from kube_rebalancer.planning.search.ladder import Ladder, rungs_of
-from kube_rebalancer.planning.search.sketch import OUT_OF_THE_QUESTION, Moves, Scores, Sketch
+from kube_rebalancer.planning.search.pool_arrays import OUT_OF_THE_QUESTION, Moves, Scores, Sketch
+from kube_rebalancer.planning.search.shortest_plans import Ladder, rungs_of
 from kube_rebalancer.planning.state.loads import EPSILON, strain
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 

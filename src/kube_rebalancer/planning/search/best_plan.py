@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterator
 from kube_rebalancer.planning.search.beam_search import climb_by_orders
 from kube_rebalancer.planning.search.draft import in_order
 from kube_rebalancer.planning.search.end_state import end_states, is_complete_on, shorter_drafts
-from kube_rebalancer.planning.search.ladder import Ladder
-from kube_rebalancer.planning.search.sketch import Moves, Sketch
+from kube_rebalancer.planning.search.pool_arrays import Moves, Sketch
+from kube_rebalancer.planning.search.shortest_plans import Ladder
 
 _GUIDES_TRIED = 3
 _EFFORT_FOR_A_GUIDE = 0.3

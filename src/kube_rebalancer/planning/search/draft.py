@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kube_rebalancer.planning.search.sketch import Move, Moves, Sketch
+from kube_rebalancer.planning.search.pool_arrays import Move, Moves, Sketch
 from kube_rebalancer.planning.state.loads import strain
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kube_rebalancer.planning.search.band import Band
 from kube_rebalancer.planning.search.draft import Draft
-from kube_rebalancer.planning.search.ladder import Ladder, rungs_of
-from kube_rebalancer.planning.search.sketch import Moves, Sketch
+from kube_rebalancer.planning.search.load_range import Band
+from kube_rebalancer.planning.search.pool_arrays import Moves, Sketch
+from kube_rebalancer.planning.search.shortest_plans import Ladder, rungs_of
 from kube_rebalancer.planning.state.loads import strain
 from kube_rebalancer.scheduler.arrays import Mask
 

@@ -16,7 +16,7 @@ from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.arrays import Floats
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 from kube_rebalancer.scheduler.rules import Rule
 from kube_rebalancer.scheduler.shape import Shape
 

@@ -15,9 +15,9 @@ from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.search.affinity_groups import group_steps
 from kube_rebalancer.planning.search.greedy import NO_GAIN_ANYWHERE, Greedy
-from kube_rebalancer.planning.search.ladder import rungs_of
 from kube_rebalancer.planning.search.projects import project_steps
 from kube_rebalancer.planning.search.repairs import Repairs
+from kube_rebalancer.planning.search.shortest_plans import rungs_of
 from kube_rebalancer.planning.search.whole_plan import WholePlans
 from kube_rebalancer.planning.state.loads import as_tolerance
 from kube_rebalancer.planning.state.pools import Pool

@@ -8,7 +8,7 @@ from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.protections.movable import Movable
 from kube_rebalancer.planning.reasons import Purpose
 from kube_rebalancer.planning.search.best_plan import steered_plan, unsteered_plan
-from kube_rebalancer.planning.search.sketch import Sketch
+from kube_rebalancer.planning.search.pool_arrays import Sketch
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal, Step
 

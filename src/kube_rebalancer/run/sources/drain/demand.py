@@ -7,7 +7,7 @@ from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.drain.ceiling import Ceiling
+from kube_rebalancer.planning.drain.accepted_harm import Ceiling
 from kube_rebalancer.planning.drain.terms import Terms
 from kube_rebalancer.planning.reasons import Refusal
 

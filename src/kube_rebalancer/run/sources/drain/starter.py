@@ -18,7 +18,7 @@ from kube_rebalancer.run.result import MoveResult
 from kube_rebalancer.run.sources.drain.account import Account
 from kube_rebalancer.run.sources.drain.demand import Demand
 from kube_rebalancer.run.state import RunState
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 
 _MOST_IN_FLIGHT = 100
 _MOST_FAILURES = 3

@@ -13,8 +13,8 @@ from kube_rebalancer.moves.affinity_group import AffinityGroup
 from kube_rebalancer.moves.marked_pods import note_marked
 from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, MoveContext
 from kube_rebalancer.moves.outcome import Outcome
-from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.state.destinations import Bar
+from kube_rebalancer.planning.step_supply import Course
 from kube_rebalancer.planning.steps import Hold, Proposal, Restrictions, Step, Traffic
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.flight import Flight, move_for
@@ -24,7 +24,7 @@ from kube_rebalancer.run.sources.rebalance.node_changes import NodeChanges
 from kube_rebalancer.run.sources.rebalance.scorecard import Scorecard
 from kube_rebalancer.run.sources.rebalance.tracker import Tracker
 from kube_rebalancer.run.state import RunState
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 
 logger = logging.getLogger(__name__)
 

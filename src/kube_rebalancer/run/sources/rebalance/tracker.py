@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from kube_rebalancer.cluster.watch.feed import Feed
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.planning.course import Course
+from kube_rebalancer.planning.step_supply import Course
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.run.sources.rebalance.node_changes import NodeChanges
 

@@ -17,7 +17,7 @@ from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import replacement_for
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
-from kube_rebalancer.scheduler.forecast import is_sampled, rank
+from kube_rebalancer.scheduler.landing import is_sampled, rank
 from kube_rebalancer.scheduler.scores import load_scores
 from kube_rebalancer.scheduler.shape import Shape
 

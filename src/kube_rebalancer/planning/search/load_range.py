@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_rebalancer.planning.search.draft import Draft, Slot
-from kube_rebalancer.planning.search.sketch import Moves, Sketch
+from kube_rebalancer.planning.search.pool_arrays import Moves, Sketch
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 
 _PAIRS_COMPARED = 60

@@ -7,14 +7,14 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.affinity_group import move_group, tied_groups, why_group_stays
-from kube_rebalancer.planning.course import Course
 from kube_rebalancer.planning.output.plan import Imbalance, PlannedMove, Skipped, to_points
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.review.agenda import Agenda
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.step_supply import Course
 from kube_rebalancer.planning.steps import Hold, Proposal, Step, Traffic
-from kube_rebalancer.scheduler.forecast import Certainty
+from kube_rebalancer.scheduler.landing import Certainty
 from kube_rebalancer.scheduler.ledger import Ledger
 
 _NO_GAIN = Refusal(Reason.NO_GAIN, "moving it would no longer help", remedy="Make a new plan.")

@@ -14,7 +14,7 @@ from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.steps import Hold, Proposal, Restrictions, Step, Traffic
-from kube_rebalancer.planning.work import Meter
+from kube_rebalancer.planning.work_meter import Meter
 from kube_rebalancer.scheduler.ledger import Ledger
 
 

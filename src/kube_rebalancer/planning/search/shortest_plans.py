@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from kube_rebalancer.planning.search.sketch import Moves, Sketch
+from kube_rebalancer.planning.search.pool_arrays import Moves, Sketch
 from kube_rebalancer.scheduler.arrays import Floats
 
 _MOVES_FOR_A_POINT = 3
