@@ -58,3 +58,16 @@ def test_a_cordon_alone_loses_nothing_and_a_dry_run_only_forecasts(cluster):
     assert cluster.layout() == {"a": 5, "b": 2}
     cluster.wait(lambda: "drainPlan" not in cluster.status(), "the forecast to go")
     assert "DrainIncomplete" in [each["reason"] for each in cluster.events("test")]
+
+
+def test_a_cordon_evicts_nothing_that_the_policy_does_not_allow(cluster):
+    sole = deployment("sole", on={"a": 1}, own={"strategy": {"type": "Recreate"}})
+    cluster.arrange(
+        node("a"), node("b"), *singles(1), sole, deployment("db", on={"a": 2}, kind="StatefulSet")
+    )
+    cluster.add(on_cordon(allow=[]))
+    with Witness(cluster.sandbox) as witness:
+        cluster.cordon(["a"])
+        cluster.operate()
+        assert await_drain(cluster)["result"] == "Incomplete"
+    assert (witness.removed, witness.dipped) == ([("one0", "a")], [])
