@@ -222,7 +222,8 @@ def test_whoever_may_not_list_the_leases_can_plan_but_never_leads(cluster):
     needs = "needs permission to list the leases named kube-rebalancer"
 
     cluster.arrange(*piled(), cooling("kube-system"))
-    assert moved_apps(json.loads(cli("plan", "-o", "json", limited).stdout)) == ["app1"]
+    planned = cli("plan", "--policy=-", "-o", "json", limited, stdin=json.dumps(policy()))
+    assert moved_apps(json.loads(planned.stdout)) == ["app1"]
     for flags in ([], [EAST]):
         assert needs in error_line(cli("recover", limited, *flags, code=1))
     assert "list leases" in error_line(cli("apply", "--yes", limited, code=1))
