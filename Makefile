@@ -3,7 +3,7 @@ WORKERS ?= 4
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test lint manifests neighbours chaos versions drains oracle oracle-oldest oracle-newest bench
+.PHONY: install demo test large lint manifests neighbours chaos versions drains oracle oracle-oldest oracle-newest bench
 
 # Tests start the program hundreds of times, and PYTHONDONTWRITEBYTECODE would have it compiled for each.
 install: $(VENV)/installed
@@ -22,7 +22,10 @@ $(BIN)/prometheus: | $(VENV)/installed
 
 # Each worker has a sandbox. There are more workers than cores, since much of a test is waiting.
 test: install $(BIN)/prometheus
-	$(BIN)/pytest --numprocesses=$(WORKERS) --maxschedchunk=1 $(ARGS)
+	$(BIN)/pytest --numprocesses=$(WORKERS) --maxschedchunk=1 -m 'not large' $(ARGS)
+
+large: install
+	$(BIN)/pytest -m large $(ARGS)
 
 # As root, for the image.
 neighbours: install $(BIN)/prometheus

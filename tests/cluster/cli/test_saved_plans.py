@@ -33,6 +33,7 @@ def skipped(run):
     return {each["pod"]: each["reason"] for each in run.get("skipped", ())}
 
 
+@pytest.mark.large
 def test_a_large_steered_plan_is_carried_out_move_for_move_and_only_once(cluster, save):
     budgets = [
         each for each in load_scenario("rolling-upgrade")["objects"] if each["kind"] == "PodDisruptionBudget"

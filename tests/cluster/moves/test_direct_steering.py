@@ -62,6 +62,7 @@ def steering(cluster):
     return process, originals, *await_own_pod(cluster)
 
 
+@pytest.mark.large
 @pytest.mark.timeout(900)
 def test_a_returned_zone_is_filled_to_five_points_with_nothing_installed(bare_cluster):
     cluster = bare_cluster
