@@ -48,8 +48,6 @@ def run_demo() -> None:
     with Sandbox() as sandbox:
         admin = Admin(sandbox)
         _open_shop(admin)
-        admin.install_operator()
-        admin.await_settled()
         _show_loads(out, _plan_now(admin))
 
         out.heading(
@@ -93,9 +91,7 @@ def hold_open() -> None:
     with Sandbox() as sandbox, catching_signals() as interrupt:
         admin = Admin(sandbox)
         _open_shop(admin)
-        admin.install_operator()
         admin.create([{**_POLICY, "metadata": {"name": "demo"}}])
-        admin.await_settled()
         programs = os.pathsep.join(map(str, (Path(sys.executable).parent, sandbox.programs)))
         print("# The practice cluster runs until you press Ctrl-C. In another terminal, paste this line:")
         settings = f"KUBECONFIG={shlex.quote(str(sandbox.kubeconfig))} PATH={shlex.quote(programs)}"
@@ -115,6 +111,8 @@ def _open_shop(admin: Admin) -> None:
     admin.create(
         [each for each in objects if each["kind"] not in ("Namespace", "Node") and each not in uploads]
     )
+    admin.install_operator()
+    admin.await_settled()
 
 
 def _drain(admin: Admin) -> None:

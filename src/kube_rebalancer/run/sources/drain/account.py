@@ -78,9 +78,8 @@ class Account:
         """The count, or the replicas that the workload wants now, if those are fewer."""
         wanted, entry = replicas.wanted(key), self._entries.get(key)
         if wanted is None:
-            return (
-                0 if entry and entry.replicas is not None else count
-            )  # It was deleted, or is of no known kind.
+            was_deleted = entry and entry.replicas is not None  # Otherwise it is of no known kind.
+            return 0 if was_deleted else count
         return min(count, wanted)
 
     def expect_one_fewer(self, key: str) -> None:

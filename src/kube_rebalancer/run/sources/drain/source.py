@@ -1,7 +1,6 @@
 """Supplies the moves of a drain, for the command and the operator, and measures what came of them."""
 
 import math
-from datetime import datetime
 
 from kube_rebalancer.model.cooldowns import Cooldowns
 from kube_rebalancer.model.kube import kinds
@@ -190,8 +189,8 @@ class Drain(Source):
         unready, nodes = self._account.unready(self._leaving.replicas), sorted(self._leaving.all_nodes)
         gone = {way.departure.pod.uid: way.departure for way in self._starter.ways.values()}
         return DrainResult(
-            start_time=_to_the_second(self._started_at),
-            end_time=_to_the_second(self._clock.now()),
+            start_time=self._started_at.replace(microsecond=0),
+            end_time=self._clock.now().replace(microsecond=0),
             nodes=nodes,
             result=stop.ending,
             message=with_leftovers(stop, [], unready, state.left_behind).message,
@@ -302,7 +301,3 @@ class Drain(Source):
 def _is_cordoned(cache: ClusterCache, name: str) -> bool:
     node = cache.snapshot.get(kinds.NODE, "", name)
     return bool(node and node.spec.unschedulable)
-
-
-def _to_the_second(instant: datetime) -> datetime:
-    return instant.replace(microsecond=0)
