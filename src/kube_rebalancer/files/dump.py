@@ -49,14 +49,14 @@ def has_logs(data: bytes) -> bool:
     return b"\n" + _START in data
 
 
-def outside_logs(data: bytes, name: str) -> list[tuple[int, int]]:
-    """The start and end of each stretch that is no log."""
-    spans, end = [], len(data)
-    log = _Stream(data, name).last_log() if has_logs(data) else None
+def without_logs(data: bytes, name: str) -> bytes:
+    """Each log leaves its line breaks behind, so that messages still give the file's own lines."""
+    parts: list[bytes | memoryview] = []
+    log, end = _Stream(data, name).last_log() if has_logs(data) else None, len(data)
     while log:
-        spans.append((log.end, end))
+        parts += memoryview(data)[log.end : end], b"\n" * data.count(b"\n", log.opening.start, log.end)
         end, log = log.opening.start, log.previous
-    return [(0, end), *reversed(spans)]
+    return b"".join([memoryview(data)[:end], *reversed(parts)]) if parts else data
 
 
 class _Marker(NamedTuple):

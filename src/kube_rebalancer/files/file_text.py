@@ -3,7 +3,9 @@
 import codecs
 import gzip
 import io
+import itertools
 import json
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
@@ -11,13 +13,13 @@ from pathlib import Path
 from typing import cast
 
 from kube_rebalancer.files.documents import starts_as_json
-from kube_rebalancer.files.dump import has_logs, outside_logs
+from kube_rebalancer.files.dump import has_logs, without_logs
 from kube_rebalancer.files.size_limits import JSON_LIMIT, POLICY_LIMIT, YAML_LIMIT, SizeLimit
 from kube_rebalancer.model.errors import InputError
 
 _CHUNK = 2**20
-# Logs hold any bytes, so bad UTF-8 is carried along until they have been cut out.
-_CARRY = "surrogateescape"
+# Logs hold any bytes. So one that is no text is decoded to a surrogate, which matters only outside them.
+_BAD_BYTE = re.compile(rb"\xed[\xb2\xb3]")
 
 LimitOf = Callable[[bytes], SizeLimit]
 """The limit of a file that begins with this text."""
@@ -54,14 +56,22 @@ def text_of(data: bytes, name: str, limit_of: LimitOf) -> bytes:
 
 
 def _text(stream: io.BufferedReader, name: str, limit_of: LimitOf) -> bytes:
-    buffer, allowed = io.BytesIO(), 0
-    for chunk in _transcoded(_unzipped(stream, name), name):
-        buffer.write(chunk)
-        if buffer.tell() > allowed:
-            limit = limit_of(buffer.getvalue())
-            limit.check(buffer.tell(), name)
-            allowed = limit.size
-    return _without_logs(buffer.getvalue(), name)
+    buffer, allowed, chunks = io.BytesIO(), 0, _unzipped(stream, name)
+    encoding = json.detect_encoding(first := next(chunks, b""))
+    try:
+        for piece in codecs.iterdecode(itertools.chain([first], chunks), encoding, "surrogateescape"):
+            buffer.write(piece.encode(errors="surrogatepass"))
+            if buffer.tell() > allowed:
+                limit = limit_of(buffer.getvalue())
+                limit.check(buffer.tell(), name)
+                allowed = limit.size
+    except UnicodeDecodeError:
+        raise InputError(f"{name}: not valid {encoding.upper()} text; save it as UTF-8") from None
+    text = without_logs(buffer.getvalue(), name)
+    if bad := _BAD_BYTE.search(text):
+        line = text.count(b"\n", 0, bad.start()) + 1
+        raise InputError(f"{name}, line {line}: not valid {encoding.upper()} text; save it as UTF-8")
+    return text
 
 
 def _unzipped(stream: io.BufferedReader, name: str) -> Iterator[bytes]:
@@ -72,47 +82,3 @@ def _unzipped(stream: io.BufferedReader, name: str) -> Iterator[bytes]:
             yield chunk
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{name}: the gzip data is cut short or damaged ({error})") from None
-
-
-def _transcoded(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:
-    chunk = next(chunks, b"")
-    encoding = json.detect_encoding(chunk)
-    decoder, read = codecs.getincrementaldecoder(encoding)(_CARRY), 0
-    try:
-        while chunk:
-            read += len(chunk)
-            yield decoder.decode(chunk).encode(errors=_CARRY)
-            chunk = next(chunks, b"")
-        yield decoder.decode(b"", final=True).encode(errors=_CARRY)
-    except UnicodeDecodeError as error:
-        raise _not_text(name, encoding, read - len(error.object) + error.start) from None
-
-
-def _without_logs(data: bytes, name: str) -> bytes:
-    """Each log leaves its line breaks behind, so that messages still give the file's own lines."""
-    spans = outside_logs(data, name)
-    if not data.isascii():
-        for start, end in spans:
-            _check_utf8(data, start, end, name)
-    if len(spans) == 1:
-        return data
-    parts: list[bytes | memoryview] = []
-    log_start = 0
-    for start, end in spans:
-        parts += b"\n" * data.count(b"\n", log_start, start), memoryview(data)[start:end]
-        log_start = end
-    return b"".join(parts)
-
-
-def _check_utf8(data: bytes, start: int, end: int, name: str) -> None:
-    """In pieces, as one emoji makes a decoded file four times its size."""
-    try:
-        while start < end:
-            stop = min(start + _CHUNK, end)
-            start += codecs.utf_8_decode(data[start:stop], "strict", stop == end)[1]
-    except UnicodeDecodeError as error:
-        raise _not_text(name, "utf-8", start + error.start) from None
-
-
-def _not_text(name: str, encoding: str, at: int) -> InputError:
-    return InputError(f"{name}: not valid {encoding.upper()} text at byte {at}; save it as UTF-8")

@@ -134,7 +134,7 @@ def test_an_error_after_a_log_gives_the_place_in_the_file(output):
     line = stream[:at].count(b"\n") + 1
     with pytest.raises(InputError, match=f"dump, line {line}: not valid"):
         view_of(stream[:at] + b"@\n" + stream[at:])
-    with pytest.raises(InputError, match=f"not valid UTF-8 text at byte {at};"):
+    with pytest.raises(InputError, match=f"dump, line {line}: not valid UTF-8 text;"):
         view_of(stream[:at] + b"\xe9" + stream[at:])
 
 

@@ -80,7 +80,7 @@ def laughs():
         (AS_YAML[: AS_YAML.rindex(b"- apiVersion")], "may be cut short"),
         (gzip.compress(AS_YAML)[:-20], "gzip data is cut short"),
         (codecs.BOM_UTF16_LE + "kind: x".encode("utf-16-le")[:-1], "not valid UTF-16"),
-        (b"kind: caf\xe9", "not valid UTF-8 text at byte 9"),
+        (b"kind: caf\xe9", "line 1: not valid UTF-8 text"),
         (b"NAME   STATUS\nw1     Ready\n", "not a Kubernetes object; save it with"),
         (
             as_list(OBJECTS).replace(b'"4"', b'"4 cores"', 1),
