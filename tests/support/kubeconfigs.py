@@ -38,7 +38,7 @@ def by_the_client(api, path):
 
 def by_kopf(api, path):
     async def get():
-        async with open_session(api, Health(lambda: None, api.clock)).aiohttp_session as session:
+        async with open_session(api, Health(lambda: None, api.clock), print).aiohttp_session as session:
             return await (await session.get(api.host + path)).json()
 
     try:

@@ -1,5 +1,7 @@
 """Steering from the command line, which can serve no webhook."""
 
+from functools import partial
+
 from kube_rebalancer.cli.inputs import Inputs
 from kube_rebalancer.cli.output import tell
 from kube_rebalancer.cluster import permissions
@@ -23,8 +25,9 @@ def direct_steering(api: Api) -> DirectSteering:
 def live_steered_plan(api: Api, inputs: Inputs, situation: Situation, *, advise: bool) -> Plan:
     """Someone who may only read still gets a plan."""
     snapshot, spec = inputs.view.snapshot, inputs.policy.spec
+    planner = partial(make_plan, advise=advise)
     if permissions.is_granted(api, permissions.TO_CREATE_PODS):
-        return vetted_plan(api, DirectSteering(), snapshot, spec, situation, advise=advise)[0]
-    plan = make_plan(snapshot, spec, situation, advise=advise)
+        return vetted_plan(api, DirectSteering(), snapshot, spec, situation, planner)[0]
+    plan = planner(snapshot, spec, situation)
     plan.notes += [_NOT_VETTED] if plan.moves else []
     return plan

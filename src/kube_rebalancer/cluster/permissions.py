@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from kube_rebalancer.cluster.client.api import Api
-from kube_rebalancer.cluster.watch.feed import watched_kinds
+from kube_rebalancer.cluster.watch.cache import watched_kinds
 from kube_rebalancer.model import names
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds

@@ -11,14 +11,17 @@ from kube_rebalancer.model.base import ApiObject, Json
 from kube_rebalancer.model.decoding import Odd
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.kinds import Kind, Resource
+from kube_rebalancer.model.kube.pod import Interner
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.view import View
 
 _PARALLEL_LISTS = 3
 
 
-def read_view(api: Api, wanted: Iterable[Kind[ApiObject]] = kinds.PLANNING_KINDS) -> View:
-    view = View(snapshot=Snapshot(api.server_version), taken_at=api.clock.now())
+def read_view(
+    api: Api, wanted: Iterable[Kind[ApiObject]] = kinds.PLANNING_KINDS, interner: Interner | None = None
+) -> View:
+    view = View(snapshot=Snapshot(api.server_version, interner), taken_at=api.clock.now())
     adding = threading.Lock()
 
     def read_afresh(kind: Kind[ApiObject]) -> None:

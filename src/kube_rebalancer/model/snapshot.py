@@ -33,11 +33,11 @@ class Unreadable(Part):
 
 
 class Snapshot:
-    def __init__(self, server_version: str = "") -> None:
+    def __init__(self, server_version: str = "", interner: Interner | None = None) -> None:
         self.server_version = server_version
         self.unreadable: list[Unreadable] = []
         self.pods: dict[Key, Pod] = {}
-        self.interner = Interner()
+        self.interner = interner or Interner()
         self._objects: dict[str, dict[Key, Any]] = defaultdict(dict)
         self.notes: list[str] = []
         self.usage: Readings | None = None

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from kube_rebalancer.cluster.client.api import has_status, is_transient
 from kube_rebalancer.cluster.lease.lease import Lease, LeaseLost
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.operator.guard.drains import Drains
@@ -18,7 +19,6 @@ from kube_rebalancer.run.executor import clean_up
 logger = logging.getLogger(__name__)
 
 _TICK_SECONDS = 1
-_RESYNC_SECONDS = 120
 # A watch that has just opened again has yet to tell what it missed, such as a cordon.
 _CATCH_UP_SECONDS = 1
 _SWEEP_SECONDS = 5
@@ -36,19 +36,17 @@ class Controller:
         self._drains = Drains(
             services, lambda: {each.name: each.status for each in self._reconcilers.values()}
         )
-        services.urgent, services.guard.on_demand = self._urgent, self.wake
+        services.urgent = self._urgent
+        services.guard.on_demand = services.policies.on_change = self.wake
         self._wake = threading.Event()
-        self._policies_changed = True
+        self._seen_policies: list[Json] | None = None
         self._needs_recovery = True
         self._labelled = self._was_in_trouble = False
         self._last_error = ""
         self._caught_up_at = -math.inf
-        self._resynced = self._swept = self._clock.monotonic()
+        self._swept = self._clock.monotonic()
 
-    def wake(self, *, policies_changed: bool = False) -> None:
-        if policies_changed:
-            self._policies_changed = True
-            self._services.guard.policies_changed()
+    def wake(self) -> None:
         self._wake.set()
 
     def health_changed(self) -> None:
@@ -73,7 +71,6 @@ class Controller:
                     self._last_error = ""
                 except RebalancerError as error:
                     self._note_failure(error)
-                    self._policies_changed = True
                     self._clock.wait(self._services.interrupt, _TICK_SECONDS)
                 self._clock.wait(self._wake, _TICK_SECONDS)
         finally:
@@ -91,11 +88,9 @@ class Controller:
     def _tick(self) -> None:
         in_trouble = self._services.health.trouble is not None
         if in_trouble:
-            self._was_in_trouble = self._policies_changed = True
+            self._was_in_trouble = True
         elif self._was_in_trouble:
             self._catch_up()
-        if self._clock.monotonic() - self._resynced > _RESYNC_SECONDS:
-            self._resynced, self._policies_changed = self._clock.monotonic(), True
         if self._lease.held and self._lease.requested and not self._drains.guard_needs_a_turn:
             self._stand_aside()
         if not self._lease.held and not self._take_over():
@@ -105,15 +100,13 @@ class Controller:
             label_leader(self._lease.api, leading=True)
             self._labelled = True
         self._sweep()
-        if self._policies_changed:
-            self._policies_changed = False
-            self._read_policies()
+        self._update_reconcilers()
         may_act = not in_trouble and self._clock.monotonic() >= self._caught_up_at
         for event, node in self._services.nodes.take_events():
             for reconciler in self._reconcilers.values():
                 reconciler.note(event, node)
         if may_act and self._tend_drains():
-            self.wake(policies_changed=True)
+            self.wake()
             return
         for uid, reconciler in list(self._reconcilers.items()):
             if not self._services.interrupt.is_set() and reconciler.tend(may_act=may_act):
@@ -123,7 +116,7 @@ class Controller:
                 for other in others.values():
                     other.look_again(after=reconciler)
                 self._needs_recovery |= reconciler.in_error
-                self.wake(policies_changed=True)
+                self.wake()
                 break
 
     def _stand_aside(self) -> None:
@@ -154,7 +147,7 @@ class Controller:
 
     def _catch_up(self) -> None:
         """With access back, nothing waits out a delay that the want of it has caused."""
-        self._was_in_trouble, self._policies_changed, self._needs_recovery = False, True, True
+        self._was_in_trouble, self._needs_recovery = False, True
         self._caught_up_at = self._clock.monotonic() + _CATCH_UP_SECONDS
         for reconciler in self._reconcilers.values():
             reconciler.retry_soon()
@@ -166,7 +159,7 @@ class Controller:
         leading = self._lease.try_acquire()
         if leading:
             logger.info("Leading, as %s.", self._lease.identity)
-            self._needs_recovery = self._policies_changed = True
+            self._needs_recovery, self._seen_policies = True, None
             self._labelled, self._swept = False, 0
         return leading
 
@@ -182,16 +175,21 @@ class Controller:
             except RebalancerError as error:  # Each run tries again first, and reports it in the status.
                 logger.error("%s", error)
 
-    def _read_policies(self) -> None:
-        stored = self._lease.api.items(kinds.POLICY.path())
-        current = {
-            each["metadata"]["uid"]: each for each in stored if "deletionTimestamp" not in each["metadata"]
-        }
+    def _update_reconcilers(self) -> None:
+        stored = self._services.policies.stored
+        if stored is None or stored is self._seen_policies:
+            return
+        current = {each["metadata"]["uid"]: each for each in stored}
         self._retire(self._reconcilers.keys() - current.keys())
         for uid, policy in current.items():
-            reconciler = self._reconcilers.get(uid) or PolicyReconciler(self._services, policy)
-            reconciler.update(policy, stored)
-            self._reconcilers[uid] = reconciler
+            if uid not in self._reconcilers:
+                # Afresh: a status from just before our predecessor's last write would repeat its work.
+                latest = self._lease.api.find(kinds.POLICY.path(name=policy["metadata"]["name"]))
+                if not latest or latest["metadata"]["uid"] != uid:
+                    continue
+                self._reconcilers[uid] = PolicyReconciler(self._services, latest)
+            self._reconcilers[uid].update(policy, stored)
+        self._seen_policies = stored
 
     def _retire(self, uids: set[str]) -> None:
         for uid in uids:

@@ -4,7 +4,7 @@ import logging
 import threading
 
 from kube_rebalancer.cluster.client.api import Api, has_status
-from kube_rebalancer.cluster.watch.feed import watched_kinds
+from kube_rebalancer.cluster.watch.cache import watched_kinds
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.operator.controller import Controller
 from kube_rebalancer.operator.health import Health

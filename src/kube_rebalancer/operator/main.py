@@ -1,6 +1,7 @@
 """Starts the operator: checks, endpoints, watchers, and then the controller."""
 
 import logging
+import sys
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -14,6 +15,7 @@ from kube_rebalancer.cluster import permissions
 from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.lease.lease import Lease
 from kube_rebalancer.cluster.snapshot_reader import is_served
+from kube_rebalancer.cluster.watch.cache import ClusterCache
 from kube_rebalancer.model import names
 from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.kube import kinds
@@ -24,16 +26,21 @@ from kube_rebalancer.operator.controller import Controller
 from kube_rebalancer.operator.guard.evictions import Guard
 from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.health_monitor import keep_watch
-from kube_rebalancer.operator.memory import keep_pauses_short
 from kube_rebalancer.operator.nodes.log import NodeLog
-from kube_rebalancer.operator.nodes.watch import watch_nodes
+from kube_rebalancer.operator.nodes.mark_age import read_whole
+from kube_rebalancer.operator.nodes.watch import follow_nodes
+from kube_rebalancer.operator.planner_process import plan_in_child
+from kube_rebalancer.operator.policy.cache import PolicyCache
 from kube_rebalancer.operator.policy.watch import watch_policies
 from kube_rebalancer.operator.server import webhook
 from kube_rebalancer.operator.server.http_server import Answer, Routes, parse_address, serve
 from kube_rebalancer.operator.server.metrics import Metrics
 from kube_rebalancer.operator.services import Services
+from kube_rebalancer.planning.planner import make_plan
 
 logger = logging.getLogger(__name__)
+
+_TURN_SECONDS = 0.0005
 
 
 @dataclass(frozen=True)
@@ -57,12 +64,17 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direc
     steering = _choose_steering(api, home, direct=direct_steering, serving=bool(endpoints.webhook))
     lease, ready, metrics = Lease(api, "operator", move_to=home), threading.Event(), Metrics(api.clock)
     health = Health(lambda: lease.failure, api.clock)
+    cache, policies = ClusterCache(api), PolicyCache()
+    view, node_feed = cache.follow([kinds.NODE])
     services = Services(
         api=lease.api,
-        nodes=NodeLog(api.clock),
+        cache=cache,
+        policies=policies,
+        nodes=NodeLog(api.clock, view.snapshot.all(kinds.NODE), partial(read_whole, api)),
+        planner=plan_in_child if endpoints.webhook else make_plan,
         metrics=metrics,
         health=health,
-        guard=Guard(lease, metrics, health, serving=bool(endpoints.webhook)),
+        guard=Guard(lease, cache, policies, metrics, health, serving=bool(endpoints.webhook)),
         interrupt=interrupt,
         steering=steering,
     )
@@ -72,7 +84,6 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direc
     if endpoints.webhook:
         _serve_webhooks(*endpoints.webhook, services)
     controller = Controller(lease, services)
-    node_watch = watch_nodes(api, services.nodes, services.health, controller.wake)
     failures: list[str] = []
 
     def supervise(task: Callable[[], None], what: str) -> None:
@@ -86,10 +97,10 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direc
         interrupt.set()
 
     tasks = {
-        "the watch on nodes": node_watch.join,
-        "the watch on policies": partial(
-            watch_policies, api, controller, services.health, identity=lease.identity
+        "the watch on nodes": partial(
+            follow_nodes, node_feed, services.nodes, health, controller.wake, interrupt
         ),
+        "the watch on policies": partial(watch_policies, api, policies, health, identity=lease.identity),
         "the guard": partial(services.guard.keep, interrupt),
         "the health check": partial(keep_watch, api, services.health, controller, interrupt),
     }
@@ -126,7 +137,8 @@ def _choose_steering(api: Api, home: str, *, direct: bool, serving: bool) -> Ste
 
 
 def _serve_webhooks(address: tuple[str, int], certificate: webhook.Certificate, services: Services) -> None:
-    keep_pauses_short()
+    # An answer takes many turns at the interpreter, and by default each waits 5 ms for a busy thread.
+    sys.setswitchinterval(_TURN_SECONDS)
     routes: Routes = {
         ("POST", "/steer"): partial(webhook.steer, services.switchboard),
         ("POST", "/evict"): partial(webhook.evict, services.guard),

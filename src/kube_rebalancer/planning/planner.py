@@ -1,6 +1,6 @@
 """Runs the search to its end, and writes the result down as a plan."""
 
-from collections import defaultdict
+from collections.abc import Callable
 
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
@@ -46,15 +46,10 @@ _REMEDIES_WHEN_STEERED = {
 _ADVICE_CUT_SHORT = "Not every change of policy was tried for advice, to keep planning quick."
 
 
-def make_plan(
-    snapshot: Snapshot,
-    spec: PolicySpec,
-    situation: Situation,
-    *,
-    advise: bool = True,
-    spent: list[object] | None = None,
-) -> Plan:
-    """The working state is added to `spent`, for a caller that cannot bear its being freed all at once."""
+Planner = Callable[[Snapshot, PolicySpec, Situation], Plan]
+
+
+def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, advise: bool = True) -> Plan:
     ledger = Ledger(snapshot)
     if not spec.balances:
         idle = plan_without_balance(spec, cluster=snapshot.cluster_id())
@@ -126,8 +121,6 @@ def make_plan(
         plan.advice, complete = find_advice(rehearsal, situation, staying)
         if not complete and not plan.advice:
             plan.notes.append(_ADVICE_CUT_SHORT)
-    if spent is not None:
-        spent += rehearsal, staying, plan
     return plan
 
 
@@ -166,7 +159,7 @@ def _pools_touched(course: Course, moves: list[Proposal]) -> set[str]:
 def _staying(course: Course, findings: Findings, *, at_limit: bool) -> list[tuple[Pod, Refusal]]:
     loads, movable, search, ledger = course.state.loads, course.movable, course.search, course.state.ledger
     kept = {each.name: each.message for each in findings.packing.kept} if findings.packing else {}
-    staying: dict[str, list[tuple[Pod, Refusal]]] = defaultdict(list)
+    staying = []
     for node, (pods, excess) in enumerate(zip(ledger.pods_on, loads.excess().tolist(), strict=True)):
         untried = _AT_LIMIT if at_limit and excess > loads.tolerance else IN_TOLERANCE
         if why := kept.get(ledger.table.names[node]):
@@ -179,9 +172,8 @@ def _staying(course: Course, findings: Findings, *, at_limit: bool) -> list[tupl
                 if not isinstance(refusal, Refusal):
                     tried = None if refusal.waiting else search.why_it_stays(refusal)
                     refusal = refusal.waiting or (tried and _unsteered(course, refusal, tried)) or untried
-                staying[pod.namespace].append((pod, refusal))
-    # A namespace at a time, since no other thread runs during a sort.
-    return [each for space in sorted(staying) for each in sorted(staying[space], key=lambda one: one[0].name)]
+                staying.append((pod, refusal))
+    return sorted(staying, key=lambda each: each[0].key)
 
 
 def _unsteered(course: Course, candidate: Candidate, refusal: Refusal) -> Refusal:

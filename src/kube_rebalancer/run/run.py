@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.usage.reader import view_for
+from kube_rebalancer.cluster.watch.cache import ClusterCache
 from kube_rebalancer.model.cooldowns import Cooldowns
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy.spec import Policy, PolicySpec
 from kube_rebalancer.model.view import View
 from kube_rebalancer.moves.steering.method import Steering
 from kube_rebalancer.planning.output.plan import Imbalance, Plan, State, to_points
+from kube_rebalancer.planning.planner import Planner, make_plan
 from kube_rebalancer.planning.review.agenda import Agenda
 from kube_rebalancer.planning.review.reviewed_steps import ReviewedCourse
 from kube_rebalancer.planning.situation import Situation
@@ -66,13 +68,14 @@ class Run:
     consent: Consent | None = None
     agenda: Agenda | None = None
     """If there is one, no other move is made."""
-    advise: bool = True
+    cache: ClusterCache | None = None
+    planner: Planner = make_plan
     _before: float | None = field(default=None, init=False)
     _binding: Cooldowns | None = field(default=None, init=False)
     """As they were at the start: within a run, a workload need not cool down between its moves."""
 
     def execute(self) -> Aftermath:
-        started, state = self.api.clock.now(), RunState(self.api, self.interrupt, self.steering)
+        started, state = self.api.clock.now(), RunState(self.api, self.interrupt, self.steering, self.cache)
         state.unsteerable |= self.unsteerable
         situation = Situation(
             now=started,
@@ -149,9 +152,7 @@ class Run:
             return _Measurement(to_points(loads.imbalance()), unready, None)
         situation = replace(situation, now=view.taken_at, cooldowns=state.cooldowns)
         planning_since = self.api.clock.monotonic()
-        remaining, _ = vetted_plan(
-            self.api, self.steering, view.snapshot, self.spec, situation, advise=self.advise
-        )
+        remaining, _ = vetted_plan(self.api, self.steering, view.snapshot, self.spec, situation, self.planner)
         self.observer.planned(self.api.clock.monotonic() - planning_since)
         return _Measurement(remaining.imbalance.before, unready, remaining)
 

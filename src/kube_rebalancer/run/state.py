@@ -6,6 +6,7 @@ import msgspec
 
 from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.lease.cooldown_store import load_cooldowns, save_cooldowns
+from kube_rebalancer.cluster.watch.cache import ClusterCache
 from kube_rebalancer.model.cooldowns import Cooldowns
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.workloads import ResourceQuota
@@ -20,9 +21,16 @@ _SAVE_EVERY_SECONDS = 2
 
 
 class RunState:
-    def __init__(self, api: Api, interrupt: threading.Event, steering: Steering | None) -> None:
+    def __init__(
+        self,
+        api: Api,
+        interrupt: threading.Event,
+        steering: Steering | None,
+        cache: ClusterCache | None = None,
+    ) -> None:
         """`api` is guarded by the Lease."""
         self.api = api
+        self.cache = cache or ClusterCache(api)
         self.clock = api.clock
         self.interrupt = interrupt
         self.steering = steering

@@ -11,7 +11,7 @@ from kube_rebalancer.model.policy.spec import PolicySpec, Strategy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.moves.steering.method import Steering
 from kube_rebalancer.planning.output.plan import Plan, PlannedMove
-from kube_rebalancer.planning.planner import make_plan
+from kube_rebalancer.planning.planner import Planner, make_plan
 from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler.landing import Certainty
@@ -26,19 +26,17 @@ def vetted_plan(
     snapshot: Snapshot,
     spec: PolicySpec,
     situation: Situation,
-    *,
-    advise: bool = True,
-    spent: list[object] | None = None,
+    planner: Planner = make_plan,
 ) -> tuple[Plan, Situation]:
     """Also gives the situation in which that plan was made."""
-    plan = make_plan(snapshot, spec, situation, advise=advise, spent=spent)
+    plan = planner(snapshot, spec, situation)
     steered = [move for move in plan.moves if move.certainty == Certainty.STEERED]
     if not (steering and objections_to(api, steering, snapshot, steered)):
         return plan, situation
     # The next plan will turn to other workloads, and what refuses one often refuses many.
     unsteerable = _objections(api, steering, _a_pod_of_each_workload(snapshot))
     situation = replace(situation, unsteerable=unsteerable)
-    return make_plan(snapshot, spec, situation, advise=advise, spent=spent), situation
+    return planner(snapshot, spec, situation), situation
 
 
 def objections_to(

@@ -76,8 +76,10 @@ def test_a_list_that_expires_half_way_is_an_error_and_not_a_short_list(stocked):
         names_through(proxy, stocked.sandbox)
 
 
-def test_a_watch_whose_list_expires_half_way_lists_anew_without_an_outage(stocked):
-    expiries, lists, attempts = [], [], []
+def test_a_watch_whose_list_expires_half_way_lists_anew_without_an_outage(stocked, monkeypatch, caplog):
+    monkeypatch.setitem(pages.__kwdefaults__, "size", 2)
+    caplog.set_level("DEBUG", Watch.__module__)
+    expiries, lists = [], []
 
     def expire_once(request):
         if "continue=" not in request.path or expiries:
@@ -93,9 +95,8 @@ def test_a_watch_whose_list_expires_half_way_lists_anew_without_an_outage(stocke
             ApiObject,
             on_change=print,
             on_list=lambda items: lists.append([each.metadata.name for each in items]),
-            on_attempt=attempts.append,
-            page_size=2,
         )
-        stocked.wait(lambda: attempts, "the watch to connect")
+        stocked.wait(lambda: not watch.outage, "the watch to connect")
+        assert "broke" not in caplog.text
         watch.stop()
-    assert (len(expiries), lists, attempts[0]) == (1, [NAMES], None)
+    assert (len(expiries), lists) == (1, [NAMES])

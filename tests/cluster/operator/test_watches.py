@@ -40,21 +40,19 @@ def test_a_cordoned_node_that_is_deleted_during_a_gap_in_the_watch_holds_no_run_
         assert outcomes(cluster.await_run(seconds=25)) == ["Moved"]
 
 
-def test_kopf_lists_the_policies_anew_if_its_list_expires_half_way(cluster):
-    first_page = Answer(200, {"metadata": {"resourceVersion": "1", "continue": "old"}, "items": []})
-    answers = [first_page, 410]
-
-    def expire(request):
-        is_kopfs = f"/{kinds.POLICY.plural}?" in request.path and "limit=100" in request.path
-        return answers.pop(0) if is_kopfs and answers else None
-
-    def is_watching():
-        return any(
-            f"/{kinds.POLICY.plural}?" in each.path and "watch=true" in each.path for each in proxy.requests
-        )
-
-    with Proxy(cluster.sandbox, before=expire) as proxy:
-        operator = cluster.operate(server=proxy.url)
-        cluster.wait(lambda: operator.poll() is not None or is_watching(), "the watch on policies")
-        assert operator.poll() is None
-    assert sum("continue=old" in each.path for each in proxy.requests) == 1
+def test_a_policy_that_is_deleted_during_a_gap_in_the_watch_is_forgotten(cluster):
+    cluster.arrange(node("a"))
+    with Proxy(cluster.sandbox) as proxy:
+        cluster.operate(server=proxy.url)
+        older, _ = cluster.add(policy("a-older"), policy())
+        cluster.await_condition("Ready", "Overlapping")
+        proxy.before = answering_watches(kinds.POLICY.plural, 403)
+        proxy.cut_watches()
+        cluster.await_condition("Ready", "NoAccess")
+        cluster.api.write("DELETE", cluster.path_of(older), {})
+        expired = {"type": "ERROR", "object": {"kind": "Status", "code": 410}}
+        answers = [Answer(200, expired)]
+        refuse = answering_watches(kinds.POLICY.plural, True)
+        proxy.before = lambda request: answers.pop() if answers and refuse(request) else None
+        cluster.await_condition("Ready", "Valid")
+        assert "a-older" not in cluster.endpoint("/metrics")

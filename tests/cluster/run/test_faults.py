@@ -195,7 +195,7 @@ def test_with_its_token_revoked_apply_lists_what_is_in_flight_and_names_recover(
     ("trouble", "words"),
     [
         ("refused", "the watch on pods is down: not permitted"),
-        ("stalled", "the watch on pods has fallen behind"),
+        ("stalled", "the watch on pods ended: it has fallen behind"),
     ],
 )
 def test_a_watch_that_is_down_is_no_evidence_about_a_pod(cluster, trouble, words):

@@ -112,7 +112,6 @@ def test_a_watch_reconnects_no_sooner_than_the_server_asks(clock, stub, api):
     watch = Watch(api, "/api", Json, on_change=print, on_list=list, version="1")
     assert poll_until(lambda: clock.advance(4) or len(asked) > 1, 60)
     watch.stop()
-    watch.join()
     assert asked[1] - asked[0] >= 16
 
 

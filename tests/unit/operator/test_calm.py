@@ -1,11 +1,18 @@
 """Which nodes hold a run back, and in which pool, with the time passed in."""
 
+import threading
 from datetime import UTC, datetime, timedelta
 
+import msgspec
 import pytest
 
+from kube_rebalancer.cluster.watch.cache import ClusterCache
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.node import Node
 from kube_rebalancer.model.policy.spec import parse_policy
+from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.nodes.log import NodeLog
+from kube_rebalancer.operator.nodes.watch import follow_nodes
 from kube_rebalancer.operator.policy.schedule import Schedule, Start, stamp
 from kube_rebalancer.planning.state.pools import pool_key
 from tests.support.builders import CONTROL_PLANE, OURS, merged, node, taint
@@ -23,8 +30,12 @@ class World:
 
     def __init__(self, *nodes, older=(), **spec):
         self.clock, self.spec, self.older = FakeClock(START), parse_policy({"spec": spec}).spec, older
-        self.log, self.schedule = NodeLog(self.clock), Schedule(START)
-        self.log.resync([node("a"), node("b"), *nodes])
+        self._bodies, self.schedule = {}, Schedule(START)
+        self.log = NodeLog(self.clock, map(self._stored, [node("a"), node("b"), *nodes]), self._bodies.get)
+
+    def _stored(self, body):
+        self._bodies[body["metadata"]["name"]] = body
+        return msgspec.convert(body, Node)
 
     @property
     def now(self):
@@ -35,7 +46,7 @@ class World:
         return self
 
     def see(self, body):
-        self.log.observe(body)
+        self.log.observe(self._stored(body))
         for event, changed in self.log.take_events():
             self.schedule.make_due(event, self.now, pool=pool_key(changed, self.spec))
 
@@ -205,12 +216,22 @@ def test_deleting_a_node_that_was_just_drained_restarts_the_wait():
     assert world.at(25).decide() == Start("PolicyChanged")
 
 
-def test_a_node_that_cannot_be_read_is_named_once_and_counts_again_when_it_can(caplog):
-    odd = node("c", cpu="lots", **CORDON)
-    world = World(odd, node("d", **CORDON)).due()
-    world.see(odd)
-    world.see(node("d", cpu="-1", **CORDON))
+def test_a_node_that_cannot_be_read_is_named_once_and_counts_again_when_it_can(world_of, caplog):
+    world = world_of(node("c", cpu="lots", **CORDON), node("d", **CORDON))
+    view, feed = ClusterCache(world.api).follow([kinds.NODE])
+    log, stop = NodeLog(world.clock, view.snapshot.all(kinds.NODE), lambda _: None), threading.Event()
+    health = Health(lambda: None, world.clock)
+    threading.Thread(target=follow_nodes, args=(feed, log, health, lambda: None, stop), daemon=True).start()
+
+    def after(name, cpu):
+        world.store.put("nodes", node(name, cpu=cpu))
+        world.clock.sleep(1)
+        return [each.name for each in log.nodes(())]
+
+    assert after("c", "more") == ["d"]
+    assert after("d", "-1") == []
     assert [each.message.split()[1] for each in caplog.records] == ["c", "d"]
-    assert world.at(5).run() == Start("PolicyChanged")
-    world.see(node("c"))
-    assert world.at(10).decide() == Start("NodeAdded")
+    assert after("c", "4") == ["c"]
+    assert [event for event, _ in log.take_events()] == ["NodeAdded"]
+    stop.set()
+    feed.close()

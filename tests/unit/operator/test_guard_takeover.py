@@ -4,20 +4,14 @@ import threading
 from datetime import UTC, datetime
 from types import SimpleNamespace
 
-import pytest
-
-from kube_rebalancer.cluster.connect import connect
+from kube_rebalancer.cluster.watch.cache import ClusterCache
 from kube_rebalancer.operator.guard.drains import Drains
 from kube_rebalancer.operator.guard.evictions import Guard
 from kube_rebalancer.operator.health import Health
+from kube_rebalancer.operator.policy.cache import PolicyCache
 from kube_rebalancer.operator.policy.status import StatusWriter
 from kube_rebalancer.operator.server.metrics import Metrics
 from tests.support.builders import merged, policy
-from tests.support.clock import FakeClock
-from tests.support.kubeconfigs import kubeconfig
-from tests.support.stubs import Answer
-
-pytestmark = pytest.mark.usefixtures("no_ambient_proxy")
 
 STORED = merged(
     policy(evacuate={"when": ["Eviction"]}),
@@ -25,27 +19,19 @@ STORED = merged(
 )
 
 
-@pytest.mark.parametrize("failed_reads", [0, 2])
-def test_the_record_is_kept_until_the_guard_has_read_it_and_then_counts(tmp_path, stub, failed_reads):
-    clock, interrupt = FakeClock(), threading.Event()
-    api = connect(clock, kubeconfig(tmp_path, stub.url))
-    guard = Guard(
-        SimpleNamespace(api=api, trusted=True), Metrics(clock), Health(lambda: None, clock), serving=False
-    )
+def test_the_record_is_kept_until_the_guard_has_read_it_and_then_counts(world_of):
+    api, policies, interrupt = world_of().api, PolicyCache(), threading.Event()
+    lease, health = SimpleNamespace(api=api, trusted=True), Health(lambda: None, api.clock)
+    guard = Guard(lease, ClusterCache(api), policies, Metrics(api.clock), health, serving=False)
     status = StatusWriter(api, STORED)
-    drains = Drains(SimpleNamespace(api=api, guard=guard), lambda: {"test": status})
-    before_each_read = []
-
-    def answer(_):
-        drains.report()
-        before_each_read.append(status.fields.held_since)
-        if len(before_each_read) <= failed_reads:
-            return Answer(503)
-        interrupt.set()
-        return Answer(body={"metadata": {}, "items": [STORED]})
-
-    stub.answer = answer
-    guard.keep(interrupt)
+    drains = Drains(SimpleNamespace(api=api, guard=guard, policies=policies), lambda: {"test": status})
+    threading.Thread(target=guard.keep, args=(interrupt,), daemon=True).start()
     record = {"a": datetime(2020, 1, 1, tzinfo=UTC)}
-    assert before_each_read == [record] * (failed_reads + 1)
+
+    api.clock.sleep(2)
+    drains.report()
+    assert (status.fields.held_since, guard.holds.held_since("test")) == (record, {})
+    policies.replace([STORED])
+    api.clock.sleep(0.25)
     assert guard.holds.held_since("test") == record
+    interrupt.set()

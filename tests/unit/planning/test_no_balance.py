@@ -6,7 +6,7 @@ import pytest
 
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Occasion, parse_policy
-from kube_rebalancer.operator.guard.policies import DrainPolicies
+from kube_rebalancer.operator.policy.cache import PolicyCache
 from kube_rebalancer.operator.policy.overlaps import overlaps
 from kube_rebalancer.preflight.neighbours import _cluster_autoscaler, _karpenter
 from kube_rebalancer.preflight.result import Status
@@ -60,7 +60,9 @@ def test_it_overlaps_no_policy_and_guards_whichever_is_older(year):
     for each in map(parse_policy, everyone):
         assert overlaps(each, other_live_policies(each, everyone), nodes) == ""
     pod = snapshot.pods["default", "app0-0"]
-    assert DrainPolicies(everyone).for_pod(Occasion.EVICTION, snapshot, pod, nodes[0]).name == "guard"
+    policies = PolicyCache()
+    policies.replace(everyone)
+    assert policies.for_pod(Occasion.EVICTION, snapshot, pod, nodes[0]).name == "guard"
 
 
 def test_a_drain_goes_as_under_any_other_policy():

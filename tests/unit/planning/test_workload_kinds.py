@@ -5,7 +5,7 @@ import pytest
 
 from kube_rebalancer.cli.object_lookup import find_named
 from kube_rebalancer.cluster import permissions
-from kube_rebalancer.cluster.watch.feed import watched_kinds
+from kube_rebalancer.cluster.watch.cache import watched_kinds
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.workloads import ReplicaOwner
 from kube_rebalancer.model.policy.spec import PolicySpec, Strategy

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
+from functools import partial
 
 import msgspec
 
@@ -165,7 +166,7 @@ class Apply:
                 unsteerable=situation.unsteerable,
                 consent=consent,
                 agenda=agenda,
-                advise=False,
+                planner=partial(make_plan, advise=False),
             ).execute()
         self._record(result)
         return result

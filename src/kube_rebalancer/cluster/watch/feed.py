@@ -1,22 +1,19 @@
-"""Keeps a run's picture of the cluster current, and lets moves wait on it."""
+"""One reader's hold on the cache: the present state, the changes since its snapshot, and waits on them."""
 
 import threading
-from collections import defaultdict, deque
-from collections.abc import Callable, Iterator
-from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeVar
 
 from kube_rebalancer.cluster.client.api import Api, has_status
+from kube_rebalancer.cluster.watch.informer import Change, Informer
 from kube_rebalancer.cluster.watch.watch import Watch
 from kube_rebalancer.model.base import ApiObject
-from kube_rebalancer.model.decoding import Odd
-from kube_rebalancer.model.errors import InputError, RebalancerError
+from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.kinds import Kind
-from kube_rebalancer.model.kube.pod import ApiPod, Pod
-from kube_rebalancer.model.snapshot import Key
-from kube_rebalancer.model.view import View
-from kube_rebalancer.workloads import catalog
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.snapshot import Key, Snapshot, Unreadable
 
 T = TypeVar("T")
 Obj = TypeVar("Obj", bound=ApiObject)
@@ -29,66 +26,39 @@ _REFUSAL_BORNE_SECONDS = 8
 _OUTAGE_BORNE_SECONDS = 60
 
 
-def watched_kinds() -> list[Kind[ApiObject]]:
-    return [
-        kinds.POD,
-        kinds.NODE,
-        kinds.NAMESPACE,
-        *(each.api for each in catalog.KINDS if each.watched),
-        kinds.BUDGET,
-    ]
-
-
-class Change(NamedTuple):
-    kind: Kind[ApiObject]
-    before: Any
-    after: Any
-
-
 class Feed:
-    def __init__(self, api: Api, view: View) -> None:
-        snapshot = view.snapshot
-        # A CRD that is not installed was not listed.
-        watched = [kind for kind in watched_kinds() if not kind.custom or kind.name in view.versions]
-        self._interner = snapshot.interner
-        self._changed = threading.Condition()
-        self._changes: deque[Change] = deque()
-        self._current: dict[str, dict[Key, Any]] = {
-            kind.name: {each.key: each for each in snapshot.all(kind)}
-            for kind in (*watched, *catalog.api_kinds())
-        }
-        self._current[kinds.POD.name] = dict(snapshot.pods)
-        self._owned: dict[str, dict[str, Pod]] = defaultdict(dict)
-        for pod in snapshot.pods.values():
-            self._index(None, pod)
+    def __init__(self, api: Api, lock: threading.RLock) -> None:
         self._api = api
         self._clock = api.clock
-        self._discredited = self._has_news = False
-        self._odd = {(each.kind, each.namespace, each.name) for each in snapshot.unreadable}
-        self.met_odd_object = False
-        """Whether one that cannot be read has appeared, which only a new snapshot can allow for."""
-        self._watches = {
-            kind.plural: Watch(
-                api,
-                kind.path(),
-                kind.type,
-                version=view.versions[kind.name],
-                on_change=partial(self._on_change, kind),
-                on_list=partial(self._on_list, kind),
-                on_odd=partial(self._on_odd, kind),
-            )
-            for kind in watched
-        }
+        self._changed = threading.Condition(lock)
+        self._changes: deque[Change] = deque()
+        self._informers: dict[str, Informer] = {}
+        self._has_news = False
+
+    def listen_to(self, informers: Iterable[Informer]) -> None:
+        for informer in informers:
+            self._informers[informer.kind.name] = informer
+            informer.listeners.append(self._note)
+
+    def start_from(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._known_unreadable = snapshot, {each.title for each in self.unreadable()}
+        self._changes.clear()
+        snapshot.unreadable.sort(key=lambda each: each.title)
 
     def close(self) -> None:
-        for watch in self._watches.values():
-            watch.stop()
+        with self._changed:
+            for informer in self._informers.values():
+                informer.listeners = [each for each in informer.listeners if each != self._note]
+                if not informer.listeners:
+                    informer.watch.stop()
 
     def get(self, kind: Kind[Obj], key: Key) -> Obj | None:
-        return self._current[kind.name].get(key)
+        """A kind that is not watched stays as it was read."""
+        informer = self._informers.get(kind.name)
+        return informer.objects.get(key) if informer else self._snapshot.get(kind, *key)
 
     def pod(self, key: Key) -> Pod | None:
-        return self._current[kinds.POD.name].get(key)
+        return self._informers[kinds.POD.name].objects.get(key)
 
     def latest(self, pod: Pod) -> Pod | None:
         """The pod's present state; None once it is gone, even if another has taken its name."""
@@ -97,7 +67,16 @@ class Feed:
 
     def owned_by(self, controller_uid: str) -> list[Pod]:
         with self._changed:
-            return list(self._owned[controller_uid].values())
+            return list(self._informers[kinds.POD.name].owned.get(controller_uid, {}).values())
+
+    def unreadable(self) -> list[Unreadable]:
+        with self._changed:
+            return [each for informer in self._informers.values() for each in informer.unreadable.values()]
+
+    @property
+    def met_odd_object(self) -> bool:
+        """Whether one that cannot be read has appeared, which only a new snapshot can allow for."""
+        return any(each.title not in self._known_unreadable for each in self.unreadable())
 
     def take_changes(self) -> Iterator[Change]:
         while self._changes:
@@ -129,7 +108,7 @@ class Feed:
 
     @property
     def blind(self) -> bool:
-        return any(watch.outage for watch in self._watches.values())
+        return any(each.watch.outage for each in self._informers.values())
 
     def outage(self) -> str | None:
         """In words, once it has lasted longer than a reconnection takes."""
@@ -137,66 +116,29 @@ class Feed:
             (words for seconds, _, words in self._outages() if seconds > _OUTAGE_WORTH_SAYING_SECONDS), None
         )
 
+    def watch_of(self, kind: Kind[ApiObject]) -> Watch[Any]:
+        return self._informers[kind.name].watch
+
     def discredit(self) -> None:
         """For one who has seen that it does not keep up, although it is connected."""
-        self._discredited = True
+        self.watch_of(kinds.POD).failure = RebalancerError("it has fallen behind the cluster")
 
     def check_alive(self) -> None:
         self._api.check_credentials()
-        if self._discredited:
-            raise RebalancerError("the watch on pods has fallen behind the cluster")
-        for plural, watch in self._watches.items():
-            if watch.failure:
-                raise RebalancerError(f"the watch on {plural} ended: {watch.failure}")
+        for each in self._informers.values():
+            if each.watch.failure:
+                raise RebalancerError(f"the watch on {each.kind.plural} ended: {each.watch.failure}")
         for seconds, refused, words in self._outages():
             if seconds > (_REFUSAL_BORNE_SECONDS if refused else _OUTAGE_BORNE_SECONDS):
                 raise RebalancerError(words)
 
     def _outages(self) -> Iterator[tuple[float, bool, str]]:
-        for plural, watch in self._watches.items():
-            if outage := watch.outage:
+        for each in self._informers.values():
+            if outage := each.watch.outage:
                 refused = outage.error is not None and has_status(outage.error, 403)
-                words = f"the watch on {plural} is down: {outage.error or 'there is no answer'}"
+                words = f"the watch on {each.kind.plural} is down: {outage.error or 'there is no answer'}"
                 yield self._clock.monotonic() - outage.since, refused, words
 
-    def _on_change(self, kind: Kind[ApiObject], item: ApiObject, deleted: bool) -> None:
-        try:
-            after = self._interner.pod(item) if isinstance(item, ApiPod) else item
-        except InputError as error:
-            self._on_odd(kind, Odd(*item.key, "", str(error)), deleted)
-        else:
-            self._record(kind, item.key, None if deleted else after)
-
-    def _on_odd(self, kind: Kind[ApiObject], odd: Odd, deleted: bool) -> None:
-        if deleted:
-            self._record(kind, (odd.namespace, odd.name), None)
-        elif (kind.name, odd.namespace, odd.name) not in self._odd:
-            self.met_odd_object = True
-
-    def _on_list(self, kind: Kind[ApiObject], items: Iterator[ApiObject]) -> None:
-        missing = set(self._current[kind.name])
-        for item in items:
-            missing.discard(item.key)
-            self._on_change(kind, item, False)
-        for key in missing:
-            self._record(kind, key, None)
-
-    def _record(self, kind: Kind[ApiObject], key: Key, after: Any) -> None:
-        with self._changed:
-            current = self._current[kind.name]
-            before = current.get(key)
-            if after is None:
-                current.pop(key, None)
-            else:
-                current[key] = after
-            if kind is kinds.POD:
-                self._index(before, after)
-            if before or after:
-                self._changes.append(Change(kind, before, after))
-            self.wake()
-
-    def _index(self, before: Pod | None, after: Pod | None) -> None:
-        if before and before.owner:
-            del self._owned[before.owner.uid][before.uid]
-        if after and after.owner:
-            self._owned[after.owner.uid][after.uid] = after
+    def _note(self, change: Change) -> None:
+        self._changes.append(change)
+        self.wake()

@@ -11,7 +11,7 @@ import tenacity
 import urllib3
 
 from kube_rebalancer.cluster.client.api import PATIENCE, Api, ApiError, Unreachable, has_status
-from kube_rebalancer.cluster.client.listing import PAGE_SIZE, pages, refuse, starting_over
+from kube_rebalancer.cluster.client.listing import pages, refuse, starting_over
 from kube_rebalancer.cluster.client.retry import backing_off
 from kube_rebalancer.model.decoding import Odd, decode_or_odd
 
@@ -44,7 +44,6 @@ class Watch(Generic[T]):
     """Calls back from its own thread. Without a `version` to start from, it lists first.
 
     A list may break off with an error, and `on_list` is then called anew.
-    `on_attempt` hears of every connection that is made, as None, and of every error.
     """
 
     def __init__(
@@ -56,9 +55,7 @@ class Watch(Generic[T]):
         on_change: Callable[[T, bool], None],
         on_list: Callable[[Iterator[T]], None],
         on_odd: Callable[[Odd, bool], None] = lambda odd, _: refuse(odd),
-        on_attempt: Callable[[BaseException | None], None] = lambda _: None,
         version: str = "",
-        page_size: int = PAGE_SIZE,
     ) -> None:
         self._api = api
         self._path = path
@@ -66,23 +63,14 @@ class Watch(Generic[T]):
         self._on_change = on_change
         self._on_list = on_list
         self._on_odd = on_odd
-        self._on_attempt = on_attempt
         self._version = version
-        self._page_size = page_size
         self._stopped = threading.Event()
         self._response: urllib3.BaseHTTPResponse | None = None
         self.failure: BaseException | None = None
         """Set if the watch has ended for good, so that nobody relies on it any longer."""
         self.outage: Outage | None = Outage(self._api.clock.monotonic(), None)
         """Set while it is not connected, and so may be missing changes."""
-        self._thread = threading.Thread(target=self._follow, name=f"watch {path}", daemon=True)
-        self._thread.start()
-
-    def join(self) -> None:
-        """Until it is stopped or has failed."""
-        self._thread.join()
-        if self.failure:
-            raise self.failure
+        threading.Thread(target=self._follow, name=f"watch {path}", daemon=True).start()
 
     def stop(self) -> None:
         self._stopped.set()
@@ -108,7 +96,6 @@ class Watch(Generic[T]):
     def _may_pass(self, error: BaseException) -> bool:
         logger.debug("The watch on %s broke: %s", self._path, error)
         self.outage = Outage(self.outage.since if self.outage else self._api.clock.monotonic(), error)
-        self._on_attempt(error)
         return isinstance(error, Unreachable | ApiError | msgspec.DecodeError) and not isinstance(
             error, msgspec.ValidationError
         )
@@ -124,7 +111,6 @@ class Watch(Generic[T]):
                 self._path, timeout=_WATCH_SECONDS + 5, **query, timeoutSeconds=_WATCH_SECONDS
             ) as self._response:
                 self.outage = None
-                self._on_attempt(None)
                 for line in self._response:
                     if self._stopped.is_set():
                         return
@@ -136,13 +122,7 @@ class Watch(Generic[T]):
 
     def _list(self) -> Iterator[T]:
         version = ""
-        listed = pages(
-            self._api,
-            self._path,
-            self._into,
-            size=self._page_size,
-            on_odd=lambda odd: self._on_odd(odd, False),
-        )
+        listed = pages(self._api, self._path, self._into, on_odd=lambda odd: self._on_odd(odd, False))
         for items, version in listed:  # noqa: B007
             yield from items
         self._version = version

@@ -23,10 +23,11 @@ class OperatorDemand(Demand):
         """The name of the policy that has asked for each pod, by UID."""
         self.seen_holds = services.guard.holds, services.guard.holds.revision
         self._guard = services.guard
+        self._policies = services.policies
         self._clock = services.api.clock
 
     def pods(self, snapshot: Snapshot) -> list[tuple[Pod, Terms]]:
-        policies, asked = self._guard.policies, dict[str, tuple[Pod, Terms]]()
+        policies, asked = self._policies, dict[str, tuple[Pod, Terms]]()
         live = (each for each in policies.on(Occasion.CORDON) if not each.dry_run)
         for policy in live:
             asked = {pod.uid: (pod, terms) for pod, terms in on_cordoned_nodes(snapshot, policy)} | asked

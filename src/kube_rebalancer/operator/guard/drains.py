@@ -83,7 +83,7 @@ class Drains(Observer):
 
     def report(self) -> None:
         guard = self._guard
-        guarding = {each.name: each for each in guard.policies.on(Occasion.EVICTION)}
+        guarding = {each.name: each for each in self._services.policies.on(Occasion.EVICTION)}
         for name, status in self._statuses().items():
             if guard.has_taken_over:
                 status.fields.held_since = guard.holds.held_since(name)
@@ -110,7 +110,7 @@ class Drains(Observer):
         services, holds = self._services, self._guard.holds
         self._seen_cordons = self._cordons(dry_run=False)
         self._demand, result = OperatorDemand(services, self._ceiling), None
-        state = RunState(services.api, services.interrupt, services.steering)
+        state = RunState(services.api, services.interrupt, services.steering, services.cache)
         try:
             with closing(Drain(state, self._demand)) as drain:
                 result = drain.result(Executor(drain, state, self, Limits()).run())
@@ -150,7 +150,7 @@ class Drains(Observer):
         if cordons == self._previewed:
             return
         view = read_view(services.api) if cordons else None
-        policies = {each.name: each for each in self._guard.policies.on(Occasion.CORDON) if each.dry_run}
+        policies = {each.name: each for each in self._services.policies.on(Occasion.CORDON) if each.dry_run}
         for name, status in self._statuses().items():
             plan = None
             if view and name in policies and (pods := on_cordoned_nodes(view.snapshot, policies[name])):
@@ -167,7 +167,7 @@ class Drains(Observer):
         self._previewed = cordons
 
     def _cordons(self, *, dry_run: bool) -> Cordons:
-        policies = [each for each in self._guard.policies.on(Occasion.CORDON) if each.dry_run == dry_run]
+        policies = [each for each in self._services.policies.on(Occasion.CORDON) if each.dry_run == dry_run]
         cordoned = (
             [node for node in self._services.nodes.nodes(()) if node.spec.unschedulable] if policies else []
         )
@@ -179,11 +179,11 @@ class Drains(Observer):
         )
 
     def _guarding(self, policy: Policy) -> tuple[bool, str, str]:
-        memory = self._guard.memory
+        check = self._guard.surge_check
         if not self._guard.serving:
             return False, "NoWebhook", "the operator serves no webhook; set the chart's guard.enabled"
-        if memory.trouble or not memory.cache:
-            return False, "NotReady", memory.trouble or "the guard is reading the cluster"
+        if check.trouble or not check.live:
+            return False, "NotReady", check.trouble or "the guard is reading the cluster"
         if policy.dry_run:
             return False, "DryRun", "the guard only records the evictions that it would hold back"
         return True, "Armed", "evictions from nodes that are being drained wait for a replacement"

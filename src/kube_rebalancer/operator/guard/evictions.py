@@ -11,6 +11,7 @@ from urllib.parse import quote
 from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.events import post_event
 from kube_rebalancer.cluster.lease.lease import Lease
+from kube_rebalancer.cluster.watch.cache import ClusterCache
 from kube_rebalancer.model import names
 from kube_rebalancer.model.decoding import decode_fresh
 from kube_rebalancer.model.errors import RebalancerError
@@ -21,10 +22,10 @@ from kube_rebalancer.model.policy.spec import Occasion, Policy
 from kube_rebalancer.model.snapshot import Key, Snapshot
 from kube_rebalancer.moves.destination import read_node
 from kube_rebalancer.moves.marks import Mark
-from kube_rebalancer.operator.guard.cache import GuardCache
 from kube_rebalancer.operator.guard.holds import Decision, Holds
-from kube_rebalancer.operator.guard.policies import DrainPolicies
+from kube_rebalancer.operator.guard.surge_check import SurgeCheck
 from kube_rebalancer.operator.health import Health
+from kube_rebalancer.operator.policy.cache import PolicyCache
 from kube_rebalancer.operator.policy.status import stored_status
 from kube_rebalancer.operator.server.metrics import Metrics
 from kube_rebalancer.planning.reasons import Reason
@@ -32,7 +33,6 @@ from kube_rebalancer.planning.reasons import Reason
 logger = logging.getLogger(__name__)
 
 _ROUND_SECONDS = 0.2
-_RESYNC_SECONDS = 120
 _LENT_SECONDS = 6
 # Well within the webhook's own two seconds.
 _LOOK_SECONDS = 0.5
@@ -56,19 +56,28 @@ class _News(NamedTuple):
 
 
 class Guard:
-    def __init__(self, lease: Lease, metrics: Metrics, health: Health, *, serving: bool) -> None:
+    def __init__(
+        self,
+        lease: Lease,
+        cache: ClusterCache,
+        policies: PolicyCache,
+        metrics: Metrics,
+        health: Health,
+        *,
+        serving: bool,
+    ) -> None:
         self.serving = serving
         """Whether /evict is served at all."""
-        self.policies = DrainPolicies()
         self.holds = Holds()
-        self.memory = GuardCache(lease.api)
+        self.surge_check = SurgeCheck(cache, lease.api.clock)
+        self._policies = policies
         self.on_demand: Callable[[], None] = lambda: None
         self._lease = lease
         self._api: Api = lease.api
         self._metrics = metrics
         self._health = health
         self._news: deque[_News] = deque(maxlen=10_000)
-        self._read_policies_at = self._armed_until = 0.0
+        self._armed_until = 0.0
         self.has_taken_over = False
         """Until then, what a policy's status says of held evictions is an earlier leader's, and unread."""
         metrics.held_pods.set_function(lambda: len(self.holds.wanted()))
@@ -80,10 +89,6 @@ class Guard:
     def stay_armed(self) -> None:
         """For a few seconds, although the Lease is lent to a `drain` command."""
         self._armed_until = self._api.clock.monotonic() + _LENT_SECONDS
-
-    def policies_changed(self) -> None:
-        """It reads them itself, since the controller may be deep in a run."""
-        self._read_policies_at = 0
 
     def answer(self, key: Key, *, dry_run: bool, own: bool) -> Decision:
         with self._metrics.guard_seconds.time():
@@ -97,31 +102,33 @@ class Guard:
 
     def keep(self, interrupt: threading.Event) -> None:
         while not self._api.clock.wait(interrupt, _ROUND_SECONDS):
-            if self.is_in_charge:
-                self._read_policies()
+            if not self.is_in_charge:
+                self.has_taken_over, self.holds = False, Holds()
+            elif not self.has_taken_over:
+                self._take_over()
+            if self.serving and self._is_asked_for:
+                self.surge_check.tend()
             else:
-                self.has_taken_over, self._read_policies_at = False, 0
-                self.policies, self.holds = DrainPolicies(), Holds()
-            if self.serving and self.policies.on(Occasion.EVICTION):
-                self.memory.tend()
-            else:
-                self.memory.forget()
+                self.surge_check.forget()
             self._forget_what_is_over()
             self._announce()
-        self.policies = DrainPolicies()
+        self.has_taken_over = False
+
+    @property
+    def _is_asked_for(self) -> bool:
+        return self.is_in_charge and self.has_taken_over and bool(self._policies.on(Occasion.EVICTION))
 
     def _decide(self, key: Key) -> Decision:
-        in_trouble = self.memory.trouble or self._health.trouble
-        if in_trouble or not (self.is_in_charge and self.policies.on(Occasion.EVICTION)):
+        if self.surge_check.trouble or self._health.trouble or not self._is_asked_for:
             return Decision.NOT_GUARDED
-        cache = self.memory.cache
+        live = self.surge_check.live
         try:
-            pod = (cache and cache.feed.pod(key)) or self._read_pod(key)
+            pod = (live and live.feed.pod(key)) or self._read_pod(key)
             if pod and _is_ours(pod):
                 return Decision.OWN
             if not (pod and pod.serving):
                 return Decision.NOT_READY
-            node = cache and cache.feed.get(kinds.NODE, ("", pod.node))
+            node = live and live.feed.get(kinds.NODE, ("", pod.node))
             # A drainer's first eviction can overtake the news of its cordon.
             if not (node and node.draining):
                 node = read_node(self._api.impatient(_LOOK_SECONDS), pod.node)
@@ -129,12 +136,12 @@ class Guard:
             return Decision.NOT_GUARDED
         if not (node and node.draining):
             return Decision.NOT_DRAINING
-        policy = self.policies.for_pod(Occasion.EVICTION, cache.snapshot if cache else Snapshot(), pod, node)
+        policy = self._policies.for_pod(Occasion.EVICTION, live.snapshot if live else Snapshot(), pod, node)
         return self._hold_if_it_helps(pod, node, policy) if policy else Decision.NOT_GUARDED
 
     def _hold_if_it_helps(self, pod: Pod, node: Node, policy: Policy) -> Decision:
         """A new leader holds it even before it has read the cluster: its predecessor was drained too."""
-        refusal = self.memory.why_no_surge(pod, policy.spec)
+        refusal = self.surge_check.why_no_surge(pod, policy.spec)
         # Room that there was may come back, as after a node's blink. The drain decides whether to wait.
         if refusal and not (refusal.reason == Reason.NO_FIT and self.holds.knows(pod)):
             return Decision.NO_FIT if refusal.reason == Reason.NO_FIT else Decision.CANNOT_SURGE
@@ -150,31 +157,24 @@ class Guard:
         )
         return Interner().pod(decode_fresh(raw, kinds.POD.type))
 
-    def _read_policies(self) -> None:
-        now = self._api.clock.monotonic()
-        if now < self._read_policies_at:
+    def _take_over(self) -> None:
+        if (stored := self._policies.stored) is None:
             return
-        self._read_policies_at = now + _RESYNC_SECONDS
-        try:
-            stored = self._api.impatient().items(kinds.POLICY.path())
-        except RebalancerError:  # The controller reports it. Nobody could suspend us now.
-            self._read_policies_at, self.policies = now + 1, DrainPolicies()
-            return
-        for each in () if self.has_taken_over else stored:
+        for each in stored:
             self.holds.resume(each["metadata"]["name"], stored_status(each).held_since, self._api.clock.now())
-        self.has_taken_over, self.policies = True, DrainPolicies(stored)
+        self.has_taken_over = True
         self.on_demand()
 
     def _forget_what_is_over(self) -> None:
-        if not (cache := self.memory.cache):
+        if not (live := self.surge_check.live):
             self.holds.forget(self._api.clock.now(), lambda _: False, lambda _: False)
             return
 
         def is_there(pod: Pod) -> bool:
-            return bool((latest := cache.feed.latest(pod)) and latest.active)
+            return bool((latest := live.feed.latest(pod)) and latest.active)
 
         def is_draining(name: str) -> bool:
-            return bool((node := cache.feed.get(kinds.NODE, ("", name))) and node.draining)
+            return bool((node := live.feed.get(kinds.NODE, ("", name))) and node.draining)
 
         self.holds.forget(self._api.clock.now(), is_there, is_draining)
 

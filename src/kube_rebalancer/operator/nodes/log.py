@@ -1,13 +1,10 @@
 """Remembers when each node was last disturbed, and turns changes into trigger events."""
 
-import logging
 import threading
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
 from typing import NamedTuple
-
-import msgspec
 
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.model.base import Json
@@ -17,11 +14,8 @@ from kube_rebalancer.model.policy.spec import Policy, PolicySpec
 from kube_rebalancer.operator.nodes.mark_age import marked_since
 from kube_rebalancer.planning.state.pools import DEFAULT_POOL, exclusion, pool_key
 
-logger = logging.getLogger(__name__)
-
 TAINTED = "NodeTainted"
 _DEPARTURES_KEPT = 1000
-_STATUS_KEPT = ("conditions", "allocatable", "nodeInfo")
 
 
 class Maintenance(NamedTuple):
@@ -57,7 +51,8 @@ class _Entry(NamedTuple):
 
 
 class NodeLog:
-    def __init__(self, clock: Clock) -> None:
+    def __init__(self, clock: Clock, nodes: Iterable[Node], read_whole: Callable[[str], Json | None]) -> None:
+        """`read_whole` gives a node with the times of its marks, which the cache does not keep."""
         self.revision = 0
         """Rises with every change."""
         self._clock = clock
@@ -65,23 +60,21 @@ class NodeLog:
         self._started = clock.now()
         self._primed = False
         self._entries: dict[str, _Entry] = {}
-        self._unreadable: set[str] = set()
+        self._read_whole = read_whole
         self._departures: deque[_Entry] = deque(maxlen=_DEPARTURES_KEPT)
         self._events: deque[tuple[str, Node]] = deque(maxlen=100_000)
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
+        for node in nodes:
+            self.observe(node)
+        self._primed = True
 
-    def observe(self, body: Json) -> bool:
-        """Whether anything changed that bears on when to run."""
-        name = body["metadata"]["name"]
+    def observe(self, node: Node) -> None:
+        old, mark = self._entries.get(node.name), node.maintenance
+        if old and node == old.node:
+            return
+        is_newly_marked = mark and (not old or old.node.maintenance != mark)
+        whole = self._read_whole(node.name) if is_newly_marked else None
         with self._lock:
-            old = self._entries.get(name)
-            try:
-                node = _read(body)
-            except msgspec.ValidationError as error:
-                return self._set_aside(name, error)
-            self._unreadable.discard(name)
-            if old and node == old.node:
-                return False
             now = self._clock.now()
             entry = old or _Entry(node, not self._primed, self._started)
             if _in_service(node) and (not _in_service(old.node) if old else self._primed):
@@ -89,32 +82,19 @@ class NodeLog:
                 entry = entry._replace(has_served=True, entered=now)
             if old and _lasting_taints(node) - _lasting_taints(old.node):
                 self._events.append((TAINTED, node))
-            if not node.maintenance:
+            if not mark:
                 entry = entry.unmarked(now)
-            elif not old or old.node.maintenance != node.maintenance:
-                since = min(marked_since(body, node.maintenance) or now, now)
-                entry = entry._replace(maintenance=Maintenance(f"{name} is {node.maintenance}", since))
-            self._entries[name] = entry._replace(node=node)
+            elif is_newly_marked:
+                since = min((marked_since(whole, mark) if whole else None) or now, now)
+                entry = entry._replace(maintenance=Maintenance(f"{node.name} is {mark}", since))
+            self._entries[node.name] = entry._replace(node=node)
             self.revision += 1
-            return True
 
     def forget(self, name: str) -> None:
         with self._lock:
-            self._unreadable.discard(name)
             if entry := self._entries.pop(name, None):
                 self._departures.append(entry.unmarked(self._clock.now()))
                 self.revision += 1
-
-    def resync(self, bodies: Iterable[Json]) -> None:
-        """Takes a list of every node, at the start or after a gap in the watch."""
-        with self._lock:
-            missing = {*self._entries, *self._unreadable}
-        for body in bodies:
-            missing.discard(body["metadata"]["name"])
-            self.observe(body)
-        for name in missing:
-            self.forget(name)
-        self._primed = True
 
     def take_events(self) -> Iterator[tuple[str, Node]]:
         while self._events:
@@ -140,25 +120,6 @@ class NodeLog:
             )
             for key, members in pools.items()
         } or {DEFAULT_POOL: Calm((), self._started)}
-
-    def _set_aside(self, name: str, error: Exception) -> bool:
-        """No plan can have such a node in a pool, so it holds nothing back."""
-        if name in self._unreadable:
-            return False
-        logger.warning("Node %s cannot be read, and is ignored: %s", name, error)
-        self.forget(name)
-        self._unreadable.add(name)
-        return True
-
-
-def _read(body: Json) -> Node:
-    """Without its images, which are large and change all the time."""
-    status = {
-        key: value for key, value in (body.get("status") or {}).items() if key in _STATUS_KEPT and value
-    }
-    return msgspec.convert(
-        {"metadata": body["metadata"], "spec": body.get("spec") or {}, "status": status}, Node
-    )
 
 
 def _in_service(node: Node) -> bool:

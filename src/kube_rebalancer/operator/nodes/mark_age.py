@@ -6,8 +6,21 @@ from datetime import datetime
 
 import msgspec
 
+from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.model.base import Instant, Json
+from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.node import Node
+
+_READ_SECONDS = 2
+
+
+def read_whole(api: Api, name: str) -> Json | None:
+    """Without it, a mark counts from now, and a run only waits the longer."""
+    with suppress(RebalancerError):
+        listed = api.impatient(_READ_SECONDS).items(kinds.NODE.path(), fieldSelector=f"metadata.name={name}")
+        return listed[0] if listed else None
+    return None
 
 
 def marked_since(body: Json, maintenance: str) -> datetime | None:

@@ -1,54 +1,42 @@
-"""Keeps the log of nodes current, with the same watch as a run's. Nothing else writes to that log."""
+"""Enters the cache's changes of nodes in their log. Nothing else writes to that log."""
 
-from collections.abc import Callable, Iterator
+import logging
+import threading
+from collections.abc import Callable
 
-from kube_rebalancer.cluster.client.api import Api
-from kube_rebalancer.cluster.client.listing import pages, starting_over
-from kube_rebalancer.cluster.watch.watch import Watch
-from kube_rebalancer.model.base import Json
+from kube_rebalancer.cluster.watch.feed import Feed
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.nodes.log import NodeLog
 
-# Nodes are decoded whole here, and each lists its images.
-_PAGE_SIZE = 100
-_READ_SECONDS = 30
+logger = logging.getLogger(__name__)
+
 _TASK = "the watch on nodes"
 
 
-def watch_nodes(api: Api, log: NodeLog, health: Health, wake: Callable[[], None]) -> Watch[Json]:
-    """Returns once the log has every node."""
-    path, version = kinds.NODE.path(), ""
-
-    def first_list() -> Iterator[Json]:
-        nonlocal version
-        for bodies, version in pages(api, path, Json, size=_PAGE_SIZE):  # noqa: B007
-            yield from bodies
-
-    def on_change(body: Json, deleted: bool) -> None:
-        if deleted:
-            log.forget(body["metadata"]["name"])
-        if deleted or log.observe(body):
+def follow_nodes(
+    feed: Feed, log: NodeLog, health: Health, wake: Callable[[], None], interrupt: threading.Event
+) -> None:
+    ignored: set[str] = set()
+    while not interrupt.is_set():
+        revision, unreadable = log.revision, feed.unreadable()
+        for each in unreadable:  # No plan can have such a node in a pool, so it holds nothing back.
+            log.forget(each.name)
+            if each.name not in ignored:
+                logger.warning("Node %s cannot be read, and is ignored: %s", each.name, each.error)
+        ignored = {each.name for each in unreadable}
+        for _, before, after in feed.take_changes():
+            if after:
+                log.observe(after)
+            else:
+                log.forget(before.name)
+        if log.revision != revision:
             wake()
-
-    def on_list(bodies: Iterator[Json]) -> None:
-        log.resync(bodies)
-        wake()
-
-    def on_attempt(error: BaseException | None) -> None:
-        if error:
-            health.failed(_TASK, f"cannot watch nodes: {error}")
+        watch = feed.watch_of(kinds.NODE)
+        if watch.failure:
+            raise watch.failure
+        if (outage := watch.outage) and outage.error:
+            health.failed(_TASK, f"cannot watch nodes: {outage.error}")
         else:
             health.succeeded(_TASK)
-
-    starting_over(lambda: log.resync(first_list()))
-    return Watch(
-        api.impatient(_READ_SECONDS),  # The watch tries again by itself, and tells of each failure.
-        path,
-        Json,
-        on_change=on_change,
-        on_list=on_list,
-        on_attempt=on_attempt,
-        version=version,
-        page_size=_PAGE_SIZE,
-    )
+        feed.pause()

@@ -1,10 +1,12 @@
 """The HTTP session for kopf: every request goes as our own do, and no failure goes unseen.
 
 Left to itself, kopf tells nobody that a watch is down, and on a 401 it logs in again without a pause.
+Nor does it tell where a list ends, without which a policy that was deleted during a gap would stay.
 """
 
 import asyncio
 import ssl
+from collections.abc import Callable
 from functools import partial
 
 import aiohttp
@@ -12,14 +14,18 @@ import kopf
 from yarl import URL
 
 from kube_rebalancer.cluster.auth.login import Login
-from kube_rebalancer.cluster.client.api import Api, ApiError, Unreachable, has_status
+from kube_rebalancer.cluster.client.api import Api, ApiError, Unreachable
 from kube_rebalancer.cluster.client.retry import asked_wait
+from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.operator.health import Health
 
 # The server answers a watch before it has anything to tell.
 _WATCH_OPENS_WITHIN_SECONDS = 10
 _PLUGIN_SECONDS = 10
+
+_OnList = Callable[[list[Json]], None]
 
 
 class _Request(aiohttp.ClientRequest):
@@ -41,28 +47,32 @@ class _Request(aiohttp.ClientRequest):
                 self.headers.update(access.proxy.headers)
 
 
-def open_session(api: Api, health: Health) -> kopf.AiohttpSession:
+def open_session(api: Api, health: Health, on_list: _OnList) -> kopf.AiohttpSession:
     session = aiohttp.ClientSession(
         # A connection that is kept would keep its certificate, and kopf makes about one request a minute.
         connector=aiohttp.TCPConnector(limit=0, force_close=True),
         request_class=_Request,
-        middlewares=[partial(_send, api, health)],
+        middlewares=[partial(_send, api, health, on_list)],
     )
     return kopf.AiohttpSession(server=api.host, aiohttp_session=session)
 
 
 async def _send(
-    api: Api, health: Health, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    api: Api,
+    health: Health,
+    on_list: _OnList,
+    request: aiohttp.ClientRequest,
+    send: aiohttp.ClientHandlerType,
 ) -> aiohttp.ClientResponse:
     assert isinstance(request, _Request)
     try:
         response = await _attempt(api, request, send)
     except RebalancerError as error:
         health.failed(request.url.path, f"cannot watch {request.url.name}: {error}")
-        if has_status(error, 410):  # At this one kopf lists again from the start. A 410 would end it.
-            raise aiohttp.ClientPayloadError(str(error)) from None
         await asyncio.sleep(asked_wait(error))
         raise aiohttp.ClientConnectionError(str(error)) from None  # kopf backs off, and asks again.
+    if response.ok and request.url.name == kinds.POLICY.plural and "watch" not in request.url.query:
+        on_list((await response.json())["items"])
     health.succeeded(request.url.path)
     return response
 
@@ -75,9 +85,8 @@ async def _attempt(api: Api, request: _Request, send: aiohttp.ClientHandlerType)
         async with asyncio.timeout(_WATCH_OPENS_WITHIN_SECONDS if "watch" in request.url.query else None):
             response = await send(request)
             api.credentials.note_answer(response.status)
-            expired = response.status == 410 and "continue" in request.url.query
             # Following a redirect would take the credentials along.
-            if not (expired or response.status in (401, 403, 429) or response.status // 100 in (3, 5)):
+            if not (response.status in (401, 403, 429) or response.status // 100 in (3, 5)):
                 return response
             async with response:
                 body, retry_after = await response.read(), response.headers.get("Retry-After")

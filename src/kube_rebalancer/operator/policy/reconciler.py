@@ -14,7 +14,7 @@ from kube_rebalancer.model.kube.node import Node
 from kube_rebalancer.model.policy.spec import Occasion, Policy, parse_policy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.values.words import counted
-from kube_rebalancer.operator.memory import release_gradually, return_free_memory
+from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.operator.nodes.log import TAINTED, Calm
 from kube_rebalancer.operator.policy.approval import CRD_OUTDATED, NOT_IN_DRY_RUN, approved_moves, not_current
 from kube_rebalancer.operator.policy.overlaps import overlaps
@@ -57,7 +57,6 @@ class PolicyReconciler:
         self._plan_is_stale = True
         self._shown_moves: list[PlannedMove] = []
         self._has_read_cluster = self._has_moved_pods = False
-        self._spent: list[object] = []
         self._next_preview = 0.0
         self._known_calm: tuple[int, dict[str, Calm]] | None = None
         self._judging_readiness = threading.Lock()
@@ -146,7 +145,6 @@ class PolicyReconciler:
                 self._schedule.stay_due(self._clock.now())
                 self.status.announce("Error", self._error, warning=True)
         self._report()
-        release_gradually(self._spent)
         # A collection pauses every thread, so it waits while the guard has evictions to answer.
         if self._has_read_cluster and not self._services.guard.holds.wanted():
             self._has_read_cluster = False
@@ -283,12 +281,7 @@ class PolicyReconciler:
         )
         started = self._clock.monotonic()
         plan, situation = vetted_plan(
-            services.api,
-            services.steering,
-            view.snapshot,
-            policy.spec,
-            situation,
-            spent=self._spent if services.guard.serving else None,
+            services.api, services.steering, view.snapshot, policy.spec, situation, services.planner
         )
         services.metrics.planning.observe(self._clock.monotonic() - started)
         return view.snapshot, plan, situation
@@ -316,6 +309,8 @@ class PolicyReconciler:
             steering=services.steering,
             held_pools=start.held_pools,
             agenda=agenda,
+            cache=services.cache,
+            planner=services.planner,
         )
         try:
             result, remaining = run.execute()

@@ -11,7 +11,7 @@ from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.terms import Terms
 from kube_rebalancer.planning.drain.triage import has_unknown_owner
 from kube_rebalancer.planning.protections.owners import workload_of
-from kube_rebalancer.run.cache import ClusterCache
+from kube_rebalancer.run.live_ledger import LiveLedger
 from kube_rebalancer.run.sources.drain.account import Account
 from kube_rebalancer.run.sources.drain.demand import Demand
 
@@ -52,7 +52,7 @@ class Leaving:
         stale = {self._workload_of[pod.uid] for pod, _ in self.pods if pod.active and pod.uid in self.stopped}
         return [each for each in pods if self._workload_of[each[0].uid] not in stale]
 
-    def look(self, cache: ClusterCache) -> None:
+    def look(self, cache: LiveLedger) -> None:
         snapshot, account = cache.snapshot, self._account
         cache.sync()
         if cache.outdated:
@@ -70,7 +70,7 @@ class Leaving:
                 account.open(key, self.replicas, accepted.get(key))
         account.watch_replacements(snapshot)
 
-    def look_last(self, cache: ClusterCache) -> None:
+    def look_last(self, cache: LiveLedger) -> None:
         """It takes on no further pod, and asks the cluster nothing."""
         cache.sync()
         self.pods = [(latest, terms) for pod, terms in self.pods if (latest := cache.feed.latest(pod))]

@@ -18,9 +18,9 @@ from kube_rebalancer.planning.drain.terms import Terms
 from kube_rebalancer.planning.output.plan import Skipped, describe_skipped
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.run.cache import ClusterCache
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.leftovers import tally, with_leftovers
+from kube_rebalancer.run.live_ledger import LiveLedger
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 from kube_rebalancer.run.source import Source
 from kube_rebalancer.run.sources.drain.account import Account
@@ -68,7 +68,7 @@ class Drain(Source):
         self._started_at = state.clock.now()
         self._account = Account()
         self._starter = Starter(state, demand, self._account)
-        self._cache: ClusterCache | None = None
+        self._cache: LiveLedger | None = None
         self._leaving = Leaving(state.api, demand, self._account)
         self._look_at = self._active_at = self._looked_at = 0.0
         self._is_due = False
@@ -78,13 +78,14 @@ class Drain(Source):
             self._cache.close()
 
     def read_cluster(self) -> None:
-        cache = ClusterCache(self._state.api, self._demand.wanted_kinds)
+        cache = LiveLedger(*self._state.cache.follow(self._demand.wanted_kinds))
         note_marked(self._state.api, cache.snapshot)
         if not (self._cache or self._ignore_cooldowns):
             self._remembered = dict(self._state.cooldowns)
         self.close()
         self._cache, self.feed, self.outdated = cache, cache.feed, False
         self._look_at, self._starter.wants_fresh_quotas = 0, False
+        self._read_at = self._clock.monotonic()
 
     def resume(self) -> None:
         """After a time without the Lease, which does not count as waiting in vain."""
@@ -147,7 +148,7 @@ class Drain(Source):
         if now - self._active_at > self._demand.patience:
             return _AT_ITS_END
         soon = _READ_QUOTAS_AGAIN_SECONDS if self._starter.wants_fresh_quotas else _READ_AGAIN_SECONDS
-        self.outdated |= bool(waiting) and now - cache.read_at > soon
+        self.outdated |= bool(waiting) and now - self._read_at > soon
         return None
 
     def accepts(self, flight: Flight) -> bool:
@@ -233,7 +234,7 @@ class Drain(Source):
             ):
                 move.cancel(Outcome.DEFERRED, "the old pod has gone, or need not go any more")
 
-    def _if_uncordoned(self, cache: ClusterCache) -> Stop | None:
+    def _if_uncordoned(self, cache: LiveLedger) -> Stop | None:
         for name in sorted(self._demand.cordoned):
             if cache.snapshot.get(kinds.NODE, "", name) and not _is_cordoned(cache, name):
                 self._is_due = False  # A long list may be from just before our own cordon.
@@ -241,7 +242,7 @@ class Drain(Source):
                     return Stop(Ending.INCOMPLETE, f"somebody has uncordoned {name}")
         return None
 
-    def _choose(self, cache: ClusterCache, waiting: list[tuple[Pod, Terms]]) -> Flight | None:
+    def _choose(self, cache: LiveLedger, waiting: list[tuple[Pod, Terms]]) -> Flight | None:
         state, now = self._state, self._clock.now()
         situation = Situation(
             now=now,
@@ -298,6 +299,6 @@ class Drain(Source):
         return remaining
 
 
-def _is_cordoned(cache: ClusterCache, name: str) -> bool:
+def _is_cordoned(cache: LiveLedger, name: str) -> bool:
     node = cache.snapshot.get(kinds.NODE, "", name)
     return bool(node and node.spec.unschedulable)

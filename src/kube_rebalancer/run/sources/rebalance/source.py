@@ -4,8 +4,7 @@ import logging
 import math
 from collections.abc import Callable
 
-from kube_rebalancer.cluster.usage.reader import view_for
-from kube_rebalancer.cluster.watch.feed import Feed
+from kube_rebalancer.cluster.usage.reader import add_usage
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Policy, PolicySpec, Strategy
 from kube_rebalancer.model.view import View
@@ -67,14 +66,15 @@ class Rebalance(Source):
         if self._has_feed:
             logger.info("The cluster changed; reading it again.")
         self.close()
-        view = view_for(state.api, self._spec)
+        view, self.feed = state.cache.follow()
+        self._has_feed, self.outdated = True, False
+        add_usage(state.api, view, self._spec)
         note_marked(state.api, view.snapshot)
         self._held_pools = self._held_pools.union(self.maintenance)
         self._course = self._plot(view, self._held_pools)
         nodes = NodeChanges(view.snapshot.all(kinds.NODE), self._spec, self._older_policies)
         self._with_quota = view.snapshot.by_namespace(kinds.QUOTA).keys()
-        self.feed, self._has_feed, self.outdated = Feed(state.api, view), True, False
-        self._site = MoveContext(
+        self._context = MoveContext(
             api=state.api, feed=self.feed, limits=self._spec.limits, interrupt=state.interrupt
         )
         self._tracker = Tracker(self._course, self.feed, nodes)
@@ -129,7 +129,7 @@ class Rebalance(Source):
             return stop
         if not (cleared := self._clear(self._step[0])):
             return None
-        return Flight(cleared, move_for(self._site, cleared, state.steering))
+        return Flight(cleared, move_for(self._context, cleared, state.steering))
 
     def accepts(self, flight: Flight) -> bool:
         return self._course.accepts(flight.proposal, flight.move.node)

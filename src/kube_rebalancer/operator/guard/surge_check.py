@@ -1,40 +1,39 @@
-"""What the guard knows of the cluster, so that it can answer without asking."""
+"""Whether a pod could Surge, from a ledger that is kept ready, so that the guard need not ask the cluster."""
 
 import logging
 import math
 import threading
 
-from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.clock import Clock
+from kube_rebalancer.cluster.watch.cache import PODS_KEPT_SECONDS, ClusterCache
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.planning.drain.triage import has_unknown_owner, why_no_surge
 from kube_rebalancer.planning.reasons import Refusal
-from kube_rebalancer.run.cache import ClusterCache
+from kube_rebalancer.run.live_ledger import LiveLedger
 from kube_rebalancer.scheduler.replacement import Admission
 
 logger = logging.getLogger(__name__)
 
-# That also frees what it has kept of pods that are long gone.
-_READ_AGAIN_SECONDS = 900
 _REST_PER_SECOND_OF_WORK = 10
 _RETRY_SECONDS = 2
 
 
-class GuardCache:
+class SurgeCheck:
     """One thread tends it, and any may ask."""
 
-    def __init__(self, api: Api) -> None:
+    def __init__(self, cache: ClusterCache, clock: Clock) -> None:
         self.trouble = ""
-        self._api = api
-        self._known: tuple[ClusterCache, Admission] | None = None
+        self._cache = cache
+        self._clock = clock
+        self._known: tuple[LiveLedger, Admission] | None = None
         self._lock = threading.Lock()
-        self._has_gaps = False
-        self._rest_until = -math.inf
+        self._read_again_at = self._rest_until = -math.inf
 
     @property
-    def cache(self) -> ClusterCache | None:
+    def live(self) -> LiveLedger | None:
         known = self._known
         return known[0] if known else None
 
@@ -42,13 +41,12 @@ class GuardCache:
         with self._lock:
             if not self._known:
                 return None
-            cache, admission = self._known
-            if not cache.outdated:  # Otherwise new books may be in the making, from the same snapshot.
-                cache.sync()
-            self._has_gaps |= has_unknown_owner(cache.snapshot, pod)
-            return why_no_surge(
-                cache.ledger, admission, pod, spec, self._api.clock.now(), fit=not cache.outdated
-            )
+            live, admission = self._known
+            if not live.outdated:  # Otherwise a new ledger may be in the making, from the same snapshot.
+                live.sync()
+            if has_unknown_owner(live.snapshot, pod):
+                self._read_again_at = -math.inf
+            return why_no_surge(live.ledger, admission, pod, spec, self._clock.now(), fit=not live.outdated)
 
     def tend(self) -> None:
         try:
@@ -57,32 +55,32 @@ class GuardCache:
             if str(error) != self.trouble:
                 logger.error("The guard lets every eviction through for now: %s", error)
             self.forget()
-            self.trouble, self._rest_until = str(error), self._api.clock.monotonic() + _RETRY_SECONDS
+            self.trouble, self._rest_until = str(error), self._clock.monotonic() + _RETRY_SECONDS
 
     def forget(self) -> None:
         self._replace(None)
         self.trouble, self._rest_until = "", -math.inf
 
     def _tend(self) -> None:
-        cache, began = self.cache, self._api.clock.monotonic()
-        if cache:
-            cache.feed.check_alive()
+        live, began = self.live, self._clock.monotonic()
+        if live:
+            live.feed.check_alive()
             with self._lock:
-                cache.sync()
+                live.sync()
         if began < self._rest_until:
             return
-        if not cache or self._has_gaps or began - cache.read_at > _READ_AGAIN_SECONDS:
-            self._has_gaps, fresh = False, ClusterCache(self._api)
-            self._replace((fresh, Admission(fresh.snapshot)))
-            self.trouble = ""
-        elif cache.outdated:
-            cache.rebuild()
+        if not live or began > self._read_again_at:
+            live = LiveLedger(*self._cache.follow())
+            self.trouble, self._read_again_at = "", self._clock.monotonic() + PODS_KEPT_SECONDS
+            self._replace((live, Admission(live.snapshot)))
+        elif live.outdated:
+            live.rebuild()
         else:
             return
-        ended = self._api.clock.monotonic()
+        ended = self._clock.monotonic()
         self._rest_until = ended + _REST_PER_SECOND_OF_WORK * (ended - began)
 
-    def _replace(self, known: tuple[ClusterCache, Admission] | None) -> None:
+    def _replace(self, known: tuple[LiveLedger, Admission] | None) -> None:
         with self._lock:
             old, self._known = self._known, known
         if old:

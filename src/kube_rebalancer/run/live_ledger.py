@@ -1,26 +1,21 @@
-"""A snapshot and its books, which follow the cluster as it is."""
+"""A snapshot and its ledger, which follow the cluster as it is."""
 
-from collections.abc import Iterable
-
-from kube_rebalancer.cluster.client.api import Api
-from kube_rebalancer.cluster.snapshot_reader import read_view
 from kube_rebalancer.cluster.watch.feed import Feed
-from kube_rebalancer.model.base import ApiObject, fingerprint
+from kube_rebalancer.model.base import fingerprint
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.node import Node
 from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.view import View
 from kube_rebalancer.scheduler.ledger import Ledger
 
 
-class ClusterCache:
+class LiveLedger:
     """The kinds that are not watched stay as they were read. For one thread at a time."""
 
-    def __init__(self, api: Api, wanted: Iterable[kinds.Kind[ApiObject]] = kinds.PLANNING_KINDS) -> None:
-        view = read_view(api, wanted)
-        self.read_at = api.clock.monotonic()
+    def __init__(self, view: View, feed: Feed) -> None:
         self.snapshot = view.snapshot
         self.ledger = Ledger(view.snapshot)
-        self.feed = Feed(api, view)
+        self.feed = feed
         self.outdated = False
         """Whether the nodes have changed in a way that only `rebuild` can enter in the books."""
 
@@ -33,7 +28,7 @@ class ClusterCache:
                 self._note_pod(before, after)
                 continue
             if after:
-                self.snapshot.add(kind, after)
+                self.snapshot.add_or_set_aside(kind, after)
             else:
                 self.snapshot.remove(kind, before.key)
             if kind is kinds.NODE:
