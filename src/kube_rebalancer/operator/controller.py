@@ -11,6 +11,7 @@ from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.operator.guard.drains import Drains
+from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.operator.policy.reconciler import PolicyReconciler
 from kube_rebalancer.operator.server.leader_label import label_leader
 from kube_rebalancer.operator.services import Services
@@ -41,7 +42,7 @@ class Controller:
         self._wake = threading.Event()
         self._seen_policies: list[Json] | None = None
         self._needs_recovery = True
-        self._labelled = self._was_in_trouble = False
+        self._labelled = self._was_in_trouble = self._has_garbage = False
         self._last_error = ""
         self._caught_up_at = -math.inf
         self._swept = self._clock.monotonic()
@@ -106,6 +107,7 @@ class Controller:
             for reconciler in self._reconcilers.values():
                 reconciler.note(event, node)
         if may_act and self._tend_drains():
+            self._has_garbage = True
             self.wake()
             return
         for uid, reconciler in list(self._reconcilers.items()):
@@ -116,8 +118,13 @@ class Controller:
                 for other in others.values():
                     other.look_again(after=reconciler)
                 self._needs_recovery |= reconciler.in_error
+                self._has_garbage = True
                 self.wake()
-                break
+                return
+        # A collection pauses every thread, so it waits while the guard has evictions to answer.
+        if self._has_garbage and not self._services.guard.holds.wanted():
+            self._has_garbage = False
+            return_free_memory()
 
     def _stand_aside(self) -> None:
         """We keep the leader's label, so that evictions still come here."""

@@ -1,5 +1,6 @@
 """Starts the operator: checks, endpoints, watchers, and then the controller."""
 
+import gc
 import logging
 import sys
 import threading
@@ -29,14 +30,13 @@ from kube_rebalancer.operator.health_monitor import keep_watch
 from kube_rebalancer.operator.nodes.log import NodeLog
 from kube_rebalancer.operator.nodes.mark_age import read_whole
 from kube_rebalancer.operator.nodes.watch import follow_nodes
-from kube_rebalancer.operator.planner_process import plan_in_child
+from kube_rebalancer.operator.planner_process import plan_apart
 from kube_rebalancer.operator.policy.cache import PolicyCache
 from kube_rebalancer.operator.policy.watch import watch_policies
 from kube_rebalancer.operator.server import webhook
 from kube_rebalancer.operator.server.http_server import Answer, Routes, parse_address, serve
 from kube_rebalancer.operator.server.metrics import Metrics
 from kube_rebalancer.operator.services import Services
-from kube_rebalancer.planning.planner import make_plan
 
 logger = logging.getLogger(__name__)
 
@@ -59,6 +59,7 @@ class Endpoints:
 
 
 def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direct_steering: bool) -> None:
+    gc.freeze()  # What was imported stays, and walking it would take most of each collection's pause.
     _check_cluster(api)
     home = api.state_flag or names.DEFAULT_STATE_NAMESPACE
     steering = _choose_steering(api, home, direct=direct_steering, serving=bool(endpoints.webhook))
@@ -66,12 +67,13 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direc
     health = Health(lambda: lease.failure, api.clock)
     cache, policies = ClusterCache(api), PolicyCache()
     view, node_feed = cache.follow([kinds.NODE])
+    nodes = NodeLog(api.clock, view.snapshot.all(kinds.NODE), partial(read_whole, api))
     services = Services(
         api=lease.api,
         cache=cache,
         policies=policies,
-        nodes=NodeLog(api.clock, view.snapshot.all(kinds.NODE), partial(read_whole, api)),
-        planner=plan_in_child if endpoints.webhook else make_plan,
+        nodes=nodes,
+        planner=partial(plan_apart, nodes),
         metrics=metrics,
         health=health,
         guard=Guard(lease, cache, policies, metrics, health, serving=bool(endpoints.webhook)),
@@ -97,9 +99,7 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direc
         interrupt.set()
 
     tasks = {
-        "the watch on nodes": partial(
-            follow_nodes, node_feed, services.nodes, health, controller.wake, interrupt
-        ),
+        "the watch on nodes": partial(follow_nodes, node_feed, nodes, health, controller.wake, interrupt),
         "the watch on policies": partial(watch_policies, api, policies, health, identity=lease.identity),
         "the guard": partial(services.guard.keep, interrupt),
         "the health check": partial(keep_watch, api, services.health, controller, interrupt),

@@ -13,7 +13,7 @@ from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.nodes.log import NodeLog
 from kube_rebalancer.operator.policy.cache import PolicyCache
 from kube_rebalancer.operator.server.metrics import Metrics
-from kube_rebalancer.planning.planner import Planner
+from kube_rebalancer.run.live_plan import Planner
 
 
 @dataclass(kw_only=True)

@@ -1,7 +1,5 @@
 """Runs the search to its end, and writes the result down as a plan."""
 
-from collections.abc import Callable
-
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
@@ -44,9 +42,6 @@ _REMEDIES_WHEN_STEERED = {
     Reason.WOULD_CROWD_REPLICAS: "Turn off balance.spreadReplicas.",
 }
 _ADVICE_CUT_SHORT = "Not every change of policy was tried for advice, to keep planning quick."
-
-
-Planner = Callable[[Snapshot, PolicySpec, Situation], Plan]
 
 
 def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, advise: bool = True) -> Plan:

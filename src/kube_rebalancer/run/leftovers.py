@@ -18,20 +18,24 @@ _REASONS_NAMED = 3
 _NEVER_MOVED = (Reason.DAEMON_SET, Reason.MIRROR_POD)
 
 
-def unready_replacements(snapshot: Snapshot, results: Mapping[Flight, MoveResult]) -> list[str]:
+def replacements_of(results: Mapping[Flight, MoveResult]) -> frozenset[str]:
     """Where an old pod is gone and the move went wrong, the replacement may itself have been replaced."""
-    owners, uids = set(), set()
+    uids = set()
     for flight, result in results.items():
         move = flight.move
         if result.outcome == Outcome.MOVED and move.replacement:
             uids.add(move.replacement.uid)
         elif move.begun and not move.reversible and result.outcome != Outcome.WORKLOAD_CHANGED:
-            owners.add(move.owner["uid"])
+            uids.add(move.owner["uid"])
+    return frozenset(uids)
+
+
+def unready_replacements(snapshot: Snapshot, uids: frozenset[str]) -> list[str]:
     return sorted(
         f"{pod.namespace}/{pod.name}"
         for pod in snapshot.pods.values()
         if pod.active
-        and (pod.uid in uids or (pod.owner and pod.owner.uid in owners))
+        and (pod.uid in uids or (pod.owner and pod.owner.uid in uids))
         and (not pod.ready or destination.lost(pod.node, snapshot.get(kinds.NODE, "", pod.node)))
     )
 

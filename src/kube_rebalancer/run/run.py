@@ -16,7 +16,6 @@ from kube_rebalancer.model.policy.spec import Policy, PolicySpec
 from kube_rebalancer.model.view import View
 from kube_rebalancer.moves.steering.method import Steering
 from kube_rebalancer.planning.output.plan import Imbalance, Plan, State, to_points
-from kube_rebalancer.planning.planner import Planner, make_plan
 from kube_rebalancer.planning.review.agenda import Agenda
 from kube_rebalancer.planning.review.reviewed_steps import ReviewedCourse
 from kube_rebalancer.planning.situation import Situation
@@ -25,12 +24,18 @@ from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.planning.step_supply import Course
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.executor import Executor
-from kube_rebalancer.run.leftovers import ending_of, ending_of_reviewed, unready_replacements, with_leftovers
+from kube_rebalancer.run.leftovers import (
+    ending_of,
+    ending_of_reviewed,
+    replacements_of,
+    unready_replacements,
+    with_leftovers,
+)
+from kube_rebalancer.run.live_plan import Planner, PlanRequest, plan_afresh
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, RunResult, Stop, count_outcomes
 from kube_rebalancer.run.sources.rebalance.source import COMPLETED, Rebalance
 from kube_rebalancer.run.state import RunState
-from kube_rebalancer.run.steering_check import vetted_plan
 from kube_rebalancer.scheduler.ledger import Ledger
 
 _CUT_SHORT = (Ending.INTERRUPTED, Ending.ERROR)
@@ -69,7 +74,8 @@ class Run:
     agenda: Agenda | None = None
     """If there is one, no other move is made."""
     cache: ClusterCache | None = None
-    planner: Planner = make_plan
+    planner: Planner = plan_afresh
+    advise: bool = True
     _before: float | None = field(default=None, init=False)
     _binding: Cooldowns | None = field(default=None, init=False)
     """As they were at the start: within a run, a workload need not cool down between its moves."""
@@ -143,18 +149,20 @@ class Run:
         return course
 
     def _measure(self, state: RunState, situation: Situation, stop: Stop) -> _Measurement:
-        cut_short = stop.ending in _CUT_SHORT
-        view = view_for(self.api.impatient() if cut_short else self.api, self.spec)
-        unready = unready_replacements(view.snapshot, state.results)
-        if cut_short:
+        replacements = replacements_of(state.results)
+        if stop.ending in _CUT_SHORT:
+            view = view_for(self.api.impatient(), self.spec)
             ledger = Ledger(view.snapshot)
             loads = Loads(ledger, Pools(ledger, self.spec, self.older_policies), self.spec, view.taken_at)
-            return _Measurement(to_points(loads.imbalance()), unready, None)
-        situation = replace(situation, now=view.taken_at, cooldowns=state.cooldowns)
-        planning_since = self.api.clock.monotonic()
-        remaining, _ = vetted_plan(self.api, self.steering, view.snapshot, self.spec, situation, self.planner)
-        self.observer.planned(self.api.clock.monotonic() - planning_since)
-        return _Measurement(remaining.imbalance.before, unready, remaining)
+            return _Measurement(
+                to_points(loads.imbalance()), unready_replacements(view.snapshot, replacements), None
+            )
+        situation = replace(situation, cooldowns=state.cooldowns)
+        fresh = self.planner(
+            self.api, PlanRequest(self.spec, situation, self.steering, self.advise, replacements=replacements)
+        )
+        self.observer.planned(fresh.seconds)
+        return _Measurement(fresh.plan.imbalance.before, fresh.unready, fresh.plan)
 
 
 def _ending_of(remaining: Plan, maintenance: Mapping[str, str]) -> Stop:

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
-from functools import partial
 
 import msgspec
 
@@ -39,10 +38,10 @@ from kube_rebalancer.report.plan_screen import show_plan
 from kube_rebalancer.report.text import Printer
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.leftovers import ending_of, ending_of_reviewed
+from kube_rebalancer.run.live_plan import objections_to, vetted_plan
 from kube_rebalancer.run.policies import stop_if_withdrawn
 from kube_rebalancer.run.result import Ending, RunResult, Stop, idle_result
 from kube_rebalancer.run.run import Run
-from kube_rebalancer.run.steering_check import objections_to, vetted_plan
 
 _TRIGGER = "Apply"
 
@@ -166,7 +165,7 @@ class Apply:
                 unsteerable=situation.unsteerable,
                 consent=consent,
                 agenda=agenda,
-                planner=partial(make_plan, advise=False),
+                advise=False,
             ).execute()
         self._record(result)
         return result

@@ -38,7 +38,7 @@ class Credentials:
         self.login = Login.of(access, Credential())
         """The latest, valid or not. A request takes `current`."""
         self._clock = clock
-        self._read_again = read_again
+        self.read_again = read_again
         self._lock = threading.Lock()
         self._renewal: Future[None] | None = None
         self._renewed_at = self._read_at = -math.inf
@@ -72,7 +72,7 @@ class Credentials:
         with self._lock:
             if login is not self.login:
                 return True
-            renewable = login.access.plugin or (self._read_again and self._ever_accepted)
+            renewable = login.access.plugin or (self.read_again and self._ever_accepted)
             if renewable and self._may_start(self._read_at):
                 self._start_renewal(needed=True, rejected=True)
             renewal = self._renewal if self._is_renewing else None
@@ -137,9 +137,9 @@ class Credentials:
 
     def _access_again(self) -> Access:
         known = self.login.access
-        if self._read_again:
+        if self.read_again:
             with suppress(RebalancerError):  # The file may be half written.
-                found = self._read_again()
+                found = self.read_again()
                 # Nor may it lead to another cluster, or to more rights than we started with.
                 if (found.host, found.impersonation) == (known.host, known.impersonation):
                     return found

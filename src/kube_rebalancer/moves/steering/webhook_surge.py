@@ -34,6 +34,9 @@ class Switchboard(Steering):
         self._entries: dict[str, Entry] = {}
         self._lock = threading.Lock()
 
+    def __reduce__(self) -> tuple[type, tuple[Clock]]:
+        return type(self), (self._clock,)  # Another process only plans, and needs no entries.
+
     def surge(self, context: MoveContext, pod: Pod, workload: ReplicaOwner, aim: str) -> Surge:
         return WebhookSurge(context, pod, workload, aim, self)
 

@@ -9,7 +9,6 @@ from kube_rebalancer.cluster.snapshot_reader import read_view
 from kube_rebalancer.model.policy.spec import Limits, Occasion, Policy
 from kube_rebalancer.operator.guard.demand import OperatorDemand, on_cordoned_nodes
 from kube_rebalancer.operator.guard.holds import Decision
-from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.operator.policy.schedule import Progress
 from kube_rebalancer.operator.policy.status import StatusWriter
 from kube_rebalancer.operator.services import Services
@@ -124,7 +123,6 @@ class Drains(Observer):
             for pod in holds.wanted() if not result or result.result == Ending.ERROR else ():
                 holds.release(pod, Decision.SURGE_FAILED, self._clock.now())
         self._record(result)
-        return_free_memory()
 
     def _record(self, result: DrainResult) -> None:
         if not (result.moves or result.remaining):

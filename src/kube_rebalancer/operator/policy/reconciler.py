@@ -2,38 +2,35 @@
 
 import logging
 import threading
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
 from kube_rebalancer.cluster.lease.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.lease.lease import LeaseLost
-from kube_rebalancer.cluster.usage.reader import view_for
 from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.errors import InputError, RebalancerError
+from kube_rebalancer.model.errors import InputError, RebalancerError, quoted
 from kube_rebalancer.model.kube.node import Node
 from kube_rebalancer.model.policy.spec import Occasion, Policy, parse_policy
-from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.values.words import counted
-from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.operator.nodes.log import TAINTED, Calm
-from kube_rebalancer.operator.policy.approval import CRD_OUTDATED, NOT_IN_DRY_RUN, approved_moves, not_current
 from kube_rebalancer.operator.policy.overlaps import overlaps
 from kube_rebalancer.operator.policy.pending_pods import PendingPods
 from kube_rebalancer.operator.policy.run_observer import RunObserver
 from kube_rebalancer.operator.policy.schedule import EVERY_POOL, RETRY, Progress, Schedule, Start, Waiting
 from kube_rebalancer.operator.policy.status import StatusWriter
 from kube_rebalancer.operator.services import Services
-from kube_rebalancer.planning.output.plan import Plan, PlannedMove, State
+from kube_rebalancer.planning.output.plan import Plan, PlannedMove, State, plan_id
 from kube_rebalancer.planning.output.summary import verdict
 from kube_rebalancer.planning.planner import plan_without_balance
 from kube_rebalancer.planning.review.agenda import Agenda
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.other_policies import selects_node
 from kube_rebalancer.planning.state.pools import exclusion, pool_key
+from kube_rebalancer.run.live_plan import FreshPlan, PlanRequest
 from kube_rebalancer.run.policies import older_than, other_live_policies
 from kube_rebalancer.run.result import Ending, RunResult
 from kube_rebalancer.run.run import Run
-from kube_rebalancer.run.steering_check import vetted_plan
 
 logger = logging.getLogger(__name__)
 
@@ -41,6 +38,11 @@ logger = logging.getLogger(__name__)
 _REST_PER_PREVIEW_SECOND = 10
 _APPROVED = "Approved"
 _BALANCES_NOTHING = "the policy balances nothing, as balance.mode is None"
+_NOT_IN_DRY_RUN = f"{names.APPROVE} does nothing without {names.DRY_RUN}: the policy runs by itself"
+_CRD_OUTDATED = (
+    f"{names.APPROVE} does nothing until the RebalancePolicy CRD is upgraded, "
+    "since status.lastHandledApproval is what keeps a plan from being carried out twice"
+)
 _REST_AFTER = (Ending.MOVE_LIMIT, Ending.TOO_MANY_FAILURES, Ending.SCHEDULER_DISAGREES)
 
 
@@ -56,7 +58,7 @@ class PolicyReconciler:
         self._error = ""
         self._plan_is_stale = True
         self._shown_moves: list[PlannedMove] = []
-        self._has_read_cluster = self._has_moved_pods = False
+        self._has_moved_pods = False
         self._next_preview = 0.0
         self._known_calm: tuple[int, dict[str, Calm]] | None = None
         self._judging_readiness = threading.Lock()
@@ -145,10 +147,6 @@ class PolicyReconciler:
                 self._schedule.stay_due(self._clock.now())
                 self.status.announce("Error", self._error, warning=True)
         self._report()
-        # A collection pauses every thread, so it waits while the guard has evictions to answer.
-        if self._has_read_cluster and not self._services.guard.holds.wanted():
-            self._has_read_cluster = False
-            return_free_memory()
         return ran
 
     def _make_due(self, cause: str, *, at_once: bool = False) -> None:
@@ -208,16 +206,17 @@ class PolicyReconciler:
 
     def _heed(self, policy: Policy, approval: str) -> bool:
         """Carries out the approved plan, or says why not. True if there was a run."""
-        moves, refusal = None, NOT_IN_DRY_RUN
+        moves, refusal = None, _NOT_IN_DRY_RUN
         if policy.dry_run:
-            shown = [] if self._plan_is_stale else self._shown_moves
-            snapshot, fresh, situation = self._plan(policy)
-            moves = approved_moves(approval, fresh, shown, snapshot, policy.spec, situation)
-            refusal = not_current(approval, fresh)
+            # A busy cluster seldom gives the same plan twice, so the shown one will do while it holds.
+            is_shown = not self._plan_is_stale and approval == plan_id(self._shown_moves)
+            fresh, _, holds, _ = self._plan(policy, self._shown_moves if is_shown else ())
+            moves = fresh.moves if approval == fresh.id else self._shown_moves if holds else None
+            refusal = f"nothing is moved, as {quoted(approval)} is not the id of the current plan, {fresh.id}"
             if moves is None:
                 self._show(fresh)
         if not self.status.record_approval(approval):
-            moves, refusal = None, CRD_OUTDATED
+            moves, refusal = None, _CRD_OUTDATED
         if moves is None:
             self.status.announce("ApprovalRefused", refusal, warning=True)
             return False
@@ -258,7 +257,7 @@ class PolicyReconciler:
 
     def _preview(self, policy: Policy) -> None:
         started = self._clock.monotonic()
-        _, plan, _ = self._plan(policy)
+        plan = self._plan(policy).plan
         ended = self._clock.monotonic()
         self._next_preview = ended + _REST_PER_PREVIEW_SECOND * (ended - started)
         self._show(plan)
@@ -270,21 +269,18 @@ class PolicyReconciler:
             if plan.more_later or plan.unknown_usage:
                 self._schedule.back_off(self._clock.now())
 
-    def _plan(self, policy: Policy) -> tuple[Snapshot, Plan, Situation]:
+    def _plan(self, policy: Policy, reviewed: Sequence[PlannedMove] = ()) -> FreshPlan:
         services = self._services
-        view = view_for(services.api, policy.spec)
         situation = Situation(
-            now=view.taken_at,
+            now=self._clock.now(),
             cooldowns=load_cooldowns(services.api),
             steering=services.steering is not None,
             older_policies=self._older,
         )
-        started = self._clock.monotonic()
-        plan, situation = vetted_plan(
-            services.api, services.steering, view.snapshot, policy.spec, situation, services.planner
-        )
-        services.metrics.planning.observe(self._clock.monotonic() - started)
-        return view.snapshot, plan, situation
+        request = PlanRequest(policy.spec, situation, services.steering, reviewed=reviewed)
+        fresh = services.planner(services.api, request)
+        services.metrics.planning.observe(fresh.seconds)
+        return fresh
 
     def _run(self, policy: Policy, start: Start, *, requested: bool, agenda: Agenda | None = None) -> bool:
         """False if it was interrupted, and so is left to our successor."""
@@ -341,7 +337,7 @@ class PolicyReconciler:
         return {keys.get(each.name, each.pool) for each in plan.nodes if each.pool in fixable}
 
     def _show(self, plan: Plan) -> None:
-        self._plan_is_stale, self._error, self._has_read_cluster = False, "", True
+        self._plan_is_stale, self._error = False, ""
         self._shown_moves = plan.moves
         self.status.set_plan(plan, with_usage=bool(self._policy and self._policy.spec.needs_usage))
         self._services.metrics.set_plan(self.name, plan)

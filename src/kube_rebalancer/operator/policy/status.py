@@ -81,7 +81,6 @@ class StatusWriter:
     def set_plan(self, plan: Plan, *, with_usage: bool = False) -> None:
         # The hundred that are kept should be those that someone could do something about.
         plan.skipped.sort(key=lambda each: each.reason in _UNREMARKABLE)
-        # Cut first: converting every pod's entry would stop the webhooks' threads for a while.
         shown = _shortened(msgspec.structs.replace(plan, skipped=plan.skipped[:_LONGEST_LIST]).to_builtins())
         if (beyond := len(plan.skipped) - _LONGEST_LIST) > 0:
             shown["omitted"] = {**shown.get("omitted", {}), "skipped": beyond}
