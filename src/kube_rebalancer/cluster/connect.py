@@ -74,6 +74,8 @@ def _from_kubeconfig(paths: list[Path], context: str | None) -> tuple[Access, st
     command = user.pop("exec", None)  # Or the loader would run it.
     loaded = Configuration()
     loader.load_and_set(loaded)
+    if "auth-provider" not in user:  # No other token expires, and the hook takes a millisecond a request.
+        loaded.refresh_api_key_hook = None
 
     access = replace(_access(loaded, cluster.get("proxy-url")), impersonation=impersonation_headers(user))
     if command and not any(map(user.get, ("token", "tokenFile", "auth-provider"))):
