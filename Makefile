@@ -1,5 +1,5 @@
 PYTHON ?= python3
-WORKERS ?= 4
+WORKERS ?= 6
 VENV := .venv
 BIN := $(VENV)/bin
 
@@ -25,7 +25,8 @@ test: install $(BIN)/prometheus
 	$(BIN)/pytest --numprocesses=$(WORKERS) --maxschedchunk=1 -m 'not large' $(ARGS)
 
 large: install
-	$(BIN)/pytest -m large $(ARGS)
+	$(BIN)/pytest --numprocesses=2 -m large $(ARGS)
+	SEED_FACTOR=3 $(BIN)/pytest --numprocesses=2 tests/unit/planning tests/unit/files $(ARGS)
 
 # As root, for the image.
 neighbours: install $(BIN)/prometheus

@@ -5,7 +5,10 @@ import importlib
 import os
 import pkgutil
 
+import typer
+
 import kube_rebalancer.cli
+from kube_rebalancer.cli.main import app
 
 # As `main` does, before numpy is loaded. A process with threads is not safe to fork.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -21,4 +24,10 @@ for name in (
     "yaml",
 ):
     importlib.import_module(name)
+
+# Each command would build the same parser, and fill the same caches with its first plan.
+_parser = typer.main.get_command(app)
+typer.main.get_command = lambda _: _parser
+offline, builders = map(importlib.import_module, ("tests.support.offline", "tests.support.builders"))
+offline.plan_of(offline.expand(builders.piled()))
 gc.freeze()

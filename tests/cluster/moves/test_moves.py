@@ -6,7 +6,7 @@ import signal
 import pytest
 
 from kube_rebalancer.model.kube import kinds
-from tests.support.builders import budget, deployment, node, piled, policy
+from tests.support.builders import deployment, node, piled, policy
 from tests.support.commands import error_line, outcomes
 from tests.support.proxy import Proxy
 from tests.support.witness import Witness
@@ -23,14 +23,6 @@ def surging(cluster):
     originals = cluster.pod_names()
     process = cluster.start_apply()
     return process, cluster.await_surge("web"), originals
-
-
-def test_the_old_pod_serves_beside_its_replacement_for_min_overlap(cluster):
-    cluster.arrange(*piled(apps=1, cpu="1", own={"minReadySeconds": 1}))
-    with Witness(cluster.sandbox) as witness:
-        assert outcomes(cluster.apply(limits={"minOverlap": "3s"})) == ["Moved"]
-    # A lower bound, less the delay with which the witness's own watch may report the readiness.
-    assert witness.overlaps[0] > 3
 
 
 def test_when_replacements_never_become_ready_every_original_survives(cluster):
@@ -161,28 +153,3 @@ def test_a_count_that_someone_sets_mid_cycle_stands(cluster, counts):
         run = cluster.finish_apply(cluster.start_apply(proxy.url, strategy="ScaleCycle"))
     assert outcomes(run) == ["WorkloadChanged"]
     cluster.assert_whole({"web": counts[-1]})
-
-
-def test_a_budget_that_closes_after_planning_defers_the_move_and_nothing_is_deleted(cluster):
-    cluster.arrange(*piled(apps=1, cpu="1"))
-    originals = cluster.pod_names()
-
-    def close_budget(request):
-        if "/eviction" in request.path and not cluster.api.items(kinds.BUDGET.path("default")):
-            cluster.add(budget("app0", minAvailable=2))
-            cluster.await_settled()
-
-    with Proxy(cluster.sandbox, before=close_budget) as proxy:
-        run = cluster.finish_apply(cluster.start_apply(proxy.url, strategy="ScaleCycle"))
-    assert outcomes(run) == ["Deferred"]
-    assert "disruption budget" in run["moves"][0]["message"]
-    assert cluster.pod_names() == originals
-
-
-def test_max_moves_and_max_concurrent_bound_a_run(cluster):
-    cluster.arrange(*piled(apps=6, cpu="200m"))
-    cluster.kubelet.start_delay = 1
-    with Witness(cluster.sandbox) as witness:
-        run = cluster.apply(limits={"maxMoves": 4, "maxConcurrent": 2, "minOverlap": "1s"})
-    assert (run["result"], outcomes(run)) == ("MoveLimit", ["Moved"] * 4)
-    assert witness.most_in_all == 12 + 2

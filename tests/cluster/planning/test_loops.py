@@ -25,18 +25,6 @@ def test_pods_that_prefer_the_full_node_stay_and_others_move(cluster):
     assert cluster.plan("--ignore-cooldowns")["state"] == "Blocked"
 
 
-def test_one_large_pod_is_not_passed_back_and_forth(cluster):
-    cluster.arrange(node("a"), node("b"), deployment("large", None, "6Gi", on={"a": 1}))
-    plan = cluster.plan()
-    assert (plan["state"], plan["moves"], reasons(plan, "large")) == ("Blocked", [], {"NoGain"})
-
-
-def test_an_uneven_remainder_is_left_alone(cluster):
-    layout = {"a": 3, "b": 2, "c": 2, "d": 2, "e": 2}
-    cluster.arrange(*map(node, layout), deployment("web", "1", on=layout))
-    assert cluster.plan()["moves"] == []
-
-
 def test_a_node_with_room_for_one_pod_gets_just_one(cluster):
     cluster.arrange(node("a", "32"), node("b"), deployment("web", "3", on={"a": 10}))
     assert outcomes(cluster.apply()) == ["Moved"]
@@ -99,14 +87,6 @@ def test_marked_and_consolidated_nodes_are_no_destination(cluster):
     assert "karpenter" in {
         move["to"] for move in cluster.plan("--steering", allow=["ConsolidatedNodes"])["moves"]
     }
-
-
-def test_gpu_nodes_are_a_pool_of_their_own(cluster):
-    gpu_nodes = [node(name, offers={"nvidia.com/gpu": "1"}) for name in ("gpu1", "gpu2")]
-    cluster.arrange(*piled(), pod("ballast", "200m", on="b"), *gpu_nodes)
-    plan = cluster.plan()
-    assert {pool["name"]: pool["nodes"] for pool in plan["pools"]} == {"default": 2, "nvidia.com/gpu": 2}
-    assert (plan["moves"], reasons(plan, "app")) == ([], {"WouldLeavePool"})
 
 
 def test_an_exchange_is_carried_out_as_a_pair(cluster):

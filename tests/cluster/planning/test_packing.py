@@ -9,7 +9,7 @@ from tests.support.witness import Witness
 PACK = {"mode": "Pack", "packPoints": 90}
 
 
-@pytest.mark.early
+@pytest.mark.large
 def test_steered_a_cluster_packs_onto_three_quarters_of_its_nodes_with_no_dip_and_then_rests(cluster):
     cluster.play(load_scenario("rolling-upgrade"))
     unsteered = cluster.plan(balance=PACK)
@@ -39,5 +39,7 @@ def test_a_node_is_left_whole_if_one_of_its_pods_cannot_leave_and_the_plan_names
     assert [(each["name"], each["reason"], each["message"][:13]) for each in packing["kept"]][1:] == [
         ("c", "OptedOut", "default/store")
     ]
-    cluster.apply("--steering", balance=PACK)
-    assert cluster.layout("web") == {"a": 3, "c": 3}
+    with Witness(cluster.sandbox) as witness:
+        cluster.apply("--steering", balance=PACK)
+    assert (cluster.layout("web"), witness.dipped) == ({"a": 3, "c": 3}, [])
+    assert cluster.plan("--steering", "--ignore-cooldowns", balance=PACK)["moves"] == []

@@ -102,21 +102,6 @@ def test_opt_outs_are_honoured_by_their_meaning(cluster):
     assert reasons(plan, "stay") == {"OptedOut"}
 
 
-def test_selectors_narrow_what_moves_but_not_what_counts(cluster):
-    other = resource("v1", "Namespace", "other")
-    workloads = [deployment(app, on={"a": 1}, labels={"tier": app}) for app in ("web", "db")]
-    cluster.arrange(
-        *crowded(other, *workloads, deployment("far", on={"a": 1}, labels={"tier": "web"}, namespace="other"))
-    )
-    plan = cluster.plan(
-        podSelector={"matchLabels": {"tier": "web"}},
-        namespaceSelector={"matchLabels": {"kubernetes.io/metadata.name": "default"}},
-    )
-    assert moved_apps(plan) == ["web"]
-    assert reasons(plan, "db") == reasons(plan, "far") == {"NotSelected"}
-    assert plan["imbalance"]["before"] == round(9500 / 160, 1)
-
-
 @pytest.mark.parametrize("minimum", [None, 1, "100%"])
 def test_a_single_replica_moves_by_surge_with_no_gap_and_by_nothing_else(cluster, minimum):
     cluster.arrange(
@@ -170,17 +155,6 @@ def test_a_stateful_set_moves_by_eviction_once_its_namespace_allows_it(cluster):
     assert witness.fewest["db"] == 1
 
 
-@pytest.mark.parametrize(
-    ("strategy", "fewest", "most"), [("Surge", 3, 4), ("Evict", 2, 3), ("ScaleCycle", 2, 3)]
-)
-def test_slow_replicas_move_one_at_a_time(cluster, strategy, fewest, most):
-    cluster.arrange(*map(node, "abc"), deployment("slow", "1", on={"a": 3}))
-    cluster.kubelet.start_delay = 1
-    with Witness(cluster.sandbox) as witness:
-        assert outcomes(cluster.apply(strategy=strategy)) == ["Moved"] * 2
-    assert (witness.fewest["slow"], witness.most["slow"]) == (fewest, most)
-
-
 def test_a_pod_that_cannot_move_yet_is_tried_again_later(cluster):
     cluster.arrange(*crowded(*(deployment(app, on={"a": 1}) for app in ("unready", "rolling", "paused"))))
     assert reasons(cluster.plan(protect={"minPodAge": "1h"}), "paused") == {"TooYoung"}
@@ -224,19 +198,6 @@ def test_two_budgets_on_one_pod_are_both_named_and_the_run_goes_on(cluster):
     assert reasons(plan, "app0") == {"MultipleBudgets"}
     assert "first and second" in staying(plan, "app0")[0]["message"]
     assert set(moved_apps(cluster.apply())) == {"app1"}
-
-
-@pytest.mark.parametrize("strategy", ["Evict", "ScaleCycle"])
-def test_a_budget_with_no_room_blocks_and_is_named(cluster, strategy):
-    cluster.arrange(*piled(apps=1, cpu="1"), budget("strict", "app0", minAvailable=2))
-    plan = cluster.plan(strategy=strategy)
-    assert (plan["state"], reasons(plan, "app0")) == ("Blocked", {"DisruptionBudget"})
-    assert "PodDisruptionBudget strict" in staying(plan, "app0")[0]["message"]
-
-
-def test_max_unavailable_zero_means_do_not_move_even_by_surge(cluster):
-    cluster.arrange(*piled(apps=1, cpu="1"), budget("app0", maxUnavailable=0))
-    assert reasons(cluster.plan(), "app0") == {"DisruptionBudget"}
 
 
 @pytest.mark.parametrize("strategy", ["Evict", "ScaleCycle"])

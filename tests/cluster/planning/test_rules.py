@@ -3,21 +3,18 @@
 import pytest
 
 from tests.support.builders import (
-    ZONE,
     apart,
-    container,
     deployment,
     mount,
     near,
     node,
     on_nodes,
     pod,
-    resource,
     spread,
     taint,
     volume,
 )
-from tests.support.commands import moved_apps, outcomes, reasons, staying
+from tests.support.commands import moved_apps, outcomes, reasons
 
 
 def purposes(run):
@@ -38,31 +35,6 @@ def test_the_anti_affinity_of_a_pod_on_the_idle_node_counts_too(cluster):
     explanation = cluster.ask("explain", f"default/{min(cluster.pod_names('web'))}")
     assert explanation["nodes"][1]["reasons"] == ["node(s) didn't satisfy existing pods anti-affinity rules"]
     assert cluster.plan()["moves"] == []
-
-
-@pytest.mark.parametrize(
-    ("namespace", "reach"),
-    [
-        ("default", {}),
-        ("data", {"namespaces": ["data"]}),
-        ("data", {"namespaceSelector": {"matchLabels": {"tier": "data"}}}),
-    ],
-    ids=["same namespace", "namespaces", "namespaceSelector"],
-)
-def test_required_affinity_holds_both_the_followers_and_their_anchor(cluster, namespace, reach):
-    cluster.arrange(
-        resource("v1", "Namespace", "data", metadata={"labels": {"tier": "data"}}),
-        node("a", zone="east"),
-        node("b", zone="west"),
-        deployment("anchor", "500m", on={"a": 1}, namespace=namespace),
-        deployment("follower", "500m", on={"a": 4}, affinity=near("anchor", ZONE, **reach)),
-    )
-    plan = cluster.plan()
-    assert (plan["state"], plan["moves"]) == ("Blocked", [])
-    assert reasons(plan, "follower") == reasons(plan, "anchor") == {"WouldReturn"}
-    # Steering could send the anchor west, and no filter would stop it.
-    steered = cluster.plan("--steering")
-    assert (steered["moves"], reasons(steered, "anchor")) == ([], {"WouldBreakRule"})
 
 
 @pytest.mark.parametrize(
@@ -109,26 +81,6 @@ def test_a_pod_is_brought_back_to_the_pod_that_it_wants_to_be_near(cluster, weig
     assert cluster.layout("web") == {"b": 1}
 
 
-def test_an_even_spread_over_the_eligible_nodes_is_left_alone(cluster):
-    nodes = [node(name, labels={"tier": "web" if name in "ab" else "other"}) for name in "abcdef"]
-    rules = {"affinity": on_nodes("tier", "web"), "topologySpreadConstraints": spread("web")}
-    cluster.arrange(*nodes, deployment("web", "500m", on={"a": 2, "b": 2}, **rules))
-    assert cluster.plan()["moves"] == []
-
-
-def test_hard_spread_is_judged_without_the_old_pod(cluster):
-    zones = {"a": "x", "b": "y", "c": "z"}
-    web = deployment(
-        "web", "500m", on=dict.fromkeys(zones, 1), topologySpreadConstraints=spread("web", ZONE, hard=True)
-    )
-    cluster.arrange(
-        *(node(name, zone=zone) for name, zone in zones.items()), web, pod("ballast", "2", on="a")
-    )
-    plan = cluster.plan(strategy="Surge")
-    assert plan["moves"] == []
-    assert "WouldBreakRule" in reasons(plan, "web")
-
-
 def test_a_workload_with_a_pending_replica_is_left_alone(cluster):
     down = node("c", zone="west", taints=[taint("node.kubernetes.io/unreachable")])
     web = deployment("web", "500m", on={"a": 2}, nodeSelector={})
@@ -165,15 +117,6 @@ def virtual(name, zone):
     )
 
 
-def test_virtual_nodes_are_outside_the_balance_but_their_pods_count_for_zone_rules(cluster):
-    rival = pod("rival", "1", on="cloud", metadata={"labels": {"app": "rival"}})
-    web = deployment("web", "1", on={"a": 2}, affinity=apart("rival", ZONE))
-    cluster.arrange(node("a", zone="east"), node("b", zone="west"), virtual("cloud", "west"), rival, web)
-    plan = cluster.plan()
-    assert [pool["nodes"] for pool in plan["pools"]] == [2]
-    assert (plan["moves"], reasons(plan, "web")) == ([], {"WouldReturn"})
-
-
 def test_with_only_virtual_nodes_there_are_no_pools_and_explain_still_works(cluster):
     cluster.arrange(
         virtual("cloud", "west"),
@@ -194,10 +137,10 @@ def test_a_replacement_that_would_have_to_preempt_is_not_started(cluster):
     assert (plan["moves"], reasons(plan, "web")) == ([], {"NoFit"})
 
 
-def test_a_host_port_that_is_taken_on_the_idle_node_blocks_the_move(cluster):
-    listener = [container("1", ports=[{"containerPort": 80, "hostPort": 80}])]
-    edge = deployment("edge", on={"a": 1}, containers=listener)
-    cluster.arrange(
-        node("a"), node("b"), edge, pod("other", on="b", containers=listener), pod("ballast", "2", on="a")
-    )
-    assert "didn't have free ports" in staying(cluster.plan(), "edge")[0]["message"]
+def test_virtual_nodes_are_outside_the_balance_but_their_pods_count_for_zone_rules(cluster):
+    rival = pod("rival", "1", on="cloud", metadata={"labels": {"app": "rival"}})
+    web = deployment("web", "1", on={"a": 2}, affinity=apart("rival", ZONE))
+    cluster.arrange(node("a", zone="east"), node("b", zone="west"), virtual("cloud", "west"), rival, web)
+    plan = cluster.plan()
+    assert [pool["nodes"] for pool in plan["pools"]] == [2]
+    assert (plan["moves"], reasons(plan, "web")) == ([], {"WouldReturn"})

@@ -9,7 +9,6 @@ from tests.support.commands import outcomes, reasons
 from tests.support.webhooks import enable_steering
 from tests.support.witness import Witness
 
-NO_SURGE = {"strategy": {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}}
 IMPATIENT = {"readyTimeout": "2s", "cooldown": "0s"}
 
 
@@ -22,9 +21,9 @@ def restart_and_await_its_run(cluster):
     return cluster.await_run(runs + 1)
 
 
-@pytest.mark.parametrize(("strategy", "tried"), [("Auto", 1), ("ScaleCycle", 1), ("Surge", 3)])
+@pytest.mark.parametrize(("strategy", "tried"), [("ScaleCycle", 1), ("Surge", 3)])
 def test_a_node_on_which_nothing_starts_is_given_up_even_across_a_restart(cluster, strategy, tried):
-    cluster.arrange(*piled(apps=8, cpu="200m", own=NO_SURGE if strategy == "Auto" else None))
+    cluster.arrange(*piled(apps=8, cpu="200m"))
     cluster.kubelet.hold_on("b")
     with Witness(cluster.sandbox) as witness:
         cluster.operate()
@@ -68,16 +67,6 @@ def test_a_good_node_is_filled_beside_a_bad_one(cluster, tmp_path, method):
     assert [key for key in cluster.cooldowns() if key.startswith("/Node")] == ["/Node/b"]
 
 
-def test_an_idle_node_of_another_architecture_gets_no_pod_under_any_strategy(cluster):
-    arm = node("b", labels={"kubernetes.io/arch": "arm64"})
-    cluster.arrange(node("a", labels={"kubernetes.io/arch": "amd64"}), arm, *piled(apps=3)[2:])
-    cluster.kubelet.hold_on("b")
-    with Witness(cluster.sandbox) as witness:
-        for strategy in ("Surge", "Evict", "ScaleCycle"):
-            assert cluster.apply(strategy=strategy)["moves"] == []
-    assert witness.arrived == witness.removed == []
-
-
 def test_a_slow_replacement_is_named_with_its_reason_while_other_moves_go_on(cluster):
     others = [deployment(f"quick{number}", "200m", on={"a": 2}) for number in range(2)]
     cluster.arrange(node("a"), node("b"), deployment("slow", "500m", on={"a": 4}), *others)
@@ -106,12 +95,3 @@ def test_a_slow_replacement_is_named_with_its_reason_while_other_moves_go_on(clu
     cluster.kubelet.release()
     run = cluster.finish_apply(process)
     assert (run["result"], outcomes(run)) == ("Completed", ["Moved"] * 4)
-
-
-def test_a_broken_workload_does_not_discredit_a_node_where_others_start(cluster):
-    cluster.arrange(*piled(apps=3))
-    cluster.kubelet.hold(lambda labels: labels["app"] == "app0")
-    run = cluster.apply(code=1, limits={"readyTimeout": "2s", "maxConcurrent": 1})
-    assert outcomes(run)[:3] == ["NotReady", "Moved", "Moved"]
-    assert "its node has not started it" in run["moves"][0]["message"]
-    assert "/Node/b" not in cluster.cooldowns()

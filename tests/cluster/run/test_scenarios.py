@@ -76,7 +76,10 @@ def test_a_drained_node_is_refilled_to_the_tolerance_with_no_dip(cluster, name, 
 
 
 @pytest.mark.early
-@pytest.mark.parametrize(("name", "most_moves"), [("rolling-upgrade", 25), ("zone-returns", 95)])
+@pytest.mark.parametrize(
+    ("name", "most_moves"),
+    [("rolling-upgrade", 25), pytest.param("zone-returns", 95, marks=pytest.mark.large)],
+)
 def test_a_larger_cluster_ends_near_the_tolerance_with_no_dip(cluster, name, most_moves):
     """The scheduler breaks ties at random, so these are ceilings. The benchmark has the medians."""
     budgets = [each for each in load_scenario(name)["objects"] if each["kind"] == "PodDisruptionBudget"]

@@ -88,7 +88,10 @@ def large_plan():
         deployment(f"app{at}", "1", on={LONG_NODE.format(at): 2}, nodeSelector={"team": f"team-{at % 5}"})
         for at in range(950)
     ]
-    return planned([*nodes, *workloads], balance={"poolBy": ["team"]})
+    spec = parse_policy(policy(balance={"poolBy": ["team"]})).spec
+    return make_plan(
+        snapshot_of(expand([*nodes, *workloads])), spec, Situation(now=NOW, steering=True), advise=False
+    )
 
 
 @pytest.fixture(scope="module")

@@ -22,6 +22,7 @@ from tests.support.builders import apart, budget, mount, on_nodes, piled, policy
 from tests.support.dumps import dump_stream
 from tests.support.forms import FORMS
 from tests.support.offline import NOW, as_list, expand
+from tests.support.seeds import cases
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)
 words = st.sampled_from(
@@ -135,7 +136,7 @@ def test_a_policy_with_any_one_value_replaced_is_read_or_gives_a_clear_error(dat
     assert_clear(value_or_error(load_policy, json.dumps(mutated(data, POLICY)).encode(), "file"), Policy)
 
 
-@settings(seeded, max_examples=1000)
+@settings(seeded, max_examples=cases(340))
 @given(st.data())
 def test_a_cluster_with_any_one_value_replaced_gives_a_plan_or_a_clear_error(data):
     assert_clear(value_or_error(read_and_plan, as_list(mutated(data, [*OBJECTS, POLICY]))), bytes)

@@ -27,6 +27,7 @@ from tests.support.commands import ROOT, cli, cli_json, error_line
 from tests.support.drainers import problems_of
 from tests.support.drains import drained
 from tests.support.offline import as_list, expand, forecast_of, plan_of
+from tests.support.seeds import cases
 
 RECREATE = {"strategy": {"type": "Recreate"}}
 
@@ -158,7 +159,7 @@ def test_a_pod_that_tolerates_the_cordon_may_come_back_unless_it_is_steered():
 
 def test_a_steered_drain_leaves_less_to_rebalance_than_the_scheduler_does():
     left = Counter()
-    for seed in range(40, 44):
+    for seed in range(40, 40 + cases(2)):
         objects = drained("rolling-upgrade", seed)
         layout = Counter()
         for each in objects:

@@ -9,6 +9,7 @@ from tests.support.builders import deployment, mounting, node, policy, singles
 from tests.support.commands import cli, cli_json, error_line, reasons
 from tests.support.offline import NOW, as_list, expand, plan_of, snapshot_of
 from tests.support.random_clusters import random_case
+from tests.support.seeds import cases
 
 SHOP = as_list(
     expand(
@@ -56,12 +57,12 @@ def test_a_repair_in_a_balanced_cluster_is_not_said_to_stay():
 
 def test_the_first_move_of_any_plan_is_one_that_could_be_made_now():
     checked = 0
-    for objects, settings in map(random_case, range(40)):
+    for objects, settings in map(random_case, range(cases(14))):
         for move in plan_of(objects, advise=False, **settings)["moves"][:1]:
             if move["reason"] != "Exchange":
                 checked += 1
                 assert explained(objects, move["pod"], **settings)["now"].startswith("It could move")
-    assert checked > 20
+    assert checked > cases(7)
 
 
 @pytest.mark.parametrize("kind", ["deployment", "deploy", "Deployments", "deployment.apps"])

@@ -14,8 +14,9 @@ from tests.support.builders import REQUIRED
 from tests.support.offline import snapshot_of
 from tests.support.random_clusters import random_case
 from tests.support.random_rules import NAMESPACES
+from tests.support.seeds import cases
 
-SEEDS = range(120)
+SEEDS = range(cases(40))
 plan_of = partial(offline.plan_of, advise=False)  # Advice has properties of its own, in test_advice.py.
 
 
