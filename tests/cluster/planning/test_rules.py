@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.builders import (
+    ZONE,
     apart,
     deployment,
     mount,
@@ -10,6 +11,7 @@ from tests.support.builders import (
     node,
     on_nodes,
     pod,
+    resource,
     spread,
     taint,
     volume,
