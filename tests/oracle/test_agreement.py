@@ -11,7 +11,7 @@ from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.snapshot_reader import read_view
 from kube_rebalancer.model.kube.pod import ApiPod
-from kube_rebalancer.sandbox.waiting import poll_until
+from kube_rebalancer.sandbox.processes import poll_until
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.landing import forecast
 from kube_rebalancer.scheduler.ledger import Ledger

@@ -9,8 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from kube_rebalancer.sandbox.processes import isolated_environment
-from kube_rebalancer.sandbox.waiting import poll_until
+from kube_rebalancer.sandbox.processes import isolated_environment, poll_until
 from tests.support.commands import COMMAND, ROOT, cli
 
 pytestmark = pytest.mark.early

@@ -6,7 +6,7 @@ from collections import Counter
 
 from kube_rebalancer.cluster.client.api import ApiError
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.sandbox.waiting import poll_until
+from kube_rebalancer.sandbox.processes import poll_until
 from tests.support.builders import budget, deployment, node, taint
 from tests.support.cluster import COOLDOWNS
 

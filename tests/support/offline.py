@@ -9,7 +9,7 @@ from kube_rebalancer.cli.inputs import Inputs
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.saved import load_saved
 from kube_rebalancer.model.policy.spec import parse_policy
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import View
 from kube_rebalancer.planning.drain.request import DrainRequest
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation

@@ -5,7 +5,7 @@ import json
 from contextlib import contextmanager
 from datetime import timedelta
 
-from kube_rebalancer.sandbox.waiting import poll_until
+from kube_rebalancer.sandbox.processes import poll_until
 
 VERSION = "client.authentication.k8s.io/v1"
 _SCRIPT = """#!/bin/sh

@@ -10,10 +10,10 @@ from kube_rebalancer.cluster.auth.credentials import Credentials
 from kube_rebalancer.cluster.client.api import Unreachable, is_transient
 from kube_rebalancer.cluster.client.retry import poll_until, retrying
 from kube_rebalancer.cluster.lease.lease import DURATION, Lease, LeaseHeld
-from kube_rebalancer.cluster.marked_pod_index import Trail
+from kube_rebalancer.cluster.marked_pod_index import MarkedPodIndex
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy.spec import parse_policy
-from kube_rebalancer.moves.steering.webhook_surge import Switchboard
+from kube_rebalancer.moves.steering.webhook_surge import WebhookSteering
 from kube_rebalancer.run.delays import Delays
 from tests.support.clock import FakeClock
 
@@ -55,7 +55,7 @@ class LeaseStore:
 
     def __init__(self, clock, holder="", *, renewing=False):
         self.clock, self.renewing, self.down = clock, renewing, False
-        self.trail, self.state_home, self.state_flag = Trail(clock), "", ""
+        self.marked_pods, self.state_home, self.state_flag = MarkedPodIndex(clock), "", ""
         self.spec = {"holderIdentity": holder, "leaseDurationSeconds": DURATION, "renewTime": "long ago"}
 
     def guarded(self, check):
@@ -184,10 +184,10 @@ def test_the_kubeconfig_is_read_again_at_most_once_a_second(clock, credentials):
 
 @pytest.mark.parametrize(("seconds", "claims"), [(30, [True, False]), (31, [False, False])])
 def test_a_steering_entry_serves_one_pod_within_half_a_minute(clock, seconds, claims):
-    switchboard = Switchboard(clock)
-    with switchboard.armed("uid"):
+    webhook_steering = WebhookSteering(clock)
+    with webhook_steering.armed("uid"):
         clock.advance(seconds)
-        assert [switchboard.claim("uid"), switchboard.claim("uid")] == claims
+        assert [webhook_steering.claim("uid"), webhook_steering.claim("uid")] == claims
 
 
 class Launched:

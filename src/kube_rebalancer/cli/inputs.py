@@ -19,7 +19,7 @@ from kube_rebalancer.model.base import ApiObject, Json
 from kube_rebalancer.model.errors import InputError, quoted
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Policy, parse_policy
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import View
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.run.policies import balancing, older_live_policies
 

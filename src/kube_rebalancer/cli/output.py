@@ -4,7 +4,7 @@ import sys
 from collections.abc import Callable
 from typing import TypeVar
 
-from kube_rebalancer.model.document import Document
+from kube_rebalancer.model.base import Document
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.report.json_yaml import to_json, to_yaml
 from kube_rebalancer.report.text import Printer, plain

@@ -7,10 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.cluster.auth.access import Access
+from kube_rebalancer.cluster.auth.access import Access, impersonation_headers
 from kube_rebalancer.cluster.auth.exec_plugin import Plugin
-from kube_rebalancer.cluster.auth.impersonation import impersonation_headers
-from kube_rebalancer.cluster.client.api import PATIENCE, Api
+from kube_rebalancer.cluster.client.api import RETRY_SECONDS, Api
 from kube_rebalancer.cluster.client.proxies import choose_proxy
 from kube_rebalancer.cluster.client.retry import asked_wait, retrying
 from kube_rebalancer.model.errors import InputError, RebalancerError
@@ -21,7 +20,9 @@ def connect(clock: Clock, kubeconfig: str | None = None, context: str | None = N
     # By name, since someone may switch the kubeconfig to another context while we run.
     api = Api(access, clock, partial(load_configuration, kubeconfig, context))
     # Patient only when asked to be: a cluster that is not there at all should be reported at once.
-    version = retrying(clock, lambda error: asked_wait(error) > 0, PATIENCE)(api.impatient().get, "/version")
+    version = retrying(clock, lambda error: asked_wait(error) > 0, RETRY_SECONDS)(
+        api.impatient().get, "/version"
+    )
     api.server_version = version.get("gitVersion", "")
     return api
 

@@ -8,7 +8,7 @@ from kube_rebalancer.clock import Clock
 _MAY_STILL_LAND_SECONDS = 15
 
 
-class Trail:
+class MarkedPodIndex:
     """Only the holder of the Lease marks pods. So after one search, it knows of every mark."""
 
     def __init__(self, clock: Clock) -> None:

@@ -12,8 +12,7 @@ from kube_rebalancer.model.decoding import Odd
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.kinds import Kind, Resource
 from kube_rebalancer.model.kube.pod import Interner
-from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import Snapshot, View
 
 _PARALLEL_LISTS = 3
 

@@ -22,9 +22,8 @@ from kube_rebalancer.model.decoding import decode
 from kube_rebalancer.model.errors import InputError, RebalancerError, quoted
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Policy, parse_policy
-from kube_rebalancer.model.snapshot import Snapshot, Unreadable
+from kube_rebalancer.model.snapshot import Snapshot, Unreadable, View
 from kube_rebalancer.model.usage import Readings
-from kube_rebalancer.model.view import View
 
 SNAPSHOT_KIND = "Snapshot"
 SNAPSHOT_FORMAT = 4

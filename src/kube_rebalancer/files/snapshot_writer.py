@@ -8,7 +8,7 @@ from kube_rebalancer.files.saved import SNAPSHOT_FORMAT, SNAPSHOT_KIND, UsageHea
 from kube_rebalancer.model import names
 from kube_rebalancer.model.base import ApiObject, Json, Metadata
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import View
 
 _POLICY_SWITCHES = (names.DRY_RUN, names.PAUSE)
 

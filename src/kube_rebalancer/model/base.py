@@ -4,8 +4,9 @@ from datetime import datetime
 from typing import Annotated, Any
 
 import msgspec
+from msgspec import Meta
 
-from kube_rebalancer.model.names import KEPT_ANNOTATIONS
+from kube_rebalancer.model.names import API_VERSION, KEPT_ANNOTATIONS
 
 Json = dict[str, Any]
 Labels = dict[str, str]
@@ -77,3 +78,23 @@ class ApiObject(Part):
 def fingerprint(*parts: Any) -> bytes:
     """Equal for equal content, so that objects holding dicts can key a cache."""
     return msgspec.msgpack.encode(parts)
+
+
+def in_crd(**schema: Any) -> Meta:
+    return Meta(extra_json_schema=schema)
+
+
+def cel(rule: str, message: str) -> Meta:
+    """For the API server. The same check is made here by the type's parser or `__post_init__`."""
+    return Meta(extra_json_schema={"x-kubernetes-validations": [{"rule": rule, "message": message}]})
+
+
+class Record(msgspec.Struct, rename="camel", omit_defaults=True, gc=False):
+    pass
+
+
+class Document(Record):
+    """A top-level result. Its class name is its `kind`."""
+
+    def to_builtins(self) -> dict[str, Any]:
+        return {"apiVersion": API_VERSION, "kind": type(self).__name__, **msgspec.to_builtins(self)}

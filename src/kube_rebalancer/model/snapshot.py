@@ -2,9 +2,12 @@
 
 import re
 from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, TypeVar
 
-from kube_rebalancer.model.base import ApiObject, Labels, Part
+from kube_rebalancer.model.base import ApiObject, Json, Labels, Part
+from kube_rebalancer.model.cooldowns import Cooldowns
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kube.kinds import NAMESPACE, NODE, Kind
 from kube_rebalancer.model.kube.pod import ApiPod, Interner, Pod
@@ -99,3 +102,14 @@ class Snapshot:
 def minor_of(version: str) -> int | None:
     match = re.match(r"v?1\.([0-9]{1,3})", version)
     return int(match[1]) if match else None
+
+
+@dataclass(kw_only=True)
+class View:
+    snapshot: Snapshot
+    taken_at: datetime
+    policies: list[Json] = field(default_factory=list)
+    cooldowns: Cooldowns = field(default_factory=dict)
+    versions: dict[str, str] = field(default_factory=dict)
+    """For each kind, the resource version from which a watch continues the snapshot."""
+    warnings: list[str] = field(default_factory=list)

@@ -92,7 +92,7 @@ def recorded_owner(pod: Json) -> Json:
 
 
 def marked(mark: Mark, record: MoveRecord) -> Json:
-    """Metadata for a merge patch. Recovery finds it only if the pod is on the Api's trail."""
+    """Metadata for a merge patch. Recovery finds it only if the pod is in `api.marked_pods`."""
     text = msgspec.json.encode(record).decode()
     annotations = {names.MOVE_MARK: names.MARK_FORMAT + mark.value, names.MOVE_RECORD: text}
     return {**unmarked(), "annotations": annotations}
@@ -122,7 +122,7 @@ def mark_first_to_go(api: Api, path: str, uid: str) -> bool:
             return None
         return {"metadata": first_to_go(pod)}
 
-    api.trail.note(path)
+    api.marked_pods.note(path)
     pod = api.amend(path, change)
     return pod is not None and mark_of(pod) == Mark.FIRST_TO_GO
 

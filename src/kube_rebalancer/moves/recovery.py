@@ -7,8 +7,7 @@ from typing import NamedTuple
 from kube_rebalancer.cluster.client.api import Api, ApiError
 from kube_rebalancer.cluster.snapshot_reader import is_served
 from kube_rebalancer.model import names
-from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.model.base import Document, Json, Record
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.moves import marks

@@ -174,7 +174,7 @@ class Surge(Move):
             self.begun = True
             return {"metadata": {**metadata, "ownerReferences": marks.with_controller(pod, workload)}}
 
-        self.context.api.trail.note(self.path)
+        self.context.api.marked_pods.note(self.path)
         if self.context.api.amend(self.path, change) is None:
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
 

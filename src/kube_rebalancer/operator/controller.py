@@ -171,8 +171,8 @@ class Controller:
         return leading
 
     def _sweep(self) -> None:
-        now, switchboard = self._clock.monotonic(), self._services.switchboard
-        last_claim = switchboard.last_claim if switchboard else None
+        now, webhook_steering = self._clock.monotonic(), self._services.webhook_steering
+        last_claim = webhook_steering.last_claim if webhook_steering else None
         gates_possible = last_claim is not None and now - last_claim < _GATES_MAY_APPEAR_FOR_SECONDS
         if (self._needs_recovery or gates_possible) and now - self._swept > _SWEEP_SECONDS:
             self._swept = now

@@ -22,7 +22,7 @@ from kube_rebalancer.model.errors import InputError, RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.moves.steering.direct_surge import DirectSteering
 from kube_rebalancer.moves.steering.method import Steering, check_version
-from kube_rebalancer.moves.steering.webhook_surge import Switchboard
+from kube_rebalancer.moves.steering.webhook_surge import WebhookSteering
 from kube_rebalancer.operator.controller import Controller
 from kube_rebalancer.operator.guard.evictions import Guard
 from kube_rebalancer.operator.health import Health
@@ -127,7 +127,7 @@ def _choose_steering(api: Api, home: str, *, direct: bool, serving: bool) -> Ste
     steering: Steering | None = DirectSteering() if direct else None
     if serving and not direct:
         if permissions.is_granted(api, permissions.TO_NOMINATE):
-            steering = Switchboard(api.clock)
+            steering = WebhookSteering(api.clock)
         else:
             logger.info("Not steering, for want of permission to %s.", permissions.TO_NOMINATE)
     permissions.require(api, [*permissions.to_operate(home), *(steering.permissions if steering else ())])
@@ -140,7 +140,7 @@ def _serve_webhooks(address: tuple[str, int], certificate: webhook.Certificate, 
     # An answer takes many turns at the interpreter, and by default each waits 5 ms for a busy thread.
     sys.setswitchinterval(_TURN_SECONDS)
     routes: Routes = {
-        ("POST", "/steer"): partial(webhook.steer, services.switchboard),
+        ("POST", "/steer"): partial(webhook.steer, services.webhook_steering),
         ("POST", "/evict"): partial(webhook.evict, services.guard),
     }
     serve(address, routes, certificate.wrap)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.watch.cache import ClusterCache
 from kube_rebalancer.moves.steering.method import Steering
-from kube_rebalancer.moves.steering.webhook_surge import Switchboard
+from kube_rebalancer.moves.steering.webhook_surge import WebhookSteering
 from kube_rebalancer.operator.guard.evictions import Guard
 from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.nodes.log import NodeLog
@@ -32,5 +32,5 @@ class Services:
     """What a run has to give way to."""
 
     @property
-    def switchboard(self) -> Switchboard | None:
-        return self.steering if isinstance(self.steering, Switchboard) else None
+    def webhook_steering(self) -> WebhookSteering | None:
+        return self.steering if isinstance(self.steering, WebhookSteering) else None

@@ -5,8 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from kube_rebalancer.model import names
-from kube_rebalancer.model.kube.ownership import belongs_to_its_node
-from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.pod import Pod, belongs_to_its_node
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate

@@ -15,7 +15,7 @@ from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.state.cluster_state import ClusterState, Focus
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal
-from kube_rebalancer.planning.work_meter import Meter
+from kube_rebalancer.planning.work_meter import WorkMeter
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.arrays import Ints, Mask
 from kube_rebalancer.scheduler.landing import Certainty, Forecast, forecast
@@ -26,7 +26,7 @@ _SOME_TIME = datetime.fromtimestamp(0, UTC)
 
 
 class Judge:
-    def __init__(self, state: ClusterState, meter: Meter) -> None:
+    def __init__(self, state: ClusterState, meter: WorkMeter) -> None:
         self.state = state
         self.meter = meter
         self.verdicts = Verdicts(state)

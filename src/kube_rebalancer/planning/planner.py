@@ -25,7 +25,7 @@ from kube_rebalancer.planning.rehearsal import pools_with_moves, rehearse
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.pools import Pool, Pools
-from kube_rebalancer.planning.step_supply import Course
+from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.arrays import Floats
 from kube_rebalancer.scheduler.ledger import Ledger
@@ -53,23 +53,23 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
     grouping = Pools(ledger, spec, situation.older_policies)
     start, notes = Loads(ledger, grouping, spec, situation.now), cluster_notes(ledger, grouping, spec)
     rehearsal = rehearse(ledger, spec, situation)
-    course, moves, at_limit = rehearsal.course, rehearsal.moves, bool(rehearsal.beyond_limit)
-    loads, pools, table = course.state.loads, grouping.pools, ledger.table
+    supply, moves, at_limit = rehearsal.supply, rehearsal.moves, bool(rehearsal.beyond_limit)
+    loads, pools, table = supply.state.loads, grouping.pools, ledger.table
 
     def points(fractions: Floats) -> dict[str, float]:
         return dict(zip(loads.resources, map(to_points, fractions.tolist()), strict=True))
 
     imbalance, load, gaps = start.imbalance(), start.load, [start.gaps(pool) for pool in pools]
-    findings = course.findings()
-    staying = _staying(course, findings, at_limit=at_limit)
+    findings = supply.findings()
+    staying = _staying(supply, findings, at_limit=at_limit)
     unknown_usage = start.usage.trouble(grouping.pooled) if start.usage else ""
     notes += [*pools_not_selected(ledger, spec, staying), *findings.notes, *filter(None, [unknown_usage])]
     after, final_imbalance, final_gaps = loads.load, loads.imbalance(), [loads.gaps(pool) for pool in pools]
     waits = any(refusal.temporary for _, refusal in staying) or any(
         not each.node for each in findings.pending
     )
-    later = pools_with_moves(course, later=waits) if waits or at_limit else set()
-    fixable = later | _pools_touched(course, moves)
+    later = pools_with_moves(supply, later=waits) if waits or at_limit else set()
+    fixable = later | _pools_touched(supply, moves)
     kept = findings.packing.kept if findings.packing else []
     pinned = {grouping.name_of(table.index[each.name]) for each in kept if each.reason != Reason.NODE_KEPT}
     changes = [
@@ -146,13 +146,13 @@ def _idle_state(start: Loads, pool: Pool, pinned: set[str | None]) -> State:
     return State.UNMEASURED if len(start.unmeasured(pool)) else State.WITHIN_TOLERANCE
 
 
-def _pools_touched(course: Course, moves: list[Proposal]) -> set[str]:
-    pools, index = course.state.pools, course.state.ledger.table.index
+def _pools_touched(supply: StepSupply, moves: list[Proposal]) -> set[str]:
+    pools, index = supply.state.pools, supply.state.ledger.table.index
     return {pools.of(node).name for each in moves for node in (each.candidate.source, index[each.to])}
 
 
-def _staying(course: Course, findings: Findings, *, at_limit: bool) -> list[tuple[Pod, Refusal]]:
-    loads, movable, search, ledger = course.state.loads, course.movable, course.search, course.state.ledger
+def _staying(supply: StepSupply, findings: Findings, *, at_limit: bool) -> list[tuple[Pod, Refusal]]:
+    loads, movable, search, ledger = supply.state.loads, supply.movable, supply.search, supply.state.ledger
     kept = {each.name: each.message for each in findings.packing.kept} if findings.packing else {}
     staying = []
     for node, (pods, excess) in enumerate(zip(ledger.pods_on, loads.excess().tolist(), strict=True)):
@@ -166,16 +166,16 @@ def _staying(course: Course, findings: Findings, *, at_limit: bool) -> list[tupl
                 refusal = movable.candidates.assess(pod)
                 if not isinstance(refusal, Refusal):
                     tried = None if refusal.waiting else search.why_it_stays(refusal)
-                    refusal = refusal.waiting or (tried and _unsteered(course, refusal, tried)) or untried
+                    refusal = refusal.waiting or (tried and _unsteered(supply, refusal, tried)) or untried
                 staying.append((pod, refusal))
     return sorted(staying, key=lambda each: each[0].key)
 
 
-def _unsteered(course: Course, candidate: Candidate, refusal: Refusal) -> Refusal:
+def _unsteered(supply: StepSupply, candidate: Candidate, refusal: Refusal) -> Refusal:
     """With steering on, it is no remedy to turn it on."""
-    if not course.state.steering or refusal.reason not in CURED_BY_STEERING:
+    if not supply.state.steering or refusal.reason not in CURED_BY_STEERING:
         return refusal
-    if why := course.judge.why_unsteered(candidate, candidate.mobility.strategies[0]):
+    if why := supply.judge.why_unsteered(candidate, candidate.mobility.strategies[0]):
         message = f"{refusal.message}; it cannot be steered: {why}"
         return refusal._replace(message=message, remedy="It cannot be steered; see `plan --detail`.")
     remedy = _REMEDIES_WHEN_STEERED.get(refusal.reason)

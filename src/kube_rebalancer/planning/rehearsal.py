@@ -6,14 +6,14 @@ from typing import NamedTuple
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.planning.protections.candidates import Candidates
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.step_supply import Course
+from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Proposal, Step
-from kube_rebalancer.planning.work_meter import Meter, OutOfWork
+from kube_rebalancer.planning.work_meter import OutOfWork, WorkMeter
 from kube_rebalancer.scheduler.ledger import Ledger
 
 
 class Rehearsal(NamedTuple):
-    course: Course
+    supply: StepSupply
     """Its moves are booked in the ledger, until they are rolled back."""
     steps: list[Step]
     beyond_limit: Step | None
@@ -26,7 +26,7 @@ class Rehearsal(NamedTuple):
 
     @property
     def excess(self) -> float:
-        state = self.course.state
+        state = self.supply.state
         uneven = filter(state.loads.is_uneven, state.pools.pools)
         return sum(float(state.loads.excess_in(pool).max()) - state.loads.tolerance for pool in uneven)
 
@@ -39,31 +39,31 @@ def rehearse(
     most_work: float = math.inf,
     assessed: Candidates | None = None,
 ) -> Rehearsal:
-    meter = Meter(most_work)
-    course, steps, room = Course(ledger, spec, situation, meter, assessed), [], spec.limits.max_moves
+    meter = WorkMeter(most_work)
+    supply, steps, room = StepSupply(ledger, spec, situation, meter, assessed), [], spec.limits.max_moves
     try:
-        while (step := course.next_step()) and len(step) <= room:
+        while (step := supply.next_step()) and len(step) <= room:
             steps.append(step)
             room -= len(step)
             for move in step:
-                course.note_move(move, move.replacement())
+                supply.note_move(move, move.replacement())
     except OutOfWork:
-        course.state.roll_back()
+        supply.state.roll_back()
         raise
-    course.judge.focus_on(None)
-    return Rehearsal(course, steps, step, meter.spent)
+    supply.judge.focus_on(None)
+    return Rehearsal(supply, steps, step, meter.spent)
 
 
-def pools_with_moves(course: Course, *, later: bool) -> set[str]:
+def pools_with_moves(supply: StepSupply, *, later: bool) -> set[str]:
     """Their names. With `later`, the pods and nodes that must wait are counted in. Ends the search."""
-    state, found = course.state, set[str]()
+    state, found = supply.state, set[str]()
     if later:
-        course.movable.ignore_waiting = True
+        supply.movable.ignore_waiting = True
         state.destinations.forgive_all()
     while True:
-        course.search.start_over()
-        if len(found) == len(state.pools.pools) or not (step := course.next_step()):
+        supply.search.start_over()
+        if len(found) == len(state.pools.pools) or not (step := supply.next_step()):
             return found
         pool = state.pools.of(step[0].candidate.source)
         found.add(pool.name)
-        course.movable.closed_pools.add(pool.key)
+        supply.movable.closed_pools.add(pool.key)

@@ -7,29 +7,28 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.output.findings import Findings
-from kube_rebalancer.planning.protections.candidates import Candidates
-from kube_rebalancer.planning.protections.movable import Movable
+from kube_rebalancer.planning.protections.candidates import Candidates, Movable
 from kube_rebalancer.planning.recheck import recheck
 from kube_rebalancer.planning.search.search import Search
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.steps import Hold, Proposal, Restrictions, Step, Traffic
-from kube_rebalancer.planning.work_meter import Meter
+from kube_rebalancer.planning.work_meter import WorkMeter
 from kube_rebalancer.scheduler.ledger import Ledger
 
 
-class Course:
+class StepSupply:
     def __init__(
         self,
         ledger: Ledger,
         spec: PolicySpec,
         situation: Situation,
-        meter: Meter | None = None,
+        meter: WorkMeter | None = None,
         assessed: Candidates | None = None,
     ) -> None:
-        """`assessed` saves work, if it comes from a course with the same books and policy."""
+        """`assessed` saves work, if it comes from one with the same books and policy."""
         self.state = ClusterState(ledger, spec, situation)
-        self.judge = Judge(self.state, meter or Meter())
+        self.judge = Judge(self.state, meter or WorkMeter())
         self.movable = Movable(self.state, assessed)
         self.search = Search(self.judge, self.movable)
         self._restrictions = Restrictions()

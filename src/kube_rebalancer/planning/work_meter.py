@@ -7,7 +7,7 @@ class OutOfWork(Exception):
     """The search has done as much as it was allowed."""
 
 
-class Meter:
+class WorkMeter:
     """The unit is what it takes to judge one move."""
 
     def __init__(self, limit: float = math.inf) -> None:

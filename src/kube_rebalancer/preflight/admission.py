@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import NamedTuple
 
-from kube_rebalancer.cluster.auth.impersonation import impersonation_headers
+from kube_rebalancer.cluster.auth.access import impersonation_headers
 from kube_rebalancer.cluster.client.api import Api, ApiError, Unreachable, has_status, is_transient
 from kube_rebalancer.cluster.permissions import Permission
 from kube_rebalancer.model.kube import kinds
@@ -15,11 +15,10 @@ from kube_rebalancer.moves.denied_patch import SPEC_IS_ALTERED
 from kube_rebalancer.moves.move import is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.steering.own_pod import TWIN_REFUSED
-from kube_rebalancer.preflight.dry_api import DryApi
 from kube_rebalancer.preflight.refusals import Refuser, lacking_right, refuser_in
 from kube_rebalancer.preflight.result import Finding, Status, excerpt
 from kube_rebalancer.preflight.samples import choose_samples
-from kube_rebalancer.preflight.survey import Survey
+from kube_rebalancer.preflight.survey import DryApi, Survey
 from kube_rebalancer.preflight.writes import DryRun, Write, rehearsals
 
 _PARALLEL_REHEARSALS = 4

@@ -8,10 +8,9 @@ from kube_rebalancer.cluster.snapshot_reader import is_served
 from kube_rebalancer.cluster.usage.reader import add_usage
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Load, Mode
-from kube_rebalancer.model.snapshot import Snapshot
+from kube_rebalancer.model.snapshot import Snapshot, View
 from kube_rebalancer.model.usage import MEASURED, Readings
 from kube_rebalancer.model.values.words import counted
-from kube_rebalancer.model.view import View
 from kube_rebalancer.preflight.refusals import lacking_right
 from kube_rebalancer.preflight.result import Finding, Status, excerpt
 from kube_rebalancer.preflight.survey import Survey

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import StrEnum
 from typing import NamedTuple
 
-from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.model.base import Document, Record
 from kube_rebalancer.model.values.words import counted
 
 _LONGEST_QUOTE = 240

@@ -13,7 +13,17 @@ from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Policy
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.preflight.dry_api import DryApi
+
+
+class DryApi(Api):
+    def __init__(self, api: Api) -> None:
+        vars(self).update(vars(api))
+
+    def write(
+        self, method: str, path: str, body: object, content_type: str = "application/json", **query: str
+    ) -> Json:
+        # For an eviction too: a webhook is told of a dry run only if it is in the query.
+        return super().write(method, path, body, content_type, **query | {"dryRun": "All"})
 
 
 class Operator(NamedTuple):

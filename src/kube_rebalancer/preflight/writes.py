@@ -16,8 +16,8 @@ from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.scale_cycle import ScaleCycle
 from kube_rebalancer.moves.steering.direct_surge import DirectSteering
 from kube_rebalancer.moves.surge import Surge
-from kube_rebalancer.preflight.dry_api import DryApi
 from kube_rebalancer.preflight.samples import Sample
+from kube_rebalancer.preflight.survey import DryApi
 
 
 class Write(StrEnum):

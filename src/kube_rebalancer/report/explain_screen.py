@@ -4,9 +4,9 @@ from collections import defaultdict
 
 from kube_rebalancer.model.values.quantity import format_amount
 from kube_rebalancer.planning.output.explain import Explanation, NodeFit, WorkloadExplanation
-from kube_rebalancer.report.blockers import show_blockers
 from kube_rebalancer.report.grouping import alike
 from kube_rebalancer.report.nodes_screen import ROOM_HEADER, room_cells
+from kube_rebalancer.report.plan_detail import show_blockers
 from kube_rebalancer.report.text import Cell, Printer, either, styled
 
 

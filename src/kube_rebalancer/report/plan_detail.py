@@ -1,9 +1,10 @@
 """Every node, move and staying pod of a plan, for `--detail`."""
 
+from collections.abc import Iterable
+
 from kube_rebalancer.model.values.words import counted
-from kube_rebalancer.planning.output.plan import NodeChange, Plan, PlannedMove
+from kube_rebalancer.planning.output.plan import Blocker, NodeChange, Plan, PlannedMove
 from kube_rebalancer.planning.output.summary import staying_groups
-from kube_rebalancer.report.blockers import show_blockers
 from kube_rebalancer.report.grouping import alike, loads_by_pool, not_steered, strategies_of
 from kube_rebalancer.report.text import BAR_WIDTH, Cell, Printer, either, styled
 
@@ -69,3 +70,9 @@ def _load_rows(out: Printer, nodes: list[NodeChange], bar_width: int) -> list[tu
         for node in nodes
         for line, (resource, before) in enumerate(node.before.items())
     ]
+
+
+def show_blockers(out: Printer, blockers: Iterable[Blocker], *, indent: int) -> None:
+    for each in blockers:
+        out.paragraph(styled(each.reason, "yellow"), f": {each.message}.", indent=indent, hanging=2)
+        out.paragraph(styled(each.remedy, "dim"), indent=indent + 2)

@@ -82,7 +82,10 @@ def _show_pools(out: Printer, plan: Plan) -> None:
             rows.append((f"Pool {each.pool.name} ({counted(each.pool.nodes, 'node')}, {each.pool.state})",))
         for resource in each.pool.before:
             before, after = each.before(resource), each.after(resource)
-            bands = out.band(min(before), max(before), "yellow"), out.band(min(after), max(after), "green")
+            bands = (
+                out.load_range(min(before), max(before), "yellow"),
+                out.load_range(min(after), max(after), "green"),
+            )
             rows.append((f"  {resource}" if len(pools) > 1 else resource, *bands))
     nodes = sum(pool.nodes for pool in plan.pools)
     out.heading("Load", f" of {counted(nodes, 'node')}, from the emptiest to the fullest")

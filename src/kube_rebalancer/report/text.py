@@ -74,7 +74,7 @@ class Printer:
         filled = round(min(max(percent, 0), 100) / 100 * width)
         return self._blocks(0, filled, width, style).append(f"{' ' if width else ''}{percent:3.0f}%")
 
-    def band(self, low: float, high: float, style: str) -> Text:
+    def load_range(self, low: float, high: float, style: str) -> Text:
         """A range on the scale of a bar. However narrow, it shows."""
         start = min(round(max(low, 0) / 100 * BAR_WIDTH), BAR_WIDTH - 1)
         end = max(round(min(high, 100) / 100 * BAR_WIDTH), start + 1)

@@ -21,7 +21,7 @@ from kube_rebalancer.planning.output.plan import describe_move
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.run.result import MoveResult
 from kube_rebalancer.scheduler.landing import Certainty
-from kube_rebalancer.workloads.stray import Stray
+from kube_rebalancer.workloads.workload import Stray
 
 logger = logging.getLogger(__name__)
 

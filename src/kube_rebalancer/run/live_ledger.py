@@ -5,7 +5,7 @@ from kube_rebalancer.model.base import fingerprint
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.node import Node
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import View
 from kube_rebalancer.scheduler.ledger import Ledger
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import asdict, replace
 
-from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.model.base import Document, Record
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.output.plan import Imbalance, PlannedMove, Skipped, State
 

@@ -13,15 +13,14 @@ from kube_rebalancer.cluster.watch.cache import ClusterCache
 from kube_rebalancer.model.cooldowns import Cooldowns
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy.spec import Policy, PolicySpec
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import View
 from kube_rebalancer.moves.steering.method import Steering
 from kube_rebalancer.planning.output.plan import Imbalance, Plan, State, to_points
-from kube_rebalancer.planning.review.agenda import Agenda
-from kube_rebalancer.planning.review.reviewed_steps import ReviewedCourse
+from kube_rebalancer.planning.review.reviewed_steps import ReviewedMoves, ReviewedSteps
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.pools import Pools
-from kube_rebalancer.planning.step_supply import Course
+from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.executor import Executor
 from kube_rebalancer.run.leftovers import (
@@ -71,7 +70,7 @@ class Run:
     forgiven: frozenset[str] = frozenset()
     """The keys of workloads whose cooldown does not count."""
     consent: Consent | None = None
-    agenda: Agenda | None = None
+    reviewed: ReviewedMoves | None = None
     """If there is one, no other move is made."""
     cache: ClusterCache | None = None
     planner: Planner = plan_afresh
@@ -93,7 +92,7 @@ class Run:
         source = Rebalance(
             state,
             self.spec,
-            partial(self._plot, state, situation),
+            partial(self._supply_for, state, situation),
             older_policies=self.older_policies,
             held_pools=self.held_pools,
             consent=self.consent,
@@ -112,9 +111,9 @@ class Run:
                 stop = Stop(Ending.ERROR, f"{stop.message}, and then {error}")
         after, unready, remaining = measured or (self._before, [], None)
         moves = list(state.results.values())
-        skipped = self.agenda.skipped({each.uid for each in moves}) if self.agenda else []
-        if stop == COMPLETED and self.agenda:
-            stop = score.failing or ending_of_reviewed(self.agenda.id, moves, skipped)
+        skipped = self.reviewed.skipped({each.uid for each in moves}) if self.reviewed else []
+        if stop == COMPLETED and self.reviewed:
+            stop = score.failing or ending_of_reviewed(self.reviewed.id, moves, skipped)
         elif stop == COMPLETED and remaining:
             stop = score.failing or _ending_of(remaining, source.maintenance)
         stop = with_leftovers(stop, moves, unready, in_flight)
@@ -131,22 +130,24 @@ class Run:
             state=remaining.state if remaining else None,
             unready=unready,
             in_flight=in_flight,
-            plan=self.agenda.id if self.agenda else "",
+            plan=self.reviewed.id if self.reviewed else "",
             skipped=skipped,
         )
         return Aftermath(result, remaining)
 
-    def _plot(self, state: RunState, situation: Situation, view: View, held_pools: frozenset[str]) -> Course:
+    def _supply_for(
+        self, state: RunState, situation: Situation, view: View, held_pools: frozenset[str]
+    ) -> StepSupply:
         if self._binding is None:
             heeded = {} if self.ignore_cooldowns else state.cooldowns
             self._binding = {key: each for key, each in heeded.items() if key not in self.forgiven}
         now = self.consent.as_of if self.consent else view.taken_at
         situation = replace(situation, now=now, cooldowns=self._binding, held_pools=held_pools)
         givens = Ledger(view.snapshot), self.spec, situation
-        course = ReviewedCourse(*givens, self.agenda) if self.agenda else Course(*givens)
+        supply = ReviewedSteps(*givens, self.reviewed) if self.reviewed else StepSupply(*givens)
         if self._before is None:
-            self._before = to_points(course.state.loads.imbalance())
-        return course
+            self._before = to_points(supply.state.loads.imbalance())
+        return supply
 
     def _measure(self, state: RunState, situation: Situation, stop: Stop) -> _Measurement:
         replacements = replacements_of(state.results)

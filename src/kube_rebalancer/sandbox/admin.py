@@ -15,7 +15,7 @@ from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.control_plane import Sandbox
-from kube_rebalancer.sandbox.waiting import poll_until
+from kube_rebalancer.sandbox.processes import poll_until
 
 
 class Admin:

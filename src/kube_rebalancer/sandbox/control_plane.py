@@ -13,8 +13,7 @@ from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.sandbox import binaries
 from kube_rebalancer.sandbox.kubelet import Kubelet
-from kube_rebalancer.sandbox.processes import LOOPBACK, Processes, free_ports
-from kube_rebalancer.sandbox.waiting import poll_until
+from kube_rebalancer.sandbox.processes import LOOPBACK, Processes, free_ports, poll_until
 
 _START_SECONDS = 120
 _QPS = 2000

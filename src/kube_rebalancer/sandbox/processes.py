@@ -5,8 +5,10 @@ import socket
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+
+import tenacity
 
 LOOPBACK = "127.0.0.1"
 
@@ -80,3 +82,13 @@ def _reserve_port() -> int:
     with socket.create_server((LOOPBACK, 0)) as server, socket.create_connection(server.getsockname()):
         server.accept()[0].close()
         return int(server.getsockname()[1])
+
+
+def poll_until(condition: Callable[[], bool], seconds: float) -> bool:
+    """Each look costs the control plane some work, so the pause grows with the time already waited."""
+    return tenacity.Retrying(
+        retry=tenacity.retry_if_result(lambda met: not met),
+        wait=lambda state: min(0.04 + (state.seconds_since_start or 0) / 6, 0.5),
+        stop=tenacity.stop_after_delay(seconds),
+        retry_error_callback=lambda _: False,
+    )(condition)

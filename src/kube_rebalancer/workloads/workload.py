@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from typing import ClassVar
 
+from kube_rebalancer.model.base import Metadata
 from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.kube.kinds import Kind
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.kube.workloads import ReplicaOwner, Template, TemplatedController
+from kube_rebalancer.model.kube.workloads import ReplicaOwner, Template, TemplatedController, TemplateMetadata
 from kube_rebalancer.model.policy.spec import Allow, Strategy
 
 
@@ -86,3 +87,16 @@ class Workload:
     def holds_back(self, pod: Pod, siblings: Collection[Pod]) -> str | None:
         """Why it would not create this pod's replacement now. `siblings` include the pod."""
         return None
+
+
+class Stray(Workload):
+    """The pod itself is the best guess at its replacement."""
+
+    def __init__(self, pod: Pod) -> None:
+        self.kind, self.name = (pod.owner.kind, pod.owner.name) if pod.owner else ("Pod", pod.name)
+        self.object = ReplicaOwner(Metadata(self.name, pod.namespace))
+        self.template = Template(pod.spec, TemplateMetadata(pod.labels))
+        self.key = workload_key(pod.namespace, self.kind, self.name)
+
+    def has_made(self, pod: Pod) -> bool:
+        return False

@@ -9,7 +9,7 @@ from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.policy.spec import parse_policy
-from kube_rebalancer.moves.steering.webhook_surge import Switchboard
+from kube_rebalancer.moves.steering.webhook_surge import WebhookSteering
 from kube_rebalancer.operator.planner_process import plan_apart
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.run.live_plan import PlanRequest, plan_afresh
@@ -21,7 +21,7 @@ MANY_NODES = SimpleNamespace(nodes=lambda _: range(50))
 
 def request_for(**spec):
     situation = Situation(now=Clock().now(), steering=True)
-    return PlanRequest(parse_policy(policy(**spec)).spec, situation, Switchboard(Clock()))
+    return PlanRequest(parse_policy(policy(**spec)).spec, situation, WebhookSteering(Clock()))
 
 
 def test_it_is_the_plan_that_this_process_would_make_and_a_refusal_keeps_its_words(cluster):

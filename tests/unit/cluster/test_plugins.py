@@ -10,8 +10,7 @@ import pytest
 
 from kube_rebalancer.cluster.client.api import Api, ApiError, Unreachable
 from kube_rebalancer.cluster.connect import connect, load_configuration
-from kube_rebalancer.sandbox.processes import isolated_environment
-from kube_rebalancer.sandbox.waiting import poll_until
+from kube_rebalancer.sandbox.processes import isolated_environment, poll_until
 from tests.support.clock import FakeClock
 from tests.support.commands import COMMAND, cli, error_line
 from tests.support.kubeconfigs import BOTH_WAYS, by_kopf, kubeconfig

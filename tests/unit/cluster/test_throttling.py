@@ -10,7 +10,7 @@ from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.lease.lease import LeaseLost
 from kube_rebalancer.cluster.watch.watch import Watch
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.sandbox.waiting import poll_until
+from kube_rebalancer.sandbox.processes import poll_until
 from tests.support.clock import FakeClock
 from tests.support.kubeconfigs import by_kopf, kubeconfig
 from tests.support.stubs import Answer

@@ -11,7 +11,7 @@ from datetime import timedelta
 import pytest
 
 from kube_rebalancer.model.policy.spec import parse_policy
-from kube_rebalancer.planning.protections.movable import Movable
+from kube_rebalancer.planning.protections.candidates import Movable
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.scheduler.ledger import Ledger

@@ -26,7 +26,7 @@ def paper_run(build, seed, mode):
 
 def standing(run, needy):
     """What the goals care for, counted without them, by rank: lower is better."""
-    ledger, pooled = run.ledger, run.course.state.pools.pooled
+    ledger, pooled = run.ledger, run.supply.state.pools.pooled
     placed = [(pod, ledger.table.index[pod.node]) for pod in ledger.pods.values() if pod.active]
     intolerant = sum(
         any(each.key == "reserved" for each in ledger.table.nodes[at].spec.taints)
@@ -49,10 +49,10 @@ def test_planning_ends_no_pod_moves_twice_no_goal_undoes_a_higher_and_the_next_p
     for build, seed in CASES:
         run, made = paper_run(build, seed, mode), []
         pods = {pod.uid for pod in run.ledger.pods.values()}
-        needy = list(run.course.state.pending.values())
+        needy = list(run.supply.state.pending.values())
         for step in run.steps():
-            for started in run.course.state.reservations():  # As the scheduler would, once there is room.
-                run.course.note_pod(None, started)
+            for started in run.supply.state.reservations():  # As the scheduler would, once there is room.
+                run.supply.note_pod(None, started)
             before, purpose = standing(run, needy), step[0].purpose
             run.make(step)
             made += step
@@ -85,7 +85,7 @@ def test_planning_ends_no_pod_moves_twice_no_goal_undoes_a_higher_and_the_next_p
 
 def test_a_goal_that_is_off_is_never_asked():
     objects, settings = lopsided_case(0)
-    goals = PaperRun(with_work_for_all(objects, 0), settings).course.judge.verdicts.goals
+    goals = PaperRun(with_work_for_all(objects, 0), settings).supply.judge.verdicts.goals
     assert [type(each).__name__ for each in goals] == [
         "RequiredRules",
         "Preferences",

@@ -15,7 +15,7 @@ from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.planning.output.plan import describe_steps
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.step_supply import Course
+from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Proposal, Traffic, replacement_for
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.ledger import Ledger
@@ -34,20 +34,20 @@ class PaperRun:
         self.situation = Situation(now=NOW, steering=settings.pop("steering"))
         self.objects, self.spec = objects, parse_policy(policy(**settings)).spec
         self.ledger = Ledger(snapshot_of(objects))
-        self.course = Course(self.ledger, self.spec, self.situation)
+        self.supply = StepSupply(self.ledger, self.spec, self.situation)
         self.landings = {}
 
     def steps(self):
-        return iter(self.course.next_step, None)
+        return iter(self.supply.next_step, None)
 
     def make(self, step, land=lambda move: move.to):
         for planned in step:
-            move = self.course.recheck(planned, Traffic())
+            move = self.supply.recheck(planned, Traffic())
             assert isinstance(move, Proposal)
             assert (move.to, move.possible) == (planned.to, planned.possible)
             landing = self.landings[move.candidate.pod.name] = land(move)
-            assert self.course.accepts(move, landing)
-            self.course.note_move(move, replacement_for(move.candidate, landing))
+            assert self.supply.accepts(move, landing)
+            self.supply.note_move(move, replacement_for(move.candidate, landing))
 
     def unevenness(self, pool):
         """Its widest gap, and its family's sum of requested² / allocatable."""
@@ -103,7 +103,7 @@ def test_a_step_for_balance_evens_out_its_pool_on_every_node_that_it_may_land_on
     kinds = Counter()
     for build, seed in CASES:
         run = PaperRun(*build(seed))
-        state = run.course.state
+        state = run.supply.state
         for step in run.steps():
             *first, last = step
             if last.purpose in ("Imbalance", "Exchange"):

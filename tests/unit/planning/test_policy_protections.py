@@ -8,7 +8,7 @@ import pytest
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Allow, parse_policy
-from kube_rebalancer.planning.protections.movable import Movable
+from kube_rebalancer.planning.protections.candidates import Movable
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.scheduler.ledger import Ledger

@@ -4,7 +4,7 @@ import pytest
 
 from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.step_supply import Course
+from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Hold, Traffic
 from kube_rebalancer.scheduler.ledger import Ledger
 from tests.support.builders import node, pod, policy, singles
@@ -17,9 +17,9 @@ def checked_beside(old_pods, *, steering=False):
     leaving = [pod(f"old-{on}", f"{size}m", f"{size}Mi", on=on) for on, size in old_pods.items()]
     going = [each for each in snapshot_of(expand([*cluster, *leaving])).pods.values() if "old" in each.name]
     ledger = Ledger(snapshot_of(expand(cluster)))
-    course = Course(ledger, parse_policy(policy()).spec, Situation(now=NOW, steering=steering))
-    move = course.judge.propose_to(course.movable.on(ledger.table.index["a"])[0], ledger.table.index["b"])
-    answer = course.recheck(move, Traffic(going=going))
+    supply = StepSupply(ledger, parse_policy(policy()).spec, Situation(now=NOW, steering=steering))
+    move = supply.judge.propose_to(supply.movable.on(ledger.table.index["a"])[0], ledger.table.index["b"])
+    answer = supply.recheck(move, Traffic(going=going))
     return answer if isinstance(answer, Hold) else answer.to
 
 

@@ -6,7 +6,7 @@ import pytest
 
 from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.step_supply import Course
+from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Hold, Traffic
 from kube_rebalancer.scheduler.ledger import Ledger
 from tests.support.builders import budget, deployment, merged, node, policy
@@ -134,7 +134,7 @@ def test_two_rollouts_under_one_budget_do_not_surge_at_once(selected, answer):
         objects, "PodDisruptionBudget", "shop", spec={"selector": {"matchLabels": {"team": selected}}}
     )
     spec = parse_policy(policy(strategy="Surge", **ALLOWED)).spec
-    course = Course(Ledger(snapshot_of(objects)), spec, Situation(now=NOW))
-    one, *_, other = (course.judge.propose_to(each, 1) for each in course.movable.on(0))
-    checked = course.recheck(one, Traffic(in_flight=[other]))
+    supply = StepSupply(Ledger(snapshot_of(objects)), spec, Situation(now=NOW))
+    one, *_, other = (supply.judge.propose_to(each, 1) for each in supply.movable.on(0))
+    checked = supply.recheck(one, Traffic(in_flight=[other]))
     assert getattr(checked, "to", checked) == answer

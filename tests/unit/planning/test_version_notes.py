@@ -3,7 +3,7 @@
 import pytest
 
 from kube_rebalancer.model.kube.versions import newer_than_tested
-from kube_rebalancer.planning.output.version_notes import future_notes
+from kube_rebalancer.planning.output.notes import future_notes
 from kube_rebalancer.sandbox.binaries import DEFAULT_VERSION
 from kube_rebalancer.scheduler.ledger import Ledger
 from tests.support.builders import node, piled

@@ -27,7 +27,7 @@ EITHER = pytest.mark.parametrize("command", ["rebalance", "drain"])
 class Unattended(Demand):
     """As the operator's: the pods on cordoned nodes, with no forecast behind it."""
 
-    patience = 15
+    wait_seconds = 15
 
     def __init__(self, world, cause, spec):
         self.ceiling, self.released = Ceiling(), []

@@ -29,8 +29,7 @@ from kube_rebalancer.moves.steering.method import Steering
 from kube_rebalancer.planning.min_age_wait import worthwhile_wait
 from kube_rebalancer.planning.output.plan import Plan
 from kube_rebalancer.planning.planner import make_plan
-from kube_rebalancer.planning.review.agenda import Agenda
-from kube_rebalancer.planning.review.reviewed_steps import look_ahead
+from kube_rebalancer.planning.review.reviewed_steps import ReviewedMoves, look_ahead
 from kube_rebalancer.planning.review.saved_plan import SavedPlan
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.report import runs
@@ -84,7 +83,7 @@ class Apply:
             idle = idle_result(self.api.clock.now(), _TRIGGER, stop, outlook.imbalance.before, None)
             self._record(msgspec.structs.replace(idle, plan=plan.id, skipped=outlook.skipped))
         else:
-            self._run(len(outlook.holding), spec, situation, agenda=Agenda(plan.moves))
+            self._run(len(outlook.holding), spec, situation, reviewed=ReviewedMoves(plan.moves))
         self._conclude(output)
 
     def _conclude(self, output: str) -> None:
@@ -144,7 +143,7 @@ class Apply:
         situation: Situation,
         *,
         consent: Consent | None = None,
-        agenda: Agenda | None = None,
+        reviewed: ReviewedMoves | None = None,
     ) -> RunResult:
         with (
             showing_connection_trouble(),
@@ -164,7 +163,7 @@ class Apply:
                 steering=self.steering,
                 unsteerable=situation.unsteerable,
                 consent=consent,
-                agenda=agenda,
+                reviewed=reviewed,
                 advise=False,
             ).execute()
         self._record(result)

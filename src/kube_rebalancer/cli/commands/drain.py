@@ -60,7 +60,7 @@ class _Command(Demand):
 
     def __init__(self, command: "DrainCommand", plan: DrainPlan, clock: Clock) -> None:
         inputs, self._request = command.inputs, command.request
-        self.patience = inputs.policy.spec.limits.ready_timeout.total_seconds()
+        self.wait_seconds = inputs.policy.spec.limits.ready_timeout.total_seconds()
         self.ceiling = Ceiling()
         self.ceiling.accept(plan)
         self._situation = _situation(inputs, self._request, steering=plan.steering)

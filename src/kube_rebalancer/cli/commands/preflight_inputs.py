@@ -4,8 +4,7 @@ from kube_rebalancer.cli.inputs import InputFlags, Wanted
 from kube_rebalancer.cluster.client.api import Api, ApiError
 from kube_rebalancer.cluster.snapshot_reader import read_policies
 from kube_rebalancer.model.errors import InputError
-from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import Snapshot, View
 from kube_rebalancer.preflight.survey import Survey
 
 

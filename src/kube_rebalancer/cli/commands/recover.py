@@ -25,8 +25,8 @@ def recover_cluster(source: InputFlags, *, output: str, dry_run: bool, stop_oper
         if operator:
             state_namespace(api)  # A wrong flag must not get as far as stopping the operator.
             api.amend(kinds.DEPLOYMENT.path(*operator), lambda _: {"spec": {"replicas": 0}})
-        patience = _OPERATOR_STOP_SECONDS if operator else 0
-        recovery = retrying(api.clock, lambda error: isinstance(error, LeaseHeld), patience)(
+        wait_seconds = _OPERATOR_STOP_SECONDS if operator else 0
+        recovery = retrying(api.clock, lambda error: isinstance(error, LeaseHeld), wait_seconds)(
             _recover_under_lease, api
         )
     emit(recovery, output, runs.show_recovery)

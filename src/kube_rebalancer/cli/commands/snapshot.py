@@ -13,7 +13,7 @@ from kube_rebalancer.files.snapshot_writer import snapshot_document
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kube.kinds import DRAIN_KINDS
 from kube_rebalancer.model.policy.spec import parse_policy
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import View
 from kube_rebalancer.report.json_yaml import to_json, to_yaml
 
 

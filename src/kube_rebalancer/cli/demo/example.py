@@ -9,7 +9,7 @@ from kube_rebalancer.cli.demo.shop import NAMESPACE, RETURNED, WORKERS, shop_obj
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.saved import load_saved
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import View
 
 
 def example_view(clock: Clock) -> View:

@@ -19,7 +19,7 @@ from kube_rebalancer.cluster.auth.credentials import Credentials
 from kube_rebalancer.cluster.auth.exec_plugin import PluginFailed
 from kube_rebalancer.cluster.auth.login import Login
 from kube_rebalancer.cluster.client.retry import TurnedAway, retrying
-from kube_rebalancer.cluster.marked_pod_index import Trail
+from kube_rebalancer.cluster.marked_pod_index import MarkedPodIndex
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.names import PRODUCT
@@ -30,7 +30,7 @@ MERGE_PATCH = "application/merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 WRITE_TIMEOUT = 5
 """The server is told to give up by then too, so that no write outlives the Lease that allowed it."""
-PATIENCE = 60
+RETRY_SECONDS = 60
 _CONNECT_TIMEOUT = 5
 _READ_TIMEOUT = 30
 _START_BYTES = 2048
@@ -106,9 +106,9 @@ class Api:
         """The namespace that --state-namespace names, if it is given."""
         self.state_home = ""
         """In the view that a Lease guards, that Lease's namespace."""
-        self.trail = Trail(clock)
+        self.marked_pods = MarkedPodIndex(clock)
         self._accept = "application/json"
-        self._patience: float = PATIENCE
+        self._retry_seconds: float = RETRY_SECONDS
         self._read_timeout: float = _READ_TIMEOUT
         self._before_write: Callable[[], None] = lambda: None
 
@@ -135,7 +135,7 @@ class Api:
     def impatient(self, timeout: float = 10) -> "Api":
         """A view that tries once, for callers that must look again before they repeat themselves."""
         view = copy.copy(self)
-        view._patience, view._read_timeout = 0, timeout
+        view._retry_seconds, view._read_timeout = 0, timeout
         return view
 
     def metadata_only(self) -> "Api":
@@ -198,7 +198,7 @@ class Api:
             patch = {**patch, "metadata": {**patch.get("metadata", {}), **same}}
             return self.write("PATCH", f"{path}/{subresource}".rstrip("/"), patch, MERGE_PATCH)
 
-        return retrying(self.clock, lambda error: has_status(error, 404, 409), PATIENCE)(attempt)
+        return retrying(self.clock, lambda error: has_status(error, 404, 409), RETRY_SECONDS)(attempt)
 
     @contextmanager
     def stream(self, path: str, *, timeout: float, **query: str | int) -> Iterator[urllib3.BaseHTTPResponse]:
@@ -223,7 +223,7 @@ class Api:
         def may_pass(error: BaseException) -> bool:
             return is_transient(error) and not self.credentials.loss
 
-        patiently = retrying(self.clock, may_pass, self._patience)
+        patiently = retrying(self.clock, may_pass, self._retry_seconds)
         if writing:
             patiently.sleep = self._wait_to_write
         return patiently(attempt)

@@ -101,7 +101,7 @@ class Lease:
     def try_acquire(self) -> bool:
         if not self._claim():
             return False
-        self.api.trail.complete = False  # Others may have held it meanwhile.
+        self.api.marked_pods.complete = False  # Others may have held it meanwhile.
         self._released.set()
         self._released = threading.Event()
         threading.Thread(target=self._renew, args=(self._released,), name="lease", daemon=True).start()

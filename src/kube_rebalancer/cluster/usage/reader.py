@@ -7,8 +7,8 @@ from kube_rebalancer.cluster.usage import prometheus
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import PolicySpec
+from kube_rebalancer.model.snapshot import View
 from kube_rebalancer.model.usage import Readings
-from kube_rebalancer.model.view import View
 
 _SECONDS = 15
 

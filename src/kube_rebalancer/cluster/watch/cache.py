@@ -10,7 +10,7 @@ from kube_rebalancer.cluster.watch.informer import Informer
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.kinds import Kind
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import View
 from kube_rebalancer.workloads import catalog
 
 # Listing them again frees what is kept of pods that are long gone.

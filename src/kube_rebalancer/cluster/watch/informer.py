@@ -12,8 +12,7 @@ from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.kinds import Kind
 from kube_rebalancer.model.kube.pod import ApiPod, Pod
-from kube_rebalancer.model.snapshot import Key, Snapshot
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import Key, Snapshot, View
 
 
 class Change(NamedTuple):

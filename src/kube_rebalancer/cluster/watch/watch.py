@@ -10,7 +10,7 @@ import msgspec
 import tenacity
 import urllib3
 
-from kube_rebalancer.cluster.client.api import PATIENCE, Api, ApiError, Unreachable, has_status
+from kube_rebalancer.cluster.client.api import RETRY_SECONDS, Api, ApiError, Unreachable, has_status
 from kube_rebalancer.cluster.client.listing import pages, refuse, starting_over
 from kube_rebalancer.cluster.client.retry import backing_off
 from kube_rebalancer.model.decoding import Odd, decode_or_odd
@@ -91,7 +91,7 @@ class Watch(Generic[T]):
             self.failure = error
 
     def _pause(self, seconds: float) -> None:
-        self._api.clock.wait(self._stopped, min(seconds, PATIENCE))
+        self._api.clock.wait(self._stopped, min(seconds, RETRY_SECONDS))
 
     def _may_pass(self, error: BaseException) -> bool:
         logger.debug("The watch on %s broke: %s", self._path, error)

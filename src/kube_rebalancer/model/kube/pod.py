@@ -5,14 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from kube_rebalancer.model.base import (
-    ApiObject,
-    Instant,
-    Labels,
-    Metadata,
-    OwnerReference,
-    Part,
-)
+from kube_rebalancer.model import names
+from kube_rebalancer.model.base import ApiObject, Instant, Labels, Metadata, OwnerReference, Part
 from kube_rebalancer.model.kube.podspec import DEVICE_CLAIM, PodSpec, Present, Resources
 from kube_rebalancer.model.names import mark_in
 from kube_rebalancer.model.values.quantity import ResourceList, check_resources
@@ -225,3 +219,11 @@ def _resize(spec: PodSpec, statuses: tuple[ContainerStatus, ...], infeasible: bo
                 check_resources(each.resources.requests if each.resources else {}, each.allocated_resources)
             return Resize(statuses, infeasible)
     return None
+
+
+def belongs_to_its_node(pod: Pod) -> bool:
+    return names.MIRROR in pod.annotations or is_daemon(pod)
+
+
+def is_daemon(pod: Pod) -> bool:
+    return bool(pod.owner and pod.owner.kind == "DaemonSet" and pod.owner.api_version in ("apps/v1", ""))

@@ -4,9 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import Annotated, Literal, NamedTuple
 
-from kube_rebalancer.model.base import Labels, Part
+from kube_rebalancer.model.base import Labels, Part, cel, in_crd
 from kube_rebalancer.model.errors import InputError, quoted
-from kube_rebalancer.model.policy.schema import cel, in_crd
 
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 

@@ -13,10 +13,9 @@ import msgspec
 from msgspec import Meta, field
 
 from kube_rebalancer.model import names
-from kube_rebalancer.model.base import Instant, Labels, Part
+from kube_rebalancer.model.base import Instant, Labels, Part, cel, in_crd
 from kube_rebalancer.model.errors import InputError, quoted
 from kube_rebalancer.model.kube.selectors import Expression, LabelSelector
-from kube_rebalancer.model.policy.schema import cel, in_crd
 from kube_rebalancer.model.policy.window import Window
 from kube_rebalancer.model.values.duration import PATTERN, parse_duration
 

@@ -6,9 +6,8 @@ from zoneinfo import ZoneInfo
 
 import msgspec
 
-from kube_rebalancer.model.base import Part
+from kube_rebalancer.model.base import Part, cel, in_crd
 from kube_rebalancer.model.errors import InputError, quoted
-from kube_rebalancer.model.policy.schema import cel, in_crd
 
 Day = Literal["Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun"]
 ClockTime = Annotated[str, msgspec.Meta(pattern=r"^([01][0-9]|2[0-3]):[0-5][0-9]\Z")]

@@ -84,7 +84,7 @@ def dry_run(api: Api, wanted: Json) -> Json:
 
 
 def create(api: Api, wanted: Json) -> Json:
-    api.trail.note(marks.path_of(kinds.POD, wanted))
+    api.marked_pods.note(marks.path_of(kinds.POD, wanted))
     try:
         return api.write("POST", kinds.POD.path(wanted["metadata"]["namespace"]), wanted)
     except ApiError as error:
@@ -165,7 +165,7 @@ def hand_over(api: Api, path: str, *, first_to_go: bool = False) -> Json | None:
         metadata["ownerReferences"] = marks.with_controller(pod, marks.recorded_owner(pod))
         return {"metadata": metadata, **(gate.ungating(pod) or {})}
 
-    api.trail.note(path)
+    api.marked_pods.note(path)
     return api.amend(path, change)
 
 

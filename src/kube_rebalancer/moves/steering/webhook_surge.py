@@ -25,7 +25,7 @@ class Entry:
     claimed: bool = False
 
 
-class Switchboard(Steering):
+class WebhookSteering(Steering):
     """Tells the webhook which ReplicaSet's next pod to gate. Each entry is used once, and expires."""
 
     def __init__(self, clock: Clock) -> None:
@@ -60,13 +60,18 @@ class Switchboard(Steering):
 
 class WebhookSurge(Surge):
     def __init__(
-        self, context: MoveContext, pod: Pod, workload: ReplicaOwner, aim: str, switchboard: Switchboard
+        self,
+        context: MoveContext,
+        pod: Pod,
+        workload: ReplicaOwner,
+        aim: str,
+        webhook_steering: WebhookSteering,
     ) -> None:
         super().__init__(context, pod, workload, aim)
-        self._switchboard = switchboard
+        self._webhook_steering = webhook_steering
 
     def start_replacement(self, replicas: list[Json]) -> None:
-        with self._switchboard.armed(self.owner["uid"]) as entry:
+        with self._webhook_steering.armed(self.owner["uid"]) as entry:
             super().start_replacement(replicas)
         if entry.claimed and (gated := self.context.feed.wait_for(self._gated_newcomers, _GATED_POD_SECONDS)):
             self.replacement, self.steered = gated[0], True

@@ -1,8 +1,7 @@
 """What the operator drains: the pods whose evictions are held, and those on cordoned nodes."""
 
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.model.kube.ownership import belongs_to_its_node
-from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.pod import Pod, belongs_to_its_node
 from kube_rebalancer.model.policy.spec import Occasion, Policy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.operator.guard.holds import Decision
@@ -15,7 +14,7 @@ from kube_rebalancer.run.sources.drain.demand import Demand
 
 class OperatorDemand(Demand):
     # The controller has other work, and tries again later.
-    patience = 15
+    wait_seconds = 15
 
     def __init__(self, services: Services, ceiling: Ceiling) -> None:
         self.ceiling = ceiling

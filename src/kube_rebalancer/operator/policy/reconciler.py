@@ -23,7 +23,7 @@ from kube_rebalancer.operator.services import Services
 from kube_rebalancer.planning.output.plan import Plan, PlannedMove, State, plan_id
 from kube_rebalancer.planning.output.summary import verdict
 from kube_rebalancer.planning.planner import plan_without_balance
-from kube_rebalancer.planning.review.agenda import Agenda
+from kube_rebalancer.planning.review.reviewed_steps import ReviewedMoves
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.other_policies import selects_node
 from kube_rebalancer.planning.state.pools import exclusion, pool_key
@@ -221,7 +221,7 @@ class PolicyReconciler:
             self.status.announce("ApprovalRefused", refusal, warning=True)
             return False
         self.status.announce("Approved", f"carrying out plan {approval}: {counted(len(moves), 'move')}")
-        self._run(policy, Start(_APPROVED), requested=False, agenda=Agenda(moves))
+        self._run(policy, Start(_APPROVED), requested=False, reviewed=ReviewedMoves(moves))
         return True
 
     def _preview_is_wanted(self, policy: Policy, now: datetime) -> bool:
@@ -282,7 +282,9 @@ class PolicyReconciler:
         services.metrics.planning.observe(fresh.seconds)
         return fresh
 
-    def _run(self, policy: Policy, start: Start, *, requested: bool, agenda: Agenda | None = None) -> bool:
+    def _run(
+        self, policy: Policy, start: Start, *, requested: bool, reviewed: ReviewedMoves | None = None
+    ) -> bool:
         """False if it was interrupted, and so is left to our successor."""
         services, schedule = self._services, self._schedule
         held = f"; not yet in pool {', '.join(sorted(start.held_pools))}" if start.held_pools else ""
@@ -298,13 +300,13 @@ class PolicyReconciler:
                 policy,
                 self.status,
                 requested=requested,
-                approval=agenda.id if agenda else None,
+                approval=reviewed.id if reviewed else None,
             ),
             older_policies=self._older,
             ignore_cooldowns=requested,
             steering=services.steering,
             held_pools=start.held_pools,
-            agenda=agenda,
+            reviewed=reviewed,
             cache=services.cache,
             planner=services.planner,
         )

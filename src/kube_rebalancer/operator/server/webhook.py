@@ -13,7 +13,7 @@ from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.moves.marks import Mark, controller_of
-from kube_rebalancer.moves.steering.webhook_surge import Switchboard
+from kube_rebalancer.moves.steering.webhook_surge import WebhookSteering
 from kube_rebalancer.operator.guard.evictions import Guard
 from kube_rebalancer.operator.guard.holds import Decision
 from kube_rebalancer.operator.server.http_server import Answer
@@ -28,9 +28,9 @@ _NOT_YET = {
 }
 
 
-def steer(switchboard: Switchboard | None, body: bytes) -> Answer:
+def steer(webhook_steering: WebhookSteering | None, body: bytes) -> Answer:
     def decide(request: Json) -> Json:
-        if not (patch := switchboard and _gate(switchboard, request)):
+        if not (patch := webhook_steering and _gate(webhook_steering, request)):
             return {}
         return {"patchType": "JSONPatch", "patch": base64.b64encode(msgspec.json.encode(patch)).decode()}
 
@@ -65,14 +65,14 @@ def _review(body: bytes, decide: Callable[[Json], Json]) -> Answer:
     return Answer(200, msgspec.json.encode(answer), "application/json")
 
 
-def _gate(switchboard: Switchboard, request: Json) -> list[Json] | None:
+def _gate(webhook_steering: WebhookSteering, request: Json) -> list[Json] | None:
     pod = request["object"]
     owner = controller_of(pod)
     if request["operation"] != "CREATE" or request.get("dryRun") or not owner or pod["spec"].get("nodeName"):
         return None
     gates = [*pod["spec"].get("schedulingGates", ()), {"name": names.STEERING_GATE}]
     labels = {**pod["metadata"].get("labels", {}), names.MOVE_LABEL: Mark.GATED.value}
-    if not switchboard.claim(owner["uid"]):
+    if not webhook_steering.claim(owner["uid"]):
         return None
     return [
         {"op": "add", "path": "/spec/schedulingGates", "value": gates},

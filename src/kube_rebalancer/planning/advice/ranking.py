@@ -39,7 +39,7 @@ class Prospects(NamedTuple):
 
 
 def find_prospects(base: Rehearsal, staying: Staying) -> Prospects:
-    state = base.course.state
+    state = base.supply.state
     freed, above = _load_freed(state, staying), _load_above_mean(state)
 
     def promise(change: PolicyChange) -> tuple[bool, bool, float, int, str]:

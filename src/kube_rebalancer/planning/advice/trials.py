@@ -51,12 +51,12 @@ class _Trial(NamedTuple):
 class _Trials:
     def __init__(self, base: Rehearsal, situation: Situation) -> None:
         self._ledger, self._spec, self._situation = (
-            base.course.state.ledger,
-            base.course.state.spec,
+            base.supply.state.ledger,
+            base.supply.state.spec,
             situation,
         )
-        self._assessed = base.course.movable.candidates
-        self._excess, self._imbalance = base.excess, base.course.state.loads.imbalance()
+        self._assessed = base.supply.movable.candidates
+        self._excess, self._imbalance = base.excess, base.supply.state.loads.imbalance()
         self._work_to_assess = _WORK_TO_ASSESS_A_WORKLOAD * len(self._ledger.replicas)
         done = base.work + _WORK_TO_START + _WORK_TO_READ_A_POD * len(self._ledger.pods)
         self._work_left = _SHARE_FOR_ADVICE * done
@@ -85,13 +85,13 @@ class _Trials:
         most_work -= self._work_to_assess
         result = rehearse(self._ledger, changed, situation, most_work=most_work, assessed=assessed)
         self._work_left -= self._work_to_assess + result.work
-        imbalance = result.course.state.loads.imbalance()
+        imbalance = result.supply.state.loads.imbalance()
         figures = to_points(imbalance), len(result.moves), change.steering
         advice = Advice(change.summary(spec), change.risk(spec), change.patch(spec), *figures)
         trial = _Trial(change, result.excess, advice)
         if trial.outdoes(self._excess) and imbalance <= self._imbalance:
             self.helpful.append(trial)
-        result.course.state.roll_back()
+        result.supply.state.roll_back()
 
     def best(self) -> list[Advice]:
         """A change is no advice if a part of it does about as well."""
@@ -111,7 +111,7 @@ def find_advice(base: Rehearsal, situation: Situation, staying: Staying) -> tupl
     """Best first, and whether all that looked promising was tried. Ends the rehearsal's search."""
     changes, broadest = find_prospects(base, staying)
     trials = _Trials(base, situation)
-    base.course.state.roll_back()
+    base.supply.state.roll_back()
     try:
         for change in sorted(changes, key=lambda each: not each.is_only_scratch):
             if broadest and trials.is_last_chance:
@@ -126,11 +126,11 @@ def find_advice(base: Rehearsal, situation: Situation, staying: Staying) -> tupl
 
 def steering_for_packing(base: Rehearsal, situation: Situation, packing: Packing) -> list[Advice]:
     """The scheduler favours empty nodes, so that is nearly always what stands in the way. Ends the search."""
-    state, change = base.course.state, PolicyChange(frozenset({Lift(Lever.STEERING)}))
+    state, change = base.supply.state, PolicyChange(frozenset({Lift(Lever.STEERING)}))
     state.roll_back()
     steered = rehearse(state.ledger, state.spec, replace(situation, steering=True))
-    found, imbalance = steered.course.findings().packing, to_points(steered.course.state.loads.imbalance())
-    steered.course.state.roll_back()
+    found, imbalance = steered.supply.findings().packing, to_points(steered.supply.state.loads.imbalance())
+    steered.supply.state.roll_back()
     if not found or len(found.freed) <= len(packing.freed):
         return []
     words = change.summary(state.spec), change.risk(state.spec), change.patch(state.spec)

@@ -20,8 +20,7 @@ from kube_rebalancer.planning.reasons import Reason, Refusal, first_of
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.replacement import Admission
-from kube_rebalancer.workloads.stray import Stray
-from kube_rebalancer.workloads.workload import Workload
+from kube_rebalancer.workloads.workload import Stray, Workload
 
 BY_BUDGETS = (Reason.DISRUPTION_BUDGET, Reason.MULTIPLE_BUDGETS)
 _BARE = Refusal(

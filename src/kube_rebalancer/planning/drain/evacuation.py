@@ -20,7 +20,7 @@ from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.state.pools import NO_POOL
 from kube_rebalancer.planning.steps import Proposal, replacement_for
-from kube_rebalancer.planning.work_meter import Meter
+from kube_rebalancer.planning.work_meter import WorkMeter
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.arrays import Ints
 from kube_rebalancer.scheduler.landing import Certainty, Forecast, forecast
@@ -72,7 +72,7 @@ class Evacuation:
         self.strategies = Strategies(ledger.snapshot)
         self.replicas = replicas
         self.departures = Departures(ledger, self.strategies, situation, replicas)
-        self._evacuate, *self._lower_goals = Judge(self.state, Meter()).verdicts.goals
+        self._evacuate, *self._lower_goals = Judge(self.state, WorkMeter()).verdicts.goals
 
     def difficulty(self, departure: Departure) -> Difficulty:
         candidate = departure.candidate

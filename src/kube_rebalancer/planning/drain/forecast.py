@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterator
 
+from kube_rebalancer.model.base import Document, Record
 from kube_rebalancer.model.cooldowns import workload_key
-from kube_rebalancer.model.document import Document, Record
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec, Strategy
 from kube_rebalancer.model.snapshot import Snapshot
@@ -15,9 +15,8 @@ from kube_rebalancer.planning.drain.eviction_risk import Mishap, Risk, may_preem
 from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.simulation import Simulation
 from kube_rebalancer.planning.drain.terms import Cause, Terms
-from kube_rebalancer.planning.output.notes import snapshot_notes
+from kube_rebalancer.planning.output.notes import future_notes, snapshot_notes
 from kube_rebalancer.planning.output.plan import PlannedMove, WorkloadName, describe_move
-from kube_rebalancer.planning.output.version_notes import future_notes
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import REMEDIES, Reason, Refusal
 from kube_rebalancer.planning.situation import Situation

@@ -8,8 +8,7 @@ from datetime import datetime, timedelta
 from kube_rebalancer.model import names
 from kube_rebalancer.model.errors import InputError, quoted
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.model.kube.ownership import belongs_to_its_node, is_daemon
-from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.pod import Pod, belongs_to_its_node, is_daemon
 from kube_rebalancer.model.kube.selectors import Selector, selects
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.values.words import a_few

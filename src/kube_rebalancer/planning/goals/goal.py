@@ -8,8 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from kube_rebalancer.planning.output.findings import Findings
-from kube_rebalancer.planning.protections.candidates import Candidate
-from kube_rebalancer.planning.protections.movable import Movable
+from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.state.pools import Pool

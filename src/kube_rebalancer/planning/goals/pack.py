@@ -5,13 +5,11 @@ from collections.abc import Iterator
 import numpy as np
 
 from kube_rebalancer.model import names
-from kube_rebalancer.model.kube.ownership import belongs_to_its_node
-from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.pod import Pod, belongs_to_its_node
 from kube_rebalancer.model.policy.spec import Mode
 from kube_rebalancer.planning.goals.goal import Effect, Goal, Objection, Project
 from kube_rebalancer.planning.output.findings import Findings, KeptNode, Packing
-from kube_rebalancer.planning.protections.candidates import Candidate
-from kube_rebalancer.planning.protections.movable import Movable
+from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.state.pools import Pool

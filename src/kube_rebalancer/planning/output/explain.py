@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import asdict, replace
 
-from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.model.base import Document, Record
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
@@ -19,7 +19,7 @@ from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.step_supply import Course
+from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.landing import Certainty, forecast
@@ -82,9 +82,9 @@ class Explainer:
         return make_plan(self._snapshot, self._spec, self._situation, advise=False)
 
     @cached_property
-    def _course(self) -> Course:
+    def _supply(self) -> StepSupply:
         """It books nothing, and so speaks of the cluster as it is."""
-        return Course(self._ledger, self._spec, self._situation)
+        return StepSupply(self._ledger, self._spec, self._situation)
 
     def explain_workload(
         self, namespace: str, workload: WorkloadName, pods: list[Pod]
@@ -143,22 +143,22 @@ class Explainer:
             )
 
     def _judge_now(self, pod: Pod) -> Proposal | Refusal:
-        course, loads = self._course, self._course.state.loads
-        candidate = course.movable.candidates.assess(pod)
+        supply, loads = self._supply, self._supply.state.loads
+        candidate = supply.movable.candidates.assess(pod)
         if isinstance(candidate, Refusal):
             return candidate
         if candidate.waiting:
             return candidate.waiting
         if move := next((each for each in self._plan.moves if each.uid == pod.uid), None):
-            course.judge.focus_on(move.reason, candidate.source)
+            supply.judge.focus_on(move.reason, candidate.source)
         elif self._plan.packing:
             why = next(each for each in self._plan.skipped if (each.namespace, each.pod) == pod.key)
             return Refusal(why.reason, why.message)
         else:
-            course.judge.focus_on(None)
-        result = course.judge.propose(candidate, math.inf)
+            supply.judge.focus_on(None)
+        result = supply.judge.propose(candidate, math.inf)
         if isinstance(result, Refusal):
-            result = course.judge.propose(candidate, loads.tolerance)
+            result = supply.judge.propose(candidate, loads.tolerance)
         near_enough = loads.excess()[candidate.source] <= loads.tolerance
         idle = isinstance(result, Refusal) and result.reason in (Reason.NO_GAIN, Reason.WOULD_RETURN)
         return IN_TOLERANCE if near_enough and idle else result

@@ -1,6 +1,6 @@
 """What the goals have to report, beyond their moves."""
 
-from kube_rebalancer.model.document import Record
+from kube_rebalancer.model.base import Record
 from kube_rebalancer.planning.reasons import Reason
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.model.base import Document, Record
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.usage import MEASURED

@@ -3,16 +3,21 @@
 from collections.abc import Iterable, Iterator
 
 from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.podspec import PACKING_SCHEDULER
+from kube_rebalancer.model.kube.versions import newer_than_tested
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.values.quantity import CPU, MEMORY, PODS
 from kube_rebalancer.planning.output.setting_warnings import idle_annotations, idle_policy_values
-from kube_rebalancer.planning.output.version_notes import future_notes
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.ledger import Ledger
 
 _MOST_OF_A_KIND = 5
+_PACKS = (
+    "This cluster packs its nodes on purpose, with GKE's autoscaling profile optimize-utilization, so the "
+    "pods that it places stay. To spread them, use the profile balanced, which Autopilot does not offer."
+)
 
 
 def cluster_notes(ledger: Ledger, pools: Pools, spec: PolicySpec) -> list[str]:
@@ -77,3 +82,10 @@ def _full_nodes(ledger: Ledger, pools: Pools, spec: PolicySpec) -> Iterator[str]
                 f"{table.names[node]} is at its limit of {limits[node]} pods; "
                 "add pods to balance.resources to even that out."
             )
+
+
+def future_notes(ledger: Ledger) -> list[str]:
+    # kubectl's output has no server version, but no kubelet is newer than its server.
+    version = ledger.snapshot.server_version or f"1.{ledger.minor_version}"
+    packs = any(pod.spec.scheduler_name == PACKING_SCHEDULER for pod in ledger.pods.values())
+    return [note for note in (newer_than_tested(version), _PACKS if packs else None) if note]

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import field, json
 
-from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.model.base import Document, Record
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.output.findings import Packing, PendingPod

@@ -17,6 +17,7 @@ from kube_rebalancer.planning.protections.strategies import Strategies
 from kube_rebalancer.planning.protections.subject import Setting, Subject
 from kube_rebalancer.planning.reasons import Lever, Lift, Reason, Refusal, first_of
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.state.other_policies import owner_of_pod
 from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.scheduler.ledger import Ledger
@@ -191,3 +192,29 @@ def _apart_from_illness(waiting: Refusal | None, workload: Workload) -> Refusal 
 
 def _refusals(rules: tuple[Rule, ...], subject: Subject) -> list[Refusal]:
     return [refusal for rule in rules for refusal in rule(subject)]
+
+
+class Movable:
+    def __init__(self, state: ClusterState, assessed: Candidates | None = None) -> None:
+        self.candidates = assessed or Candidates(state.ledger, state.pools, state.spec, state.situation)
+        self.settled_pods: set[str] = set()
+        """UIDs that are not to be moved (again)."""
+        self.settled_workloads: frozenset[str] = frozenset()
+        self.closed_pools = set(state.situation.held_pools)
+        self.ignore_waiting = False
+        self._state = state
+
+    def of(self, pod: Pod) -> Candidate | None:
+        if pod.uid in self.settled_pods:
+            return None
+        candidate = self.candidates.assess(pod)
+        if isinstance(candidate, Refusal) or (candidate.waiting and not self.ignore_waiting):
+            return None
+        if self.settled_workloads and candidate.mobility.workload.key in self.settled_workloads:
+            return None
+        if self.closed_pools and self._state.pools.of(candidate.source).key in self.closed_pools:
+            return None
+        return candidate
+
+    def on(self, node: int) -> list[Candidate]:
+        return [each for pod in self._state.ledger.pods_on[node].values() if (each := self.of(pod))]

@@ -9,8 +9,7 @@ from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.workloads import catalog
-from kube_rebalancer.workloads.stray import Stray
-from kube_rebalancer.workloads.workload import Workload
+from kube_rebalancer.workloads.workload import Stray, Workload
 
 _REASONS = {each.value: each for each in Reason}
 

@@ -7,12 +7,18 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.affinity_group import move_group, tied_groups, why_group_stays
-from kube_rebalancer.planning.output.plan import Imbalance, PlannedMove, Skipped, to_points
+from kube_rebalancer.planning.output.plan import (
+    Imbalance,
+    PlannedMove,
+    Skipped,
+    describe_dropped,
+    plan_id,
+    to_points,
+)
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
-from kube_rebalancer.planning.review.agenda import Agenda
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.step_supply import Course
+from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Hold, Proposal, Step, Traffic
 from kube_rebalancer.scheduler.landing import Certainty
 from kube_rebalancer.scheduler.ledger import Ledger
@@ -23,12 +29,43 @@ _WORKLOAD_GIVEN_UP = Refusal(
     Reason.WORKLOAD_UNSETTLED, "another move of its workload has not succeeded, or could not start", True
 )
 _POOL_HELD = Refusal(Reason.NOT_REACHED, "maintenance has begun in its pool", True)
+_NOT_REACHED = Refusal(Reason.NOT_REACHED, "the run ended before its turn")
 
 
-class ReviewedCourse(Course):
-    def __init__(self, ledger: Ledger, spec: PolicySpec, situation: Situation, agenda: Agenda) -> None:
+class ReviewedMoves:
+    """It outlives a snapshot, so that no move is made twice when the cluster is read again."""
+
+    def __init__(self, moves: Sequence[PlannedMove]) -> None:
+        self.id = plan_id(moves)
+        self.moves = {move.uid: move for move in moves}
+        self.booked: set[str] = set()
+        self.refusals: dict[str, Refusal] = {}
+        """By UID, as of the last look."""
+        self._steps: list[list[PlannedMove]] = []
+        for move in moves:
+            if move.same_step and self._steps:
+                self._steps[-1].append(move)
+            else:
+                self._steps.append([move])
+
+    def open_steps(self) -> list[list[PlannedMove]]:
+        remainders = ([move for move in step if move.uid not in self.booked] for step in self._steps)
+        return [step for step in remainders if step]
+
+    def skipped(self, started: set[str]) -> list[Skipped]:
+        return [
+            describe_dropped(move, self.refusals.get(uid, _NOT_REACHED))
+            for uid, move in self.moves.items()
+            if uid not in started
+        ]
+
+
+class ReviewedSteps(StepSupply):
+    def __init__(
+        self, ledger: Ledger, spec: PolicySpec, situation: Situation, reviewed: ReviewedMoves
+    ) -> None:
         super().__init__(ledger, spec, situation)
-        self._agenda = agenda
+        self._reviewed = reviewed
         self._pass: Iterator[list[PlannedMove]] = iter(())
         self._pass_began = -1
 
@@ -40,29 +77,29 @@ class ReviewedCourse(Course):
                     return step
             if self._pass_began == self.state.version:
                 return None
-            self._pass, self._pass_began = iter(self._agenda.open_steps()), self.state.version
+            self._pass, self._pass_began = iter(self._reviewed.open_steps()), self.state.version
 
     def recheck(self, move: Proposal, traffic: Traffic) -> Proposal | Hold:
         answer = super().recheck(move, traffic)
-        if isinstance(answer, Hold) or _lands_as_reviewed(answer, self._reviewed(move)):
+        if isinstance(answer, Hold) or _lands_as_reviewed(answer, self._as_reviewed(move)):
             return answer
         return Hold.FOR_FLIGHT if traffic.stalled else Hold.FOR_GOOD
 
     def accepts(self, move: Proposal, node: str) -> bool:
-        reviewed = self._reviewed(move)
+        reviewed = self._as_reviewed(move)
         return (
             reviewed.certainty == move.certainty == Certainty.SAMPLED or node in _nodes_of(reviewed)
         ) and super().accepts(move, node)
 
     def note_move(self, move: Proposal, replacement: Pod) -> None:
-        self._agenda.booked.add(move.candidate.pod.uid)
+        self._reviewed.booked.add(move.candidate.pod.uid)
         super().note_move(move, replacement)
 
-    def _reviewed(self, move: Proposal) -> PlannedMove:
-        return self._agenda.moves[move.candidate.pod.uid]
+    def _as_reviewed(self, move: Proposal) -> PlannedMove:
+        return self._reviewed.moves[move.candidate.pod.uid]
 
     def _examine(self, moves: list[PlannedMove]) -> Step:
-        refusals = self._agenda.refusals
+        refusals = self._reviewed.refusals
         with self.state.trial():
             step = self._try(moves)
         if isinstance(step, dict):
@@ -165,17 +202,17 @@ class Outlook(NamedTuple):
 def look_ahead(
     snapshot: Snapshot, spec: PolicySpec, situation: Situation, moves: Sequence[PlannedMove]
 ) -> Outlook:
-    agenda = Agenda(moves)
-    course = ReviewedCourse(Ledger(snapshot), spec, situation, agenda)
-    before, holding = course.state.loads.imbalance(), list[PlannedMove]()
-    while step := course.next_step():
+    reviewed = ReviewedMoves(moves)
+    supply = ReviewedSteps(Ledger(snapshot), spec, situation, reviewed)
+    before, holding = supply.state.loads.imbalance(), list[PlannedMove]()
+    while step := supply.next_step():
         if len(holding) + len(step) > spec.limits.max_moves:
             break
         for proposal in step:
-            holding.append(agenda.moves[proposal.candidate.pod.uid])
-            course.note_move(proposal, proposal.replacement())
-    imbalance = Imbalance(to_points(before), to_points(course.state.loads.imbalance()))
-    return Outlook(holding, agenda.skipped(agenda.booked), imbalance)
+            holding.append(reviewed.moves[proposal.candidate.pod.uid])
+            supply.note_move(proposal, proposal.replacement())
+    imbalance = Imbalance(to_points(before), to_points(supply.state.loads.imbalance()))
+    return Outlook(holding, reviewed.skipped(reviewed.booked), imbalance)
 
 
 def _nodes_of(move: PlannedMove) -> list[str]:

@@ -5,8 +5,8 @@ from typing import Annotated
 import msgspec
 
 from kube_rebalancer.model import names
+from kube_rebalancer.model.base import Record
 from kube_rebalancer.model.decoding import decode
-from kube_rebalancer.model.document import Record
 from kube_rebalancer.model.errors import InputError, quoted
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.output.plan import PLAN_FORMAT, Plan, PlannedMove, plan_id

@@ -8,7 +8,7 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.values.words import a_few
 from kube_rebalancer.planning.affinity_group import move_group, tied_groups, why_group_stays
 from kube_rebalancer.planning.judge import Judge
-from kube_rebalancer.planning.protections.movable import Movable
+from kube_rebalancer.planning.protections.candidates import Movable
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Step

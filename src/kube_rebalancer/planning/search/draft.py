@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kube_rebalancer.planning.search.pool_arrays import Move, Moves, Sketch
+from kube_rebalancer.planning.search.pool_arrays import Move, Moves, PoolArrays
 from kube_rebalancer.planning.state.loads import strain
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 
@@ -22,30 +22,30 @@ class Slot(NamedTuple):
 
 
 class Draft:
-    def __init__(self, sketch: Sketch, moves: Moves = ()) -> None:
-        self._sketch = sketch
+    def __init__(self, arrays: PoolArrays, moves: Moves = ()) -> None:
+        self._arrays = arrays
         self._routes: dict[int, Moves] = {}
         """Each workload's moves, in an order in which they can be made."""
         self._slots: dict[Moves, list[Slot]] = {(): []}
-        self.books = sketch.books.copy()
-        self.effect = sketch.first_outlook().effect
+        self.books = arrays.books.copy()
+        self.effect = arrays.first_outlook().effect
         """Of each further move."""
         self.size = 0
         self.revise((), moves)
 
     def revise(self, out: Moves, into: Moves) -> None:
-        sketch, touched = self._sketch, set[int]()
+        arrays, touched = self._arrays, set[int]()
         for sign, moves in ((-1, out), (1, into)):
             for move in moves:
-                (pod, to), workload = move, int(sketch.workload[move[0]])
+                (pod, to), workload = move, int(arrays.workload[move[0]])
                 route = self._routes.get(workload, ())
                 self._routes[workload] = (*route, move) if sign > 0 else _without(route, move)
-                self.books[:, sketch.source[pod]] -= sign * sketch.leaving[:, pod]
-                self.books[:, to] += sign * sketch.arriving[:, pod]
+                self.books[:, arrays.source[pod]] -= sign * arrays.leaving[:, pod]
+                self.books[:, to] += sign * arrays.arriving[:, pod]
                 self.size += sign
                 touched.add(workload)
         for workload in touched:
-            self.effect[sketch.spans[workload]] = sketch.outlook(workload, self._routes[workload]).effect
+            self.effect[arrays.spans[workload]] = arrays.outlook(workload, self._routes[workload]).effect
 
     def slots(self) -> list[Slot]:
         """Without the moves on which others depend."""
@@ -56,58 +56,58 @@ class Draft:
 
     def fits(self) -> Mask:
         """By pod and node."""
-        fitting: Mask = self._sketch.fits(self.books)[self._sketch.size_of]
+        fitting: Mask = self._arrays.fits(self.books)[self._arrays.size_of]
         return fitting
 
     def moves(self) -> Moves:
         return tuple(move for route in self._routes.values() for move in route)
 
     def _slot(self, workload: int, route: Moves, move: Move) -> Slot | None:
-        sketch, rest = self._sketch, _without(route, move)
-        *before, own = (sketch.effect_of(each, rest[:place]) for place, each in enumerate((*rest, move)))
+        arrays, rest = self._arrays, _without(route, move)
+        *before, own = (arrays.effect_of(each, rest[:place]) for place, each in enumerate((*rest, move)))
         if max((own, *before)) > 0:
             return None
-        allowed, start = sketch.outlook(workload, rest).effect <= own, sketch.spans[workload].start
+        allowed, start = arrays.outlook(workload, rest).effect <= own, arrays.spans[workload].start
         rows = np.array(
             sorted(np.flatnonzero(allowed.any(1)).tolist(), key=lambda row: row + start != move[0])
         )
         return Slot(move, rows + start, allowed[rows], optional=own == 0)
 
 
-def in_order(sketch: Sketch, moves: Moves) -> Moves | None:
+def in_order(arrays: PoolArrays, moves: Moves) -> Moves | None:
     """So that each fits while its old pod lives: repairs first, then what does the most good.
 
     None if there is no such order. Each workload's moves keep theirs.
     """
     waiting, goals, routes = np.zeros(len(moves), np.int64), [], dict[int, list[int]]()
     for place, (pod, node) in enumerate(moves):
-        workload = int(sketch.workload[pod])
+        workload = int(arrays.workload[pod])
         route = routes.setdefault(workload, [])
-        outlook = sketch.outlook(workload, tuple(moves[each] for each in route))
-        goals.append(outlook.verdicts[pod - sketch.spans[workload].start, node])
+        outlook = arrays.outlook(workload, tuple(moves[each] for each in route))
+        goals.append(outlook.verdicts[pod - arrays.spans[workload].start, node])
         waiting[place] = len(route)
         route.append(place)
     pods, to = np.array(moves, np.int64).reshape(-1, 2).T
-    source, books, ordered = sketch.source[pods], sketch.books.copy(), []
+    source, books, ordered = arrays.source[pods], arrays.books.copy(), []
     out, into = (
-        sketch.size_out[:, pods] * sketch.inverse[:, source],
-        sketch.size_in[:, pods] * sketch.inverse[:, to],
+        arrays.size_out[:, pods] * arrays.inverse[:, source],
+        arrays.size_in[:, pods] * arrays.inverse[:, to],
     )
-    sketch.judge.meter.charge(len(moves) / 2)
+    arrays.judge.meter.charge(len(moves) / 2)
     for _ in moves:
-        deviation = sketch.load(books) - sketch.mean
+        deviation = arrays.load(books) - arrays.mean
         before: Floats = strain(deviation)
         change = (
             strain(deviation[:, source] - out) + strain(deviation[:, to] + into) - before[source] - before[to]
         )
-        ready = (waiting == 0) & sketch.fits(books)[sketch.size_of[pods], to]
+        ready = (waiting == 0) & arrays.fits(books)[arrays.size_of[pods], to]
         best = np.lexsort((pods, change.round(12), np.array(goals), ~ready))[0]
         if not ready[best]:
             return None
         ordered.append(moves[best])
-        waiting[routes[int(sketch.workload[pods[best]])]] -= 1
-        books[:, source[best]] -= sketch.leaving[:, pods[best]]
-        books[:, to[best]] += sketch.arriving[:, pods[best]]
+        waiting[routes[int(arrays.workload[pods[best]])]] -= 1
+        books[:, source[best]] -= arrays.leaving[:, pods[best]]
+        books[:, to[best]] += arrays.arriving[:, pods[best]]
     return tuple(ordered)
 
 

@@ -10,8 +10,7 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.goals.verdicts import NO_GAIN, RETURNS
 from kube_rebalancer.planning.judge import Judge
-from kube_rebalancer.planning.protections.candidates import Candidate
-from kube_rebalancer.planning.protections.movable import Movable
+from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal
@@ -26,7 +25,7 @@ NO_GAIN_ANYWHERE = Refusal(Reason.NO_GAIN, "moving it to any node would leave th
 class Greedy:
     """One pass over a pool. It asks about each pod once, so what it refuses may be out of date at its end.
 
-    After `patience` refusals in a row of pods that are alike, it does not ask about the rest of them.
+    After `most_refusals` refusals in a row of pods that are alike, it does not ask about the rest of them.
     """
 
     def __init__(
@@ -37,7 +36,7 @@ class Greedy:
         pool: Pool,
         *,
         tolerance: float,
-        patience: float,
+        most_refusals: float,
     ) -> None:
         self._judge = judge
         self._loads = judge.state.loads
@@ -45,7 +44,7 @@ class Greedy:
         self._refusals = refusals
         self._pool = pool
         self._tolerance = tolerance
-        self._patience = patience
+        self._most_refusals = most_refusals
         self._asked: set[str] = set()
         self._landings: dict[Shape, tuple[int, list[float]]] = {}
         """For a Surge: its likeliest node, and the least load that it could land on."""
@@ -131,8 +130,8 @@ class Greedy:
         self._asked.add(candidate.pod.uid)
         self._refusals[candidate.pod.uid] = result
         self._refused_in_a_row[alike] += 1
-        if self._refused_in_a_row[alike] == self._patience:
-            why = f"it was not tried, as {self._patience} like it on fuller nodes stay"
+        if self._refused_in_a_row[alike] == self._most_refusals:
+            why = f"it was not tried, as {self._most_refusals} like it on fuller nodes stay"
             self._given_up[alike] = result._replace(message=f"{why}; for the last, {result.message}")
 
     def _alike(self, candidate: Candidate, fullest_in: int) -> tuple[int, ...]:

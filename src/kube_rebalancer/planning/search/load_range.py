@@ -1,6 +1,6 @@
-"""Brings every node of a draft within a band of loads, with no more moves than it has.
+"""Brings every node of a draft within a range of loads, with no more moves than it has.
 
-It mends one node outside the band at a time, by the best change that helps that node, even if that harms
+It mends one node outside the range at a time, by the best change that helps that node, even if that harms
 others. A change cannot be taken back at once, and a node that stays outside gains weight.
 """
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kube_rebalancer.planning.search.draft import Draft, Slot
-from kube_rebalancer.planning.search.pool_arrays import Moves, Sketch
+from kube_rebalancer.planning.search.pool_arrays import Moves, PoolArrays
 from kube_rebalancer.scheduler.arrays import Floats, Ints, Mask
 
 _PAIRS_COMPARED = 60
@@ -30,54 +30,54 @@ class _Change(NamedTuple):
 _NO_CHANGE = _Change(np.inf, (), ())
 
 
-class Band:
-    def __init__(self, sketch: Sketch, draft: Draft, points: int) -> None:
-        self._sketch = sketch
+class LoadRange:
+    def __init__(self, arrays: PoolArrays, draft: Draft, points: int) -> None:
+        self._arrays = arrays
         self._draft = draft
         self._half = points / 200 + 1e-10
-        self._weights = 1.0 * sketch.offered
-        self._centre = sketch.mean
+        self._weights = 1.0 * arrays.offered
+        self._centre = arrays.mean
         self._tabu = np.zeros(draft.effect.shape, np.int64)
         self._turn = 0
         self._dice = random.Random(0)
 
     def reach(self, turns: float) -> bool:
-        sketch, draft = self._sketch, self._draft
+        arrays, draft = self._arrays, self._draft
         for _ in range(int(turns) + 1):
-            load = sketch.load(draft.books)
+            load = arrays.load(draft.books)
             outside = self._fit(load)
             if not outside.any():
                 return True
             if not (slots := draft.slots()):
                 break
             self._turn += 1
-            sketch.judge.meter.charge(4)
+            arrays.judge.meter.charge(4)
             focus = self._dice.choice(np.flatnonzero(outside.any(0)).tolist())
             fits, now = draft.fits() & (self._tabu < self._turn), self._cost(load, _EVERYWHERE)
             change = min(
                 self._replacement(slots, load, now, focus, fits), self._swap(slots, load, now, focus, fits)
             )
             if change.cost >= 0:
-                self._weights = sketch.offered + _DECAY * (self._weights - sketch.offered)
+                self._weights = arrays.offered + _DECAY * (self._weights - arrays.offered)
                 self._weights[outside] *= _GROWTH
             draft.revise(change.out, change.into)
             for move in change.out:
                 self._tabu[move] = self._turn + _TABU_TURNS
-        return not self._fit(sketch.load(draft.books)).any()
+        return not self._fit(arrays.load(draft.books)).any()
 
     def drop_a_move(self) -> bool:
         """The optional one that is missed the least."""
         if not (slots := [each for each in self._draft.slots() if each.optional]):
             return False
-        load = self._sketch.load(self._draft.books)
+        load = self._arrays.load(self._draft.books)
         self._fit(load)
         costs = self._cost(self._undone(slots, load), _EVERYWHERE).sum(1)
         self._draft.revise((slots[costs.round(12).argmin()].move,), ())
         return True
 
     def _fit(self, load: Floats) -> Mask:
-        """Centres the band, and gives the loads outside it."""
-        offered = self._sketch.offered
+        """Centres the range, and gives the loads outside it."""
+        offered = self._arrays.offered
         high = load.max(1, keepdims=True)
         low = np.where(offered, load, high).min(1, keepdims=True)
         self._centre = (high + low) / 2
@@ -94,22 +94,22 @@ class Band:
 
     def _undone(self, slots: list[Slot], load: Floats) -> Floats:
         """The load without each of these moves: by resource, slot and node."""
-        sketch, each = self._sketch, np.arange(len(slots))
+        arrays, each = self._arrays, np.arange(len(slots))
         pod, to = np.array([slot.move for slot in slots]).T
         undone = np.repeat(load[:, None], len(slots), 1)
-        undone[:, each, sketch.source[pod]] += sketch.relief[:, pod]
-        undone[:, each, to] -= sketch.size_in[:, pod] * sketch.inverse[:, to]
+        undone[:, each, arrays.source[pod]] += arrays.relief[:, pod]
+        undone[:, each, to] -= arrays.size_in[:, pod] * arrays.inverse[:, to]
         return undone
 
     def _replacement(self, slots: list[Slot], load: Floats, now: Floats, focus: int, fits: Mask) -> _Change:
         """The best way to put one move in the place of another."""
-        sketch, undone = self._sketch, self._undone(slots, load)
+        arrays, undone = self._arrays, self._undone(slots, load)
         without = self._cost(undone, _EVERYWHERE)
         # Each row pairs a slot with a pod: first its own workload's, then any other for an optional slot.
         own, further = np.concatenate([slot.allowed for slot in slots]), self._draft.effect <= 0
         optional, free = np.flatnonzero([slot.optional for slot in slots]), np.flatnonzero(further.any(1))
-        workloads = sketch.workload[[slots[each].move[0] for each in optional.tolist()]]
-        rows, columns = np.nonzero(workloads[:, None] != sketch.workload[free])
+        workloads = arrays.workload[[slots[each].move[0] for each in optional.tolist()]]
+        rows, columns = np.nonzero(workloads[:, None] != arrays.workload[free])
         slot = np.concatenate(
             (np.repeat(np.arange(len(slots)), [len(one.pods) for one in slots]), optional[rows])
         )
@@ -119,14 +119,14 @@ class Band:
             np.concatenate((np.arange(len(own)), len(own) + free[columns])),
         )
 
-        source, flat = sketch.source[pod], undone.reshape(len(load), -1)
+        source, flat = arrays.source[pod], undone.reshape(len(load), -1)
         at_source, at_focus = slot * load.shape[1] + source, slot * load.shape[1] + focus
-        left = self._cost(flat.take(at_source, 1) - sketch.relief.take(pod, 1), source)
+        left = self._cost(flat.take(at_source, 1) - arrays.relief.take(pod, 1), source)
         base = (without.sum(1) - now.sum())[slot] + left - without.take(at_source)
         # The node in focus must gain, either whatever the destination or by being the destination.
         was = without.take(at_focus)
         onto = self._cost(
-            flat.take(at_focus, 1) + sketch.size_in.take(pod, 1) * sketch.inverse[:, [focus]], focus
+            flat.take(at_focus, 1) + arrays.size_in.take(pod, 1) * arrays.inverse[:, [focus]], focus
         )
         gains_anyway = np.where(source == focus, left, was) < now[focus] - _ROUNDING
         gains_onto = (onto < now[focus] - _ROUNDING) & allowed[row, focus]
@@ -137,7 +137,7 @@ class Band:
         at = np.concatenate(
             [each[np.argsort(guess[each], kind="stable")[:_PAIRS_COMPARED]] for each in (ours, others)]
         )
-        arrived = undone.take(slot[at], 1) + sketch.size_in[:, pod[at], None] * sketch.inverse[:, None]
+        arrived = undone.take(slot[at], 1) + arrays.size_in[:, pod[at], None] * arrays.inverse[:, None]
         costs = base[at, None] + self._cost(arrived, _EVERYWHERE) - without[slot[at]]
         possible = allowed[row[at]] & gains_anyway[at, None]
         possible[:, focus] = gains_onto[at]
@@ -150,16 +150,16 @@ class Band:
         """The best way for a pod that goes to the node in focus to trade destinations with another."""
         if not (here := [place for place, slot in enumerate(slots) if slot.move[1] == focus]):
             return _NO_CHANGE
-        sketch = self._sketch
+        arrays = self._arrays
         pod, to = np.array([slot.move for slot in slots]).T
         allowed = np.array([slot.allowed[0] for slot in slots]) & fits[pod]
-        shift = sketch.size_in[:, None, pod] - sketch.size_in[:, pod[here], None]
+        shift = arrays.size_in[:, None, pod] - arrays.size_in[:, pod[here], None]
         relief = (
-            self._cost(load[:, [focus], None] + shift * sketch.inverse[:, [focus], None], focus) - now[focus]
+            self._cost(load[:, [focus], None] + shift * arrays.inverse[:, [focus], None], focus) - now[focus]
         )
-        burden = self._cost(load[:, None, to] - shift * sketch.inverse[:, None, to], to) - now[to]
+        burden = self._cost(load[:, None, to] - shift * arrays.inverse[:, None, to], to) - now[to]
         possible = allowed[here][:, to] & allowed[:, focus] & (relief < -_ROUNDING) & (to != focus)
-        possible &= sketch.workload[pod[here], None] != sketch.workload[pod]
+        possible &= arrays.workload[pod[here], None] != arrays.workload[pod]
         costs = np.where(possible, (relief + burden).round(12), np.inf)
         one, other = divmod(int(costs.argmin()), len(slots))
         first, second = slots[here[one]].move, slots[other].move

@@ -22,7 +22,7 @@ from kube_rebalancer.scheduler.scores import load_scores
 from kube_rebalancer.scheduler.shape import Shape
 
 Move = tuple[int, int]
-"""A pod and its destination, by their places in the sketch."""
+"""A pod and its destination, by their places in the arrays."""
 Moves = tuple[Move, ...]
 Scores = NDArray[np.int16]
 
@@ -42,7 +42,7 @@ class NextMoves(NamedTuple):
     """The scheduler's, less those that depend on load, and less the best outside the pool."""
 
 
-class Sketch:
+class PoolArrays:
     """`books` has a row for each quantity that a move changes, and its last axis is the node."""
 
     def __init__(self, judge: Judge, pool: Pool, pods: list[Candidate], effort: float) -> None:

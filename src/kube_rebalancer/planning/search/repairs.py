@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterator
 
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.planning.judge import Judge
-from kube_rebalancer.planning.protections.candidates import Candidate
-from kube_rebalancer.planning.protections.movable import Movable
+from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.reasons import Refusal
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.shape import Shape

@@ -8,14 +8,12 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
-from kube_rebalancer.planning.goals.goal import Goal
+from kube_rebalancer.planning.goals.goal import Goal, Project
 from kube_rebalancer.planning.judge import Judge
-from kube_rebalancer.planning.protections.candidates import Candidate
-from kube_rebalancer.planning.protections.movable import Movable
+from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.search.affinity_groups import group_steps
 from kube_rebalancer.planning.search.greedy import NO_GAIN_ANYWHERE, Greedy
-from kube_rebalancer.planning.search.projects import project_steps
 from kube_rebalancer.planning.search.repairs import Repairs
 from kube_rebalancer.planning.search.shortest_plans import rungs_of
 from kube_rebalancer.planning.search.whole_plan import WholePlans
@@ -23,7 +21,7 @@ from kube_rebalancer.planning.state.loads import as_tolerance
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal, Step
 
-_PATIENCE = 20
+_MOST_REFUSALS = 20
 
 
 class Search:
@@ -98,12 +96,17 @@ class Search:
     def _shed(self, pool: Pool) -> Iterator[Proposal]:
         """A small pool sheds across its widest gaps only, so that no tolerance changes the order of moves."""
         state, small = self._state, self._whole_plans.covers(pool)
-        least, patience = state.spec.balance.tolerance_points, math.inf if small else _PATIENCE
+        least, most_refusals = state.spec.balance.tolerance_points, math.inf if small else _MOST_REFUSALS
 
         def moves(points: int) -> Iterator[Proposal]:
             tolerance = as_tolerance(points)
             return Greedy(
-                self._judge, self._movable, self._refusals, pool, tolerance=tolerance, patience=patience
+                self._judge,
+                self._movable,
+                self._refusals,
+                pool,
+                tolerance=tolerance,
+                most_refusals=most_refusals,
             ).moves()
 
         if not small:
@@ -112,3 +115,26 @@ class Search:
             return iter(())
         wider = range(least + 1, int(rungs_of(state.loads.gaps(pool)).max()))
         return moves(least + bisect_left(wider, True, key=lambda points: not next(moves(points), None)))
+
+
+def project_steps(judge: Judge, movable: Movable, refusals: dict[str, Refusal], goal: Goal) -> Iterator[Step]:
+    """The focus stays on a project until the next step is asked for, since a run judges its moves again."""
+    for project in goal.projects(movable):
+        judge.focus_on(goal.purpose, project.node)
+        if step := _attempt(judge, refusals, goal, project):
+            yield step
+        judge.focus_on(None)
+
+
+def _attempt(judge: Judge, refusals: dict[str, Refusal], goal: Goal, project: Project) -> Step:
+    moves: list[Proposal] = []
+    with judge.state.trial():
+        for candidate in project.pods:
+            move = judge.propose(candidate, math.inf)
+            if isinstance(move, Refusal):
+                refusals[candidate.pod.uid] = move
+                goal.note_refusal(project, candidate, move)
+                return ()
+            moves.append(move._replace(purpose=goal.purpose))
+            judge.state.replace(candidate.pod, move.replacement())
+    return tuple(moves)

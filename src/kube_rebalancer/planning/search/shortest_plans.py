@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from kube_rebalancer.planning.search.pool_arrays import Moves, Sketch
+from kube_rebalancer.planning.search.pool_arrays import Moves, PoolArrays
 from kube_rebalancer.scheduler.arrays import Floats
 
 _MOVES_FOR_A_POINT = 3
@@ -20,12 +20,14 @@ def rungs_of(gaps: Floats) -> Floats:
     return np.ceil(100 * gaps - 1e-7)
 
 
-class Ladder:
-    def __init__(self, sketch: Sketch, goal: int, *, most_moves: float = math.inf, floor: int = 0) -> None:
+class ShortestPlans:
+    def __init__(
+        self, arrays: PoolArrays, goal: int, *, most_moves: float = math.inf, floor: int = 0
+    ) -> None:
         self.floor = floor
         self.plans: list[Moves] = []
         self.rung = _UNREACHED
-        self._sketch = sketch
+        self._arrays = arrays
         self._goal = goal
         self._most_moves = most_moves
         self._price = math.inf
@@ -41,20 +43,20 @@ class Ladder:
 
     def offer(self, moves: Moves, load: Floats) -> None:
         """For a plan that leaves nothing to repair."""
-        gap = self._sketch.gap(load)
+        gap = self._arrays.gap(load)
         points = self.rung - int(rungs_of(gap))
         if points > 0 and len(moves) - len(self.best) <= points * self._price:
             self.plans.append(moves)
             self.rung -= points
             # Where many nodes are about as full or as empty as the extremes, each needs a move first.
-            high, low = -np.sort(-load), np.sort(np.where(self._sketch.offered, load, np.inf))
+            high, low = -np.sort(-load), np.sort(np.where(self._arrays.offered, load, np.inf))
             self._price = _MOVES_FOR_A_POINT + (high - low > gap - _NEAR).sum(1).max()
 
     def wants(self, move_count: int, *, unfinished: bool = False) -> bool:
         """Whether a plan this long is worth looking for."""
         in_reach = unfinished or move_count <= len(self.best) + self._price + _MOVES_FOR_A_POINT
         return (
-            self.rung > max(self._goal, int(rungs_of(self._sketch.least_gap)))
+            self.rung > max(self._goal, int(rungs_of(self._arrays.least_gap)))
             and in_reach
             and move_count <= self._most_moves
         )

@@ -4,11 +4,10 @@ from collections import deque
 from collections.abc import Iterator
 
 from kube_rebalancer.planning.judge import Judge
-from kube_rebalancer.planning.protections.candidates import Candidate
-from kube_rebalancer.planning.protections.movable import Movable
+from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.reasons import Purpose
 from kube_rebalancer.planning.search.best_plan import steered_plan, unsteered_plan
-from kube_rebalancer.planning.search.pool_arrays import Sketch
+from kube_rebalancer.planning.search.pool_arrays import PoolArrays
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal, Step
 
@@ -43,7 +42,7 @@ class WholePlans:
         return pool.key in self._small
 
     def foresees(self, repair: Proposal) -> bool:
-        """Whether a sketch of the pool would know of this repair, and could time it."""
+        """Whether the pool's arrays would know of this repair, and could time it."""
         state, candidate = self._state, repair.candidate
         pool = state.pools.of(candidate.source)
         return (
@@ -94,14 +93,14 @@ class WholePlans:
         ]
         if not pods:
             return deque()
-        sketch, tolerance = (
-            Sketch(self._judge, pool, pods, self._effort),
+        arrays, tolerance = (
+            PoolArrays(self._judge, pool, pods, self._effort),
             self._state.spec.balance.tolerance_points,
         )
         uids = {each.pod.uid for each, _ in earlier}
-        again = [place for place, each in enumerate(sketch.pods) if each.pod.uid in uids]
-        moves = steered_plan(sketch, tolerance) if steered else unsteered_plan(sketch, tolerance, again)
-        return deque((sketch.pods[pod], int(pool.nodes[to])) for pod, to in moves)
+        again = [place for place, each in enumerate(arrays.pods) if each.pod.uid in uids]
+        moves = steered_plan(arrays, tolerance) if steered else unsteered_plan(arrays, tolerance, again)
+        return deque((arrays.pods[pod], int(pool.nodes[to])) for pod, to in moves)
 
     def _next_step(self, script: Script, pool: Pool) -> Step:
         """Takes off the script the fewest moves that together lower a goal, if they all still hold."""

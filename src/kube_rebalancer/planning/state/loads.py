@@ -5,8 +5,7 @@ from datetime import datetime
 
 import numpy as np
 
-from kube_rebalancer.model.kube.ownership import belongs_to_its_node
-from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.pod import Pod, belongs_to_its_node
 from kube_rebalancer.model.policy.spec import Load, Mode, PolicySpec
 from kube_rebalancer.model.usage import MEASURED
 from kube_rebalancer.model.values.quantity import PODS

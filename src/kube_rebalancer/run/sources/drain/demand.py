@@ -16,7 +16,7 @@ class Demand(ABC):
     """It is asked again and again, and may change."""
 
     ceiling: Ceiling
-    patience: float
+    wait_seconds: float
     """For how many seconds the drain waits, with nothing in flight, for something to change."""
     patient = False
     """Whether a budget, a Job and a terminating pod are waited for without end."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime
 
-from kube_rebalancer.model.document import Document, Record
+from kube_rebalancer.model.base import Document, Record
 from kube_rebalancer.model.values.words import counted
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.drain.forecast import LostVolume

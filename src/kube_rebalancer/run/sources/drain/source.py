@@ -145,7 +145,7 @@ class Drain(Source):
             going or short or any(pod not in hindered or hindered[pod].temporary for pod, _ in waiting)
         ):
             return _AT_ITS_END
-        if now - self._active_at > self._demand.patience:
+        if now - self._active_at > self._demand.wait_seconds:
             return _AT_ITS_END
         soon = _READ_QUOTAS_AGAIN_SECONDS if self._starter.wants_fresh_quotas else _READ_AGAIN_SECONDS
         self.outdated |= bool(waiting) and now - self._read_at > soon

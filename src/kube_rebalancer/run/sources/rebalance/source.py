@@ -7,13 +7,13 @@ from collections.abc import Callable
 from kube_rebalancer.cluster.usage.reader import add_usage
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Policy, PolicySpec, Strategy
-from kube_rebalancer.model.view import View
+from kube_rebalancer.model.snapshot import View
 from kube_rebalancer.moves.affinity_group import AffinityGroup
 from kube_rebalancer.moves.marked_pods import note_marked
 from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, MoveContext
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.state.destinations import Bar
-from kube_rebalancer.planning.step_supply import Course
+from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Hold, Proposal, Restrictions, Step, Traffic
 from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.flight import Flight, move_for
@@ -37,19 +37,19 @@ class Rebalance(Source):
         self,
         state: RunState,
         spec: PolicySpec,
-        plot: Callable[[View, frozenset[str]], Course],
+        supply_for: Callable[[View, frozenset[str]], StepSupply],
         *,
         older_policies: tuple[Policy, ...],
         held_pools: frozenset[str],
         consent: Consent | None,
     ) -> None:
-        """`plot` gives the planner for a view, and for the keys of the pools that are to be left alone."""
+        """`supply_for` takes a view, and the keys of the pools that are to be left alone."""
         self.score = Scorecard(state, spec.limits)
         self.maintenance: dict[str, str] = {}
         """What has begun during the run, by the key of its pool."""
         self._state = state
         self._spec = spec
-        self._plot = plot
+        self._supply_for = supply_for
         self._older_policies = older_policies
         self._held_pools = held_pools
         self._consent = consent
@@ -71,13 +71,13 @@ class Rebalance(Source):
         add_usage(state.api, view, self._spec)
         note_marked(state.api, view.snapshot)
         self._held_pools = self._held_pools.union(self.maintenance)
-        self._course = self._plot(view, self._held_pools)
+        self._supply = self._supply_for(view, self._held_pools)
         nodes = NodeChanges(view.snapshot.all(kinds.NODE), self._spec, self._older_policies)
         self._with_quota = view.snapshot.by_namespace(kinds.QUOTA).keys()
         self._context = MoveContext(
             api=state.api, feed=self.feed, limits=self._spec.limits, interrupt=state.interrupt
         )
-        self._tracker = Tracker(self._course, self.feed, nodes)
+        self._tracker = Tracker(self._supply, self.feed, nodes)
         self._started_before = len(state.started)
         self._bars: dict[str, Bar] = {}
         self._given_up: set[str] = set()
@@ -92,7 +92,7 @@ class Rebalance(Source):
         state, score = self._state, self.score
         self._tracker.sync()
         self._bars = state.trust.bars(state.slow)
-        self._course.restrict(
+        self._supply.restrict(
             Restrictions(
                 pods=frozenset(score.replacements | self._given_up),
                 workloads=frozenset(score.finished_workloads | self._paused_workloads),
@@ -106,7 +106,7 @@ class Rebalance(Source):
         }
         self.maintenance |= begun
         self.outdated |= bool(begun) or self.feed.met_odd_object
-        if begun and {pool.key for pool in self._course.state.pools.pools} <= self._held_pools.union(begun):
+        if begun and {pool.key for pool in self._supply.state.pools.pools} <= self._held_pools.union(begun):
             return score.stop or Stop(Ending.MAINTENANCE, next(iter(begun.values())))
         return score.stop
 
@@ -119,7 +119,7 @@ class Rebalance(Source):
         if self._exhausted or len(state.flights) >= self._spec.limits.max_concurrent:
             return None
         if not self._step:
-            self._take_up(self._course.next_step() or ())
+            self._take_up(self._supply.next_step() or ())
         if not self._step:
             return self._when_exhausted()
         if self._tracker.nodes.bear_on(self._step[0]):
@@ -132,7 +132,7 @@ class Rebalance(Source):
         return Flight(cleared, move_for(self._context, cleared, state.steering))
 
     def accepts(self, flight: Flight) -> bool:
-        return self._course.accepts(flight.proposal, flight.move.node)
+        return self._supply.accepts(flight.proposal, flight.move.node)
 
     def note_start(self, flight: Flight) -> None:
         self._starting = flight
@@ -207,12 +207,12 @@ class Rebalance(Source):
             return answer
         if answer != self._held[0] or (answer == Hold.FOR_OLD_PODS and state.flights):
             self._held = answer, now
-        patience = {
+        wait_seconds = {
             Hold.FOR_OLD_PODS: self._spec.limits.ready_timeout.total_seconds(),
             Hold.FOR_STATUS: BUDGET_LAG_SECONDS,
             Hold.FOR_FLIGHT: 0 if set(state.flights) <= set(state.slow) else math.inf,
         }
-        if answer and now - self._held[1] >= patience.get(answer, 0):
+        if answer and now - self._held[1] >= wait_seconds.get(answer, 0):
             self._give_up_on(proposal, answer)
             self._drop_step()
         return None
@@ -227,7 +227,7 @@ class Rebalance(Source):
         lingering, slow_pods = self._tracker.lingering(), {each.move.pod.uid for each in state.slow}
         stalled = [each for each in lingering if each.uid in slow_pods and each.active]
         going = [each for each in lingering if each not in stalled]
-        answer = self._course.recheck(
+        answer = self._supply.recheck(
             move, Traffic([each.proposal for each in state.flights], going, stalled)
         )
         if isinstance(answer, Hold):

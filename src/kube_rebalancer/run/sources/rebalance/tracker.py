@@ -5,13 +5,13 @@ from msgspec.structs import replace
 from kube_rebalancer.cluster.watch.feed import Feed
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.planning.step_supply import Course
+from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.run.sources.rebalance.node_changes import NodeChanges
 
 
 class Tracker:
-    def __init__(self, steps: Course, feed: Feed, nodes: NodeChanges) -> None:
+    def __init__(self, steps: StepSupply, feed: Feed, nodes: NodeChanges) -> None:
         self.nodes = nodes
         self._steps = steps
         self._feed = feed
