@@ -24,13 +24,13 @@ def read_view(
     adding = threading.Lock()
 
     def read_afresh(kind: Kind[ApiObject]) -> None:
-        def set_aside(odd: Odd) -> None:
-            view.snapshot.unreadable.append(odd.of_kind(kind.name))
+        def set_aside(unreadable: Odd) -> None:
+            view.snapshot.unreadable.append(unreadable.of_kind(kind.name))
 
         if kind.name in view.versions:
             with adding:
                 _discard(view.snapshot, kind)
-        for items, version in pages(api, kind.path(), kind.type, on_odd=set_aside):
+        for items, version in pages(api, kind.path(), kind.type, on_unreadable=set_aside):
             view.versions[kind.name] = version
             with adding:
                 for item in items:

@@ -80,7 +80,7 @@ class Odd(NamedTuple):
         return Unreadable(kind, self.namespace, self.name, self.error, self.node)
 
 
-def decode_or_odd(data: msgspec.Raw, into: type[T]) -> T | Odd:
+def decode_or_unreadable(data: msgspec.Raw, into: type[T]) -> T | Odd:
     try:
         return decode(data, into)
     except msgspec.ValidationError as error:
@@ -90,7 +90,7 @@ def decode_or_odd(data: msgspec.Raw, into: type[T]) -> T | Odd:
 
 def decode_fresh(data: bytes, into: type[T]) -> T:
     """For an object that could be read when a move was decided, and may have changed since."""
-    item = decode_or_odd(msgspec.Raw(data), into)
+    item = decode_or_unreadable(msgspec.Raw(data), into)
     if isinstance(item, Odd):
         raise RebalancerError(f"cannot read {item.name}: {item.error}")
     return item

@@ -50,7 +50,7 @@ def active_programs(api: Api, kind: kinds.Resource) -> list[Program]:
     """Leaves out what is scaled to zero, suspended or in dry-run."""
 
     def read() -> list[Program]:
-        listed = pages(api, kind.path(), _Runner, on_odd=lambda _: None)
+        listed = pages(api, kind.path(), _Runner, on_unreadable=lambda _: None)
         return [
             Program(_bare(container.image), f"{kind.name} {'/'.join(each.key)}")
             for items, _ in listed

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kube_rebalancer.model.policy.spec import Strategy
-from kube_rebalancer.planning.output.findings import PendingPod
 from kube_rebalancer.planning.output.plan import (
     Blocker,
     NodeChange,
+    PendingPod,
     Plan,
     PlannedMove,
     PoolChange,

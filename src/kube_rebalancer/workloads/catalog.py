@@ -7,10 +7,8 @@ from kube_rebalancer.model.kube.kinds import Kind
 from kube_rebalancer.model.kube.workloads import ReplicaOwner, TemplatedController
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.workloads.deployment import DeploymentWorkload
-from kube_rebalancer.workloads.replica_set import BareReplicaSet
+from kube_rebalancer.workloads.built_in import BareReplicaSet, DeploymentWorkload, StatefulSetWorkload
 from kube_rebalancer.workloads.rollout import RolloutWorkload
-from kube_rebalancer.workloads.stateful_set import StatefulSetWorkload
 from kube_rebalancer.workloads.workload import Workload
 
 T = TypeVar("T", bound=ApiObject)

@@ -48,7 +48,7 @@ def names_through(proxy, sandbox):
 
 def test_every_page_is_read_whole_and_an_odd_object_on_one_is_set_aside(stocked):
     odd = []
-    listed = pages(stocked.api, PATH, Entry, size=2, on_odd=odd.append)
+    listed = pages(stocked.api, PATH, Entry, size=2, on_unreadable=odd.append)
     read = [(each.metadata.name, each.data.padding) for items, _ in listed for each in items]
     assert read == [(name, PADDING) for name in NAMES if name != "entry-5"]
     assert [each.name for each in odd] == ["entry-5"]

@@ -106,7 +106,7 @@ def test_a_pod_that_turns_unreadable_is_set_aside_for_the_next_reader_and_not_ta
         "pods", key[1], spec={"containers": [{"name": "c", "resources": {"requests": {"cpu": "x"}}}]}
     )
     later, second = shared.follow()
-    assert (first.met_odd_object, second.met_odd_object) == (True, False)
+    assert (first.met_unreadable, second.met_unreadable) == (True, False)
     assert first.pod(key)
     assert key not in later.pods
     assert [(each.name, each.node) for each in later.unreadable] == [(key[1], "a")]

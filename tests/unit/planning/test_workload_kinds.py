@@ -12,7 +12,7 @@ from kube_rebalancer.model.policy.spec import PolicySpec, Strategy
 from kube_rebalancer.planning.planner import make_plan
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.workloads import catalog
-from kube_rebalancer.workloads.replica_set import BareReplicaSet
+from kube_rebalancer.workloads.built_in import BareReplicaSet
 from kube_rebalancer.workloads.workload import Workload
 from tests.support.builders import deployment, node, piled
 from tests.support.offline import NOW, expand, plan_of, snapshot_of

@@ -10,7 +10,7 @@ import msgspec
 import tenacity
 
 from kube_rebalancer.cluster.client.api import Api, ApiError, Query, Unreachable, has_status
-from kube_rebalancer.model.decoding import Odd, decode_or_odd
+from kube_rebalancer.model.decoding import Odd, decode_or_unreadable
 from kube_rebalancer.model.errors import RebalancerError
 
 T = TypeVar("T")
@@ -37,8 +37,8 @@ class _Loading(NamedTuple):
     """How the answer starts, as soon as that is known; nothing if it failed."""
 
 
-def refuse(odd: Odd) -> None:
-    raise RebalancerError(f"cannot read {odd.namespace}/{odd.name}: {odd.error}")
+def refuse(unreadable: Odd) -> None:
+    raise RebalancerError(f"cannot read {unreadable.namespace}/{unreadable.name}: {unreadable.error}")
 
 
 def starting_over(read: Callable[[], T]) -> T:
@@ -60,7 +60,7 @@ def pages(
     *,
     size: int = PAGE_SIZE,
     cached: bool = True,
-    on_odd: Callable[[Odd], None] = refuse,
+    on_unreadable: Callable[[Odd], None] = refuse,
 ) -> Iterator[tuple[Iterator[T], str]]:
     """Each page's objects, and the list's resource version. Two pages load at a time."""
 
@@ -90,8 +90,8 @@ def pages(
         """Quicker than a page at once, as each object is used and freed while it is in the CPU's cache."""
         try:
             for raw in items:
-                if isinstance(item := decode_or_odd(raw, into), Odd):
-                    on_odd(item)
+                if isinstance(item := decode_or_unreadable(raw, into), Odd):
+                    on_unreadable(item)
                 else:
                     yield item
         except msgspec.ValidationError as error:

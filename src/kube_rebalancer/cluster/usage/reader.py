@@ -40,6 +40,6 @@ def add_usage(api: Api, view: View, spec: PolicySpec, *, in_any_case: bool = Fal
 
 def _read_metrics_api(api: Api, readings: Readings, *, of_nodes: bool) -> None:
     for kind in (kinds.POD_METRICS, kinds.NODE_METRICS) if of_nodes else (kinds.POD_METRICS,):
-        for items, _ in pages(api, kind.path(), kind.type, on_odd=lambda _: None):
+        for items, _ in pages(api, kind.path(), kind.type, on_unreadable=lambda _: None):
             for item in items:
                 readings.add(item)

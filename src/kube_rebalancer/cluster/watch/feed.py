@@ -74,7 +74,7 @@ class Feed:
             return [each for informer in self._informers.values() for each in informer.unreadable.values()]
 
     @property
-    def met_odd_object(self) -> bool:
+    def met_unreadable(self) -> bool:
         """Whether one that cannot be read has appeared, which only a new snapshot can allow for."""
         return any(each.title not in self._known_unreadable for each in self.unreadable())
 

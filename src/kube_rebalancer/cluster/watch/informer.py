@@ -46,7 +46,7 @@ class Informer:
             version=view.versions[kind.name],
             on_change=self._on_change,
             on_list=self._on_list,
-            on_odd=self._on_odd,
+            on_unreadable=self._on_unreadable,
         )
 
     def copy_into(self, snapshot: Snapshot) -> None:
@@ -65,22 +65,22 @@ class Informer:
         try:
             after = self.interner.pod(item) if isinstance(item, ApiPod) else item
         except InputError as error:
-            self._on_odd(Odd(*item.key, node, str(error)), deleted)
+            self._on_unreadable(Odd(*item.key, node, str(error)), deleted)
         else:
             with self._lock:
                 self.unreadable.pop(item.key, None)
                 self._record(item.key, None if deleted else after)
 
-    def _on_odd(self, odd: Odd, deleted: bool) -> None:
+    def _on_unreadable(self, unreadable: Odd, deleted: bool) -> None:
         """Its last readable state is kept, since a move must not take it for gone."""
-        key = odd.namespace, odd.name
+        key = unreadable.namespace, unreadable.name
         self._unlisted.discard(key)
         with self._lock:
             if deleted:
                 self.unreadable.pop(key, None)
                 self._record(key, None)
             else:
-                self.unreadable[key] = odd.of_kind(self.kind.name)
+                self.unreadable[key] = unreadable.of_kind(self.kind.name)
 
     def _on_list(self, items: Iterator[ApiObject]) -> None:
         self._unlisted = {*self.objects, *self.unreadable}

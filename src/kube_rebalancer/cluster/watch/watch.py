@@ -13,7 +13,7 @@ import urllib3
 from kube_rebalancer.cluster.client.api import RETRY_SECONDS, Api, ApiError, Unreachable, has_status
 from kube_rebalancer.cluster.client.listing import pages, refuse, starting_over
 from kube_rebalancer.cluster.client.retry import backing_off
-from kube_rebalancer.model.decoding import Odd, decode_or_odd
+from kube_rebalancer.model.decoding import Odd, decode_or_unreadable
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -54,7 +54,7 @@ class Watch(Generic[T]):
         *,
         on_change: Callable[[T, bool], None],
         on_list: Callable[[Iterator[T]], None],
-        on_odd: Callable[[Odd, bool], None] = lambda odd, _: refuse(odd),
+        on_unreadable: Callable[[Odd, bool], None] = lambda unreadable, _: refuse(unreadable),
         version: str = "",
     ) -> None:
         self._api = api
@@ -62,7 +62,7 @@ class Watch(Generic[T]):
         self._into = into
         self._on_change = on_change
         self._on_list = on_list
-        self._on_odd = on_odd
+        self._on_unreadable = on_unreadable
         self._version = version
         self._stopped = threading.Event()
         self._response: urllib3.BaseHTTPResponse | None = None
@@ -122,7 +122,12 @@ class Watch(Generic[T]):
 
     def _list(self) -> Iterator[T]:
         version = ""
-        listed = pages(self._api, self._path, self._into, on_odd=lambda odd: self._on_odd(odd, False))
+        listed = pages(
+            self._api,
+            self._path,
+            self._into,
+            on_unreadable=lambda unreadable: self._on_unreadable(unreadable, False),
+        )
         for items, version in listed:  # noqa: B007
             yield from items
         self._version = version
@@ -131,9 +136,9 @@ class Watch(Generic[T]):
         if event.type == "ERROR":
             raise ApiError(410, bytes(event.object), f"watching {self._path}")
         if event.type != "BOOKMARK":
-            item, deleted = decode_or_odd(event.object, self._into), event.type == "DELETED"
+            item, deleted = decode_or_unreadable(event.object, self._into), event.type == "DELETED"
             if isinstance(item, Odd):
-                self._on_odd(item, deleted)
+                self._on_unreadable(item, deleted)
             else:
                 self._on_change(item, deleted)
         self._version = msgspec.json.decode(event.object, type=_Versioned).metadata.resource_version

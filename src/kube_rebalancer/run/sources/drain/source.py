@@ -104,7 +104,7 @@ class Drain(Source):
         if len(self._leaving.pods) < before:
             self._active_at = now
         self._cut_short_what_is_pointless()
-        self.outdated |= self.feed.met_odd_object
+        self.outdated |= self.feed.met_unreadable
         stop = TIMED_OUT if now > self._deadline else self._if_uncordoned(cache)
         for flight in self._state.flights if stop else ():
             flight.move.cancel(Outcome.INTERRUPTED, stop.message if stop else "")

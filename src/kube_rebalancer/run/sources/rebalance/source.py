@@ -105,7 +105,7 @@ class Rebalance(Source):
             key: how for key, how in self._tracker.nodes.maintenance.items() if key not in self._held_pools
         }
         self.maintenance |= begun
-        self.outdated |= bool(begun) or self.feed.met_odd_object
+        self.outdated |= bool(begun) or self.feed.met_unreadable
         if begun and {pool.key for pool in self._supply.state.pools.pools} <= self._held_pools.union(begun):
             return score.stop or Stop(Ending.MAINTENANCE, next(iter(begun.values())))
         return score.stop

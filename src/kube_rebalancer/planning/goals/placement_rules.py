@@ -1,4 +1,4 @@
-"""Preferred affinity, soft topology spread and PreferNoSchedule taints are honoured where they can be."""
+"""Affinity, topology spread and taints hold for the pods that already run: required, or where they can."""
 
 from collections.abc import Collection
 
@@ -9,6 +9,24 @@ from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import Purpose, Reason
 from kube_rebalancer.scheduler.arrays import Ints
 from kube_rebalancer.scheduler.shape import Shape
+
+
+class RequiredRules(Goal):
+    purpose = Purpose.REQUIRED_RULE
+    objection = Objection(Reason.WOULD_BREAK_RULE, "which would break a required affinity or spread rule")
+    inviolable = True
+
+    def offenders(self, shape: Shape, nodes: list[int]) -> Collection[int]:
+        if not (self.state.spec.balance.repair_rules and self.state.penalties.apply_to(shape)):
+            return ()
+        broken = self.state.penalties.broken(shape).required
+        return [node for node in nodes if broken[node]]
+
+    def effect(self, candidate: Candidate, at: Ints, tolerance: float) -> Effect:
+        rules = self.state.penalties.effect(candidate.pod, candidate.mobility.replacement, at)
+        if rules is None:
+            return None
+        return np.where(rules.breaks, 1, rules.required * self.state.spec.balance.repair_rules)
 
 
 class Preferences(Goal):
