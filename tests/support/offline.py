@@ -1,5 +1,6 @@
 """Clusters that exist only as objects, for testing what does no I/O."""
 
+import io
 import json
 from collections import Counter
 from datetime import UTC, datetime
@@ -7,7 +8,8 @@ from datetime import UTC, datetime
 from kube_rebalancer.cli.commands.drain import forecast
 from kube_rebalancer.cli.inputs import Inputs
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.files.saved import load_saved
+from kube_rebalancer.files.file_text import cluster_limit, policy_limit, text_in
+from kube_rebalancer.files.saved import policy_in, saved_in
 from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.model.snapshot import View
 from kube_rebalancer.planning.drain.request import DrainRequest
@@ -69,6 +71,17 @@ def changed(objects, kind, name, **fields):
 
 def as_list(objects):
     return json.dumps({"apiVersion": "v1", "items": objects, "kind": "List"}).encode()
+
+
+def load_saved(files, clock):
+    texts = (
+        (name, text_in(io.BufferedReader(io.BytesIO(data)), name, cluster_limit)) for name, data in files
+    )
+    return saved_in(texts, clock)
+
+
+def load_policy(data, name):
+    return policy_in(text_in(io.BufferedReader(io.BytesIO(data)), name, policy_limit), name)
 
 
 def snapshot_of(objects):

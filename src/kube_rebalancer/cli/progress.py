@@ -19,7 +19,6 @@ class ProgressDisplay(Observer):
         self._planned = planned
         self._withdrawn = withdrawn
         self._started = 0
-        self._waits: list[str] = []
 
     def should_stop(self) -> Stop | None:
         return self._withdrawn()
@@ -34,11 +33,9 @@ class ProgressDisplay(Observer):
     def move_ended(self, result: MoveResult) -> None:
         runs.show_move_result(self._out, result)
 
-    def waiting(self, waits: list[str]) -> None:
-        for each in waits:
-            if each not in self._waits:
-                self._out.paragraph(styled(f"Waiting: {each}", "yellow"), hanging=2)
-        self._waits = waits
+    def waiting(self, waits: list[str], news: list[str]) -> None:
+        for each in news:
+            self._out.paragraph(styled(f"Waiting: {each}", "yellow"), hanging=2)
 
 
 class _Warnings(logging.Handler):

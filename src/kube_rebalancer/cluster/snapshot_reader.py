@@ -5,14 +5,15 @@ from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
+from msgspec.structs import replace
+
 from kube_rebalancer.cluster.client.api import Api, ApiError
 from kube_rebalancer.cluster.client.listing import pages, starting_over
 from kube_rebalancer.model.base import ApiObject, Json
-from kube_rebalancer.model.decoding import Odd
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.kinds import Kind, Resource
 from kube_rebalancer.model.kube.pod import Interner
-from kube_rebalancer.model.snapshot import Snapshot, View
+from kube_rebalancer.model.snapshot import Snapshot, Unreadable, View
 
 _PARALLEL_LISTS = 3
 
@@ -24,8 +25,8 @@ def read_view(
     adding = threading.Lock()
 
     def read_afresh(kind: Kind[ApiObject]) -> None:
-        def set_aside(unreadable: Odd) -> None:
-            view.snapshot.unreadable.append(unreadable.of_kind(kind.name))
+        def set_aside(unreadable: Unreadable) -> None:
+            view.snapshot.unreadable.append(replace(unreadable, kind=kind.name))
 
         if kind.name in view.versions:
             with adding:

@@ -42,20 +42,16 @@ def read_text(path: str, limit_of: LimitOf) -> bytes:
     name = display_name(path)
     try:
         if path == "-":
-            return _text(cast(io.BufferedReader, sys.stdin.buffer), name, limit_of)
+            return text_in(cast(io.BufferedReader, sys.stdin.buffer), name, limit_of)
         if Path(path).stat().st_size > JSON_LIMIT.size:
             raise limit_of(b"{}").exceeded(name)
         with Path(path).open("rb") as stream:
-            return _text(stream, name, limit_of)
+            return text_in(stream, name, limit_of)
     except OSError as error:
         raise InputError(f"{name}: {error.strerror or error}") from None
 
 
-def text_of(data: bytes, name: str, limit_of: LimitOf) -> bytes:
-    return _text(io.BufferedReader(io.BytesIO(data)), name, limit_of)
-
-
-def _text(stream: io.BufferedReader, name: str, limit_of: LimitOf) -> bytes:
+def text_in(stream: io.BufferedReader, name: str, limit_of: LimitOf) -> bytes:
     buffer, allowed, chunks = io.BytesIO(), 0, _unzipped(stream, name)
     encoding = json.detect_encoding(first := next(chunks, b""))
     try:

@@ -12,7 +12,7 @@ import msgspec
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.documents import RawDocument, split_documents
 from kube_rebalancer.files.dump import files_in
-from kube_rebalancer.files.file_text import cluster_limit, display_name, policy_limit, read_text, text_of
+from kube_rebalancer.files.file_text import cluster_limit, display_name, policy_limit, read_text
 from kube_rebalancer.files.safe_yaml import line_of
 from kube_rebalancer.files.size_limits import PLAN_LIMIT
 from kube_rebalancer.model import names
@@ -87,15 +87,11 @@ class Saved(NamedTuple):
 
 def read_saved(paths: Iterable[str], clock: Clock) -> Saved:
     files = (file for path in paths for file in (files_in(path) if _is_directory(path) else [path]))
-    return _saved_in(((display_name(file), read_text(file, cluster_limit)) for file in files), clock)
-
-
-def load_saved(files: Iterable[tuple[str, bytes]], clock: Clock) -> Saved:
-    return _saved_in(((name, text_of(data, name, cluster_limit)) for name, data in files), clock)
+    return saved_in(((display_name(file), read_text(file, cluster_limit)) for file in files), clock)
 
 
 def read_policy_file(path: str) -> Policy:
-    return _policy_in(read_text(path, policy_limit), display_name(path))
+    return policy_in(read_text(path, policy_limit), display_name(path))
 
 
 def read_plan_file(path: str) -> RawDocument:
@@ -106,15 +102,11 @@ def read_plan_file(path: str) -> RawDocument:
     return first
 
 
-def load_policy(data: bytes, name: str) -> Policy:
-    return _policy_in(text_of(data, name, policy_limit), name)
-
-
 def _is_directory(path: str) -> bool:
     return path != "-" and os.path.isdir(path)  # noqa: PTH112 - Path.is_dir raises if access is denied.
 
 
-def _saved_in(texts: Iterable[tuple[str, bytes]], clock: Clock) -> Saved:
+def saved_in(texts: Iterable[tuple[str, bytes]], clock: Clock) -> Saved:
     saved = Saved(View(snapshot=Snapshot(), taken_at=clock.now()), set(), Counter())
     for name, data in texts:
         for document in split_documents(data, name):
@@ -126,7 +118,7 @@ def _saved_in(texts: Iterable[tuple[str, bytes]], clock: Clock) -> Saved:
     return saved
 
 
-def _policy_in(data: bytes, name: str) -> Policy:
+def policy_in(data: bytes, name: str) -> Policy:
     documents = split_documents(data, name)
     items = [item for document in documents for item in _items(document) if item.kind not in _LISTS]
     policies = [item for item in items if item.kind == kinds.POLICY.name]

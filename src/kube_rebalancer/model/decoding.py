@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, TypeVar, cast
 
 import msgspec
 
@@ -68,29 +68,18 @@ class _Whereabouts(msgspec.Struct):
     spec: _Place = msgspec.field(default_factory=_Place)
 
 
-class Odd(NamedTuple):
-    """An object that the API server accepted, and that our model does not."""
-
-    namespace: str
-    name: str
-    node: str
-    error: str
-
-    def of_kind(self, kind: str) -> Unreadable:
-        return Unreadable(kind, self.namespace, self.name, self.error, self.node)
-
-
-def decode_or_unreadable(data: msgspec.Raw, into: type[T]) -> T | Odd:
+def decode_or_unreadable(data: msgspec.Raw, into: type[T]) -> T | Unreadable:
+    """The caller fills in the kind, if it matters."""
     try:
         return decode(data, into)
     except msgspec.ValidationError as error:
         found = decode(data, _Whereabouts)
-        return Odd(found.metadata.namespace, found.metadata.name, found.spec.node_name, str(error))
+        return Unreadable("", found.metadata.namespace, found.metadata.name, str(error), found.spec.node_name)
 
 
 def decode_fresh(data: bytes, into: type[T]) -> T:
     """For an object that could be read when a move was decided, and may have changed since."""
     item = decode_or_unreadable(msgspec.Raw(data), into)
-    if isinstance(item, Odd):
+    if isinstance(item, Unreadable):
         raise RebalancerError(f"cannot read {item.name}: {item.error}")
     return item

@@ -9,9 +9,8 @@ from kube_rebalancer.model.kube.node import Node
 
 
 def read_node(api: Api, name: str) -> Node | None:
-    """By a list, which needs no permission beyond those for planning."""
-    listed = api.items(kinds.NODE.path(), fieldSelector=f"metadata.name={name}")
-    return decode_fresh(msgspec.json.encode(listed[0]), Node) if listed else None
+    found = api.find_by_list(kinds.NODE.path(), name)
+    return decode_fresh(msgspec.json.encode(found), Node) if found else None
 
 
 def unfit(name: str, node: Node | None) -> str | None:

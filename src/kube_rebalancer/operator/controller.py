@@ -60,7 +60,7 @@ class Controller:
     def write_owed_statuses(self) -> None:
         """From any thread."""
         for reconciler in list(self._reconcilers.values()):
-            reconciler.write_owed_status()
+            reconciler.status.write_if_owed()
 
     def run(self) -> None:
         try:
@@ -117,7 +117,7 @@ class Controller:
                 self._reconcilers = {**others, uid: reconciler}
                 for other in others.values():
                     other.look_again(after=reconciler)
-                self._needs_recovery |= reconciler.in_error
+                self._needs_recovery |= bool(reconciler.error)
                 self._has_garbage = True
                 self.wake()
                 return

@@ -36,17 +36,12 @@ class DryRun(NamedTuple):
     """Raises ApiError or MoveEnded if it is refused."""
 
 
-class _NoFeed(Feed):
-    """A rehearsal waits for nothing, so it needs no watches."""
-
-    def __init__(self) -> None:
-        pass
-
-
 def rehearsals(api: DryApi, samples: list[Sample], state_namespace: str) -> Iterator[DryRun]:
     for kind, name in ((kinds.LEASE, names.LEASE_NAME), (kinds.CONFIG_MAP, names.COOLDOWNS_NAME)):
         yield DryRun(Write.STATE, state_namespace, partial(_store, api, kind, state_namespace, name))
-    context = MoveContext(api=api, feed=_NoFeed(), limits=Limits(), interrupt=threading.Event())
+    context = MoveContext(
+        api=api, feed=Feed(api, threading.RLock()), limits=Limits(), interrupt=threading.Event()
+    )
     for sample in samples:
         pod, workload = sample
         move = context, pod, workload.object, pod.node

@@ -197,8 +197,8 @@ class Executor:
 
     def _report(self, waits: list[str]) -> None:
         if waits != self._waits:
-            self._waits = waits
-            self._observer.waiting(waits)
+            news, self._waits = [each for each in waits if each not in self._waits], waits
+            self._observer.waiting(waits, news)
 
     def _abandon(self) -> None:
         """A bug of ours must not leave pods handed over."""

@@ -1,7 +1,6 @@
 """What is left after a run, from the cluster as it then is, and how the result says so."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.snapshot import Snapshot
@@ -9,12 +8,12 @@ from kube_rebalancer.model.values.words import a_few, counted
 from kube_rebalancer.moves import destination
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.output.plan import Plan, Skipped, State
+from kube_rebalancer.planning.output.summary import commonest
 from kube_rebalancer.planning.reasons import Reason
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 
 _NAMED = 5
-_REASONS_NAMED = 3
 _NEVER_MOVED = (Reason.DAEMON_SET, Reason.MIRROR_POD)
 
 
@@ -65,7 +64,7 @@ def ending_of_reviewed(plan_id: str, moves: list[MoveResult], skipped: list[Skip
     total = len({each.uid for each in moves}) + len(skipped)
     if made == total:
         return Stop(Ending.COMPLETED, f"plan {plan_id} is carried out")
-    rest = f", and {len(skipped)} skipped{tally(skipped)}" if skipped else ""
+    rest = f", and {len(skipped)} skipped{commonest(each.reason for each in skipped)}" if skipped else ""
     return Stop(Ending.INCOMPLETE, f"{made} of the {counted(total, 'move')} of plan {plan_id} made{rest}")
 
 
@@ -85,14 +84,5 @@ def with_leftovers(stop: Stop, moves: list[MoveResult], unready: list[str], in_f
 
 
 def _reasons(plan: Plan, *, temporary: bool) -> str:
-    return tally(
-        each
-        for each in plan.skipped
-        if each.blockers and each.temporary == temporary and each.reason not in _NEVER_MOVED
-    )
-
-
-def tally(skipped: Iterable[Skipped]) -> str:
-    reasons = Counter(each.reason for each in skipped)
-    most = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(_REASONS_NAMED))
-    return f" ({most})" if most else ""
+    blocked = (each for each in plan.skipped if each.blockers and each.temporary == temporary)
+    return commonest(each.reason for each in blocked if each.reason not in _NEVER_MOVED)

@@ -19,9 +19,6 @@ class LiveLedger:
         self.outdated = False
         """Whether the nodes have changed in a way that only `rebuild` can enter in the books."""
 
-    def close(self) -> None:
-        self.feed.close()
-
     def sync(self) -> None:
         for kind, before, after in self.feed.take_changes():
             if kind is kinds.POD:

@@ -24,5 +24,5 @@ class Observer:
     def planned(self, seconds: float) -> None:
         pass
 
-    def waiting(self, waits: list[str]) -> None:
+    def waiting(self, waits: list[str], news: list[str]) -> None:
         """What is slow or out of reach, each as a sentence. Called when that changes, also to nothing."""

@@ -58,10 +58,9 @@ def _claim(stored: Json) -> Policy | None:
 
 def stop_if_withdrawn(api: Api, policy: Policy, *, approval: str | None = None) -> Stop | None:
     """Reads a stored policy afresh: a switch that stops moves must work even while a watch is down."""
-    # A list, since that is the one permission on policies that `apply` has needed anyway.
-    stored = api.items(kinds.POLICY.path(), fieldSelector=f"metadata.name={policy.name}")
+    stored = api.find_by_list(kinds.POLICY.path(), policy.name)
     try:
-        latest = parse_policy(stored[0]) if stored else None
+        latest = parse_policy(stored) if stored else None
     except InputError:
         latest = None
     if latest and latest.suspended:

@@ -12,7 +12,7 @@ from kube_rebalancer.cluster.usage.reader import view_for
 from kube_rebalancer.cluster.watch.cache import ClusterCache
 from kube_rebalancer.model.cooldowns import Cooldowns
 from kube_rebalancer.model.errors import RebalancerError
-from kube_rebalancer.model.policy.spec import Policy, PolicySpec
+from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import View
 from kube_rebalancer.moves.steering.method import Steering
 from kube_rebalancer.planning.output.plan import Imbalance, Plan, State, to_points
@@ -40,12 +40,6 @@ from kube_rebalancer.scheduler.ledger import Ledger
 _CUT_SHORT = (Ending.INTERRUPTED, Ending.ERROR)
 
 
-class _Measurement(NamedTuple):
-    imbalance: float
-    unready: list[str]
-    remaining: Plan | None
-
-
 class Aftermath(NamedTuple):
     result: RunResult
     remaining: Plan | None
@@ -57,16 +51,13 @@ class Run:
     api: Api
     """Guarded by the Lease."""
     spec: PolicySpec
+    situation: Situation
+    """As far as it is known before the start. The time and the cooldowns are read afresh."""
     trigger: str
     interrupt: threading.Event
     observer: Observer = field(default_factory=Observer)
-    older_policies: tuple[Policy, ...] = ()
     ignore_cooldowns: bool = False
     steering: Steering | None = None
-    unsteerable: Mapping[str, str] = field(default_factory=dict)
-    """As far as is known before it starts."""
-    namespaces: frozenset[str] = frozenset()
-    held_pools: frozenset[str] = frozenset()
     forgiven: frozenset[str] = frozenset()
     """The keys of workloads whose cooldown does not count."""
     consent: Consent | None = None
@@ -81,22 +72,10 @@ class Run:
 
     def execute(self) -> Aftermath:
         started, state = self.api.clock.now(), RunState(self.api, self.interrupt, self.steering, self.cache)
-        state.unsteerable |= self.unsteerable
-        situation = Situation(
-            now=started,
-            steering=self.steering is not None,
-            unsteerable=state.unsteerable,
-            older_policies=self.older_policies,
-            namespaces=self.namespaces,
-        )
-        source = Rebalance(
-            state,
-            self.spec,
-            partial(self._supply_for, state, situation),
-            older_policies=self.older_policies,
-            held_pools=self.held_pools,
-            consent=self.consent,
-        )
+        state.unsteerable |= self.situation.unsteerable
+        situation = replace(self.situation, unsteerable=state.unsteerable, held_pools=frozenset())
+        supply_for = partial(self._supply_for, state, situation)
+        source = Rebalance(state, self.spec, self.situation, supply_for, self.consent)
         with closing(source):
             stop = Executor(source, state, self.observer, self.spec.limits).run()
         in_flight, score = state.left_behind, source.score
@@ -149,21 +128,24 @@ class Run:
             self._before = to_points(supply.state.loads.imbalance())
         return supply
 
-    def _measure(self, state: RunState, situation: Situation, stop: Stop) -> _Measurement:
+    def _measure(
+        self, state: RunState, situation: Situation, stop: Stop
+    ) -> tuple[float, list[str], Plan | None]:
+        """The imbalance, the replacements that are not Ready, and what could still be done."""
         replacements = replacements_of(state.results)
         if stop.ending in _CUT_SHORT:
             view = view_for(self.api.impatient(), self.spec)
             ledger = Ledger(view.snapshot)
-            loads = Loads(ledger, Pools(ledger, self.spec, self.older_policies), self.spec, view.taken_at)
-            return _Measurement(
-                to_points(loads.imbalance()), unready_replacements(view.snapshot, replacements), None
+            loads = Loads(
+                ledger, Pools(ledger, self.spec, situation.older_policies), self.spec, view.taken_at
             )
+            return to_points(loads.imbalance()), unready_replacements(view.snapshot, replacements), None
         situation = replace(situation, cooldowns=state.cooldowns)
         fresh = self.planner(
             self.api, PlanRequest(self.spec, situation, self.steering, self.advise, replacements=replacements)
         )
         self.observer.planned(fresh.seconds)
-        return _Measurement(fresh.plan.imbalance.before, fresh.unready, fresh.plan)
+        return fresh.plan.imbalance.before, fresh.unready, fresh.plan
 
 
 def _ending_of(remaining: Plan, maintenance: Mapping[str, str]) -> Stop:

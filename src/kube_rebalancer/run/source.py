@@ -41,5 +41,9 @@ class Source(ABC):
     @abstractmethod
     def note_result(self, flight: Flight, result: MoveResult) -> None: ...
 
+    def close(self) -> None:
+        if hasattr(self, "feed"):
+            self.feed.close()
+
     def wind_down(self) -> None:  # noqa: B027
         """Hears that no further move will start for now."""

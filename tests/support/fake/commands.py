@@ -54,7 +54,12 @@ class Driven(World):
         return ending | {"said": " ".join(printed.err.split())}
 
     def rebalance(self, **spec):
+        inputs = self.inputs(spec)
         run = Run(
-            api=self.api, spec=self.inputs(spec).policy.spec, trigger="Apply", interrupt=threading.Event()
+            api=self.api,
+            spec=inputs.policy.spec,
+            situation=inputs.situation(),
+            trigger="Apply",
+            interrupt=threading.Event(),
         )
         return run.execute().result.to_builtins()

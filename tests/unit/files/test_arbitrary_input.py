@@ -9,7 +9,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.files.saved import load_policy, load_saved
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kube.selectors import selects
 from kube_rebalancer.model.policy.spec import Policy, PolicySpec, parse_policy
@@ -21,7 +20,7 @@ from kube_rebalancer.report.html import to_html
 from tests.support.builders import apart, budget, mount, on_nodes, piled, policy, spread, volume
 from tests.support.dumps import dump_stream
 from tests.support.forms import FORMS
-from tests.support.offline import NOW, as_list, expand
+from tests.support.offline import NOW, as_list, expand, load_policy, load_saved
 from tests.support.seeds import cases
 
 seeded = settings(derandomize=True, database=None, deadline=None, max_examples=300)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.completeness import check_complete
-from kube_rebalancer.files.saved import load_saved, read_saved
+from kube_rebalancer.files.saved import read_saved
 from kube_rebalancer.files.snapshot_writer import snapshot_document
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kube import kinds
@@ -17,7 +17,7 @@ from tests.support.builders import budget, deployment, mount, node, piled, pod, 
 from tests.support.commands import cli, cli_json, error_line, moved_apps
 from tests.support.dumps import awkward_log, dump_files, dump_stream, end, start
 from tests.support.forms import FORMS
-from tests.support.offline import as_list, expand
+from tests.support.offline import as_list, expand, load_saved
 
 OBJECTS = expand([*piled(apps=1), deployment("cart", on={"a": 2}, namespace="shop")])
 EARLIER = expand([node("gone"), *piled(apps=1), deployment("cart", on={"gone": 3}, namespace="shop")])

@@ -9,13 +9,12 @@ import yaml
 
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.files.safe_yaml import yaml_as_json
-from kube_rebalancer.files.saved import load_policy, load_saved
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kube import kinds
 from tests.support.builders import budget, node, piled, policy, resource
 from tests.support.commands import ROOT, cli, cli_json, error_line
 from tests.support.forms import FORMS
-from tests.support.offline import as_list, expand
+from tests.support.offline import as_list, expand, load_policy, load_saved
 
 OBJECTS = expand(piled())
 AS_YAML = yaml.safe_dump(json.loads(as_list(OBJECTS))).encode()

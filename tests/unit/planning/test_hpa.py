@@ -6,14 +6,13 @@ import msgspec
 import pytest
 
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.files.saved import load_saved
 from kube_rebalancer.files.snapshot_writer import snapshot_document
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.planning.protections.hpa import would_tip
 from tests.support.builders import deployment, merged, node, resource
 from tests.support.commands import staying
-from tests.support.offline import as_list, expand, plan_of, snapshot_of
+from tests.support.offline import as_list, expand, load_saved, plan_of, snapshot_of
 
 FIELDS = {"Utilization": "averageUtilization", "AverageValue": "averageValue", "Value": "value"}
 UNREAD = {"type": ""}

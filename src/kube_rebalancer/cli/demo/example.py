@@ -7,7 +7,7 @@ import msgspec
 
 from kube_rebalancer.cli.demo.shop import NAMESPACE, RETURNED, WORKERS, shop_objects
 from kube_rebalancer.clock import Clock
-from kube_rebalancer.files.saved import load_saved
+from kube_rebalancer.files.saved import saved_in
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.snapshot import View
 
@@ -33,7 +33,7 @@ def example_view(clock: Clock) -> View:
         elif item["kind"] == "PersistentVolumeClaim":
             item["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
             item["status"] = {"phase": "Bound"}
-    return load_saved([("the example", msgspec.json.encode(objects))], clock).view
+    return saved_in([("the example", msgspec.json.encode(objects))], clock).view
 
 
 def _run(workload: Json, nodes: Iterator[str]) -> Iterator[Json]:

@@ -171,6 +171,10 @@ class Api:
                 return None
             raise
 
+    def find_by_list(self, path: str, name: str) -> Json | None:
+        """It needs no permission beyond those for planning."""
+        return next(iter(self.items(path, fieldSelector=f"metadata.name={name}")), None)
+
     def items(self, path: str, **query: str | int) -> list[Json]:
         """For short lists only."""
         return self.get(path, **query).get("items") or []

@@ -10,8 +10,9 @@ import msgspec
 import tenacity
 
 from kube_rebalancer.cluster.client.api import Api, ApiError, Query, Unreachable, has_status
-from kube_rebalancer.model.decoding import Odd, decode_or_unreadable
+from kube_rebalancer.model.decoding import decode_or_unreadable
 from kube_rebalancer.model.errors import RebalancerError
+from kube_rebalancer.model.snapshot import Unreadable
 
 T = TypeVar("T")
 
@@ -21,13 +22,13 @@ _TRIES = 4
 _NEXT_PAGE = re.compile(rb'"continue":"([-\w=]+)"')
 
 
-class _ListMetadata(msgspec.Struct, rename="camel"):
+class ListMetadata(msgspec.Struct, rename="camel"):
     resource_version: str = ""
     next_page: str = msgspec.field(name="continue", default="")
 
 
 class _Page(msgspec.Struct):
-    metadata: _ListMetadata
+    metadata: ListMetadata
     items: list[msgspec.Raw] | None = None
 
 
@@ -37,7 +38,7 @@ class _Loading(NamedTuple):
     """How the answer starts, as soon as that is known; nothing if it failed."""
 
 
-def refuse(unreadable: Odd) -> None:
+def refuse(unreadable: Unreadable) -> None:
     raise RebalancerError(f"cannot read {unreadable.namespace}/{unreadable.name}: {unreadable.error}")
 
 
@@ -60,7 +61,7 @@ def pages(
     *,
     size: int = PAGE_SIZE,
     cached: bool = True,
-    on_unreadable: Callable[[Odd], None] = refuse,
+    on_unreadable: Callable[[Unreadable], None] = refuse,
 ) -> Iterator[tuple[Iterator[T], str]]:
     """Each page's objects, and the list's resource version. Two pages load at a time."""
 
@@ -90,7 +91,7 @@ def pages(
         """Quicker than a page at once, as each object is used and freed while it is in the CPU's cache."""
         try:
             for raw in items:
-                if isinstance(item := decode_or_unreadable(raw, into), Odd):
+                if isinstance(item := decode_or_unreadable(raw, into), Unreadable):
                     on_unreadable(item)
                 else:
                     yield item

@@ -50,7 +50,7 @@ class Lease:
         self._title = f"the Lease {self.namespace}/{names.LEASE_NAME}"
         self._others = OtherLeases(self._api, self.namespace, self._is_free, may_retire=bool(move_to))
         self._clock = api.clock
-        self._holding = False
+        self.held = False
         self._renewed, self._renewed_on_the_wall = 0.0, api.clock.now()
         self._last_error = ""
         self._seen: dict[str, tuple[Json, float]] = {}
@@ -59,18 +59,14 @@ class Lease:
         self._released = threading.Event()
 
     @property
-    def held(self) -> bool:
-        return self._holding
-
-    @property
     def trusted(self) -> bool:
         """Whether it is certain that nobody else holds it."""
-        return self._holding and self._age <= _TRUSTED_FOR
+        return self.held and self._age <= _TRUSTED_FOR
 
     @property
     def failure(self) -> str | None:
         """Why renewals are overdue, if they are."""
-        if self._holding and self._age > _OVERDUE_AFTER:
+        if self.held and self._age > _OVERDUE_AFTER:
             return f"{self._title} could not be renewed: {self._last_error or 'no answer'}"
         return None
 
@@ -92,7 +88,7 @@ class Lease:
         return max(self._clock.monotonic() - self._renewed, on_the_wall.total_seconds())
 
     def check(self) -> None:
-        if not self._holding:
+        if not self.held:
             raise LeaseLost(f"{self._title} was lost to {self.holder or 'another process'}")
         if not self.trusted:
             # Not final: if a renewal succeeds after all, nobody else has acted in between.
@@ -130,7 +126,7 @@ class Lease:
             return sightings[0] != sightings[-1]
 
         poll_until(self._clock, settled, math.inf if keep_asking else 4 * DURATION)
-        if not self._holding:
+        if not self.held:
             runs_itself = self.holder.startswith("operator") and not keep_asking
             advice = f"; to start a run, annotate the policy with {names.RUN}" * runs_itself
             raise LeaseHeld(f"{self._title} is held by {self.holder}{advice}")
@@ -142,7 +138,7 @@ class Lease:
     def release(self) -> None:
         self._released.set()
         with self._writing, suppress(RebalancerError):  # Failing that, it expires.
-            self._holding = False
+            self.held = False
             retrying(self._clock, is_transient, _RENEW_EVERY)(self._vacate)
 
     def ask(self) -> None:
@@ -160,7 +156,7 @@ class Lease:
             self._api.write("PUT", self._path, location.retired(current) if retiring else vacant)
 
     def _renew(self, released: threading.Event) -> None:
-        while not self._clock.wait(released, _RENEW_EVERY) and self._holding:
+        while not self._clock.wait(released, _RENEW_EVERY) and self.held:
             try:
                 self._claim(renewing=True)
             except RebalancerError as error:
@@ -170,7 +166,7 @@ class Lease:
 
     def _claim(self, *, renewing: bool = False) -> bool:
         with self._writing:
-            if renewing and not self._holding:
+            if renewing and not self.held:
                 return False
             started, on_the_wall = self._clock.monotonic(), self._clock.now()
             current = self._api.find(self._path)
@@ -179,10 +175,10 @@ class Lease:
             self._note_request(current)
             free = (current and location.is_retired(current)) or self._is_free(self.namespace, spec)
             if self.holder != self.identity and (renewing or not free or self.requested):
-                self._holding = False
+                self.held = False
                 return False
             if not renewing and (rival := self._others.in_the_way()):
-                self.holder, self._holding = location.holder_of(rival), False
+                self.holder, self.held = location.holder_of(rival), False
                 return False
             try:
                 self._store(current, spec)
@@ -193,7 +189,7 @@ class Lease:
                     return False
                 raise
             self._renewed, self._renewed_on_the_wall, self._last_error = started, on_the_wall, ""
-            self.holder, self._holding = self.identity, True
+            self.holder, self.held = self.identity, True
             return True
 
     def _stand_alone(self, before: Json | None, claimed_at: float) -> bool:

@@ -4,15 +4,16 @@ import threading
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.watch.watch import Watch
 from kube_rebalancer.model.base import ApiObject
-from kube_rebalancer.model.decoding import Odd
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.kinds import Kind
 from kube_rebalancer.model.kube.pod import ApiPod, Pod
-from kube_rebalancer.model.snapshot import Key, Snapshot, View
+from kube_rebalancer.model.snapshot import Key, Snapshot, Unreadable, View
 
 
 class Change(NamedTuple):
@@ -65,13 +66,13 @@ class Informer:
         try:
             after = self.interner.pod(item) if isinstance(item, ApiPod) else item
         except InputError as error:
-            self._on_unreadable(Odd(*item.key, node, str(error)), deleted)
+            self._on_unreadable(Unreadable("", *item.key, str(error), node), deleted)
         else:
             with self._lock:
                 self.unreadable.pop(item.key, None)
                 self._record(item.key, None if deleted else after)
 
-    def _on_unreadable(self, unreadable: Odd, deleted: bool) -> None:
+    def _on_unreadable(self, unreadable: Unreadable, deleted: bool) -> None:
         """Its last readable state is kept, since a move must not take it for gone."""
         key = unreadable.namespace, unreadable.name
         self._unlisted.discard(key)
@@ -80,7 +81,7 @@ class Informer:
                 self.unreadable.pop(key, None)
                 self._record(key, None)
             else:
-                self.unreadable[key] = unreadable.of_kind(self.kind.name)
+                self.unreadable[key] = replace(unreadable, kind=self.kind.name)
 
     def _on_list(self, items: Iterator[ApiObject]) -> None:
         self._unlisted = {*self.objects, *self.unreadable}

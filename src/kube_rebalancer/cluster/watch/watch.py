@@ -11,18 +11,15 @@ import tenacity
 import urllib3
 
 from kube_rebalancer.cluster.client.api import RETRY_SECONDS, Api, ApiError, Unreachable, has_status
-from kube_rebalancer.cluster.client.listing import pages, refuse, starting_over
+from kube_rebalancer.cluster.client.listing import ListMetadata, pages, refuse, starting_over
 from kube_rebalancer.cluster.client.retry import backing_off
-from kube_rebalancer.model.decoding import Odd, decode_or_unreadable
+from kube_rebalancer.model.decoding import decode_or_unreadable
+from kube_rebalancer.model.snapshot import Unreadable
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 _WATCH_SECONDS = 15
-
-
-class _Version(msgspec.Struct, rename="camel"):
-    resource_version: str = ""
 
 
 class _Event(msgspec.Struct):
@@ -31,7 +28,7 @@ class _Event(msgspec.Struct):
 
 
 class _Versioned(msgspec.Struct):
-    metadata: _Version
+    metadata: ListMetadata
 
 
 class Outage(NamedTuple):
@@ -54,7 +51,7 @@ class Watch(Generic[T]):
         *,
         on_change: Callable[[T, bool], None],
         on_list: Callable[[Iterator[T]], None],
-        on_unreadable: Callable[[Odd, bool], None] = lambda unreadable, _: refuse(unreadable),
+        on_unreadable: Callable[[Unreadable, bool], None] = lambda unreadable, _: refuse(unreadable),
         version: str = "",
     ) -> None:
         self._api = api
@@ -137,7 +134,7 @@ class Watch(Generic[T]):
             raise ApiError(410, bytes(event.object), f"watching {self._path}")
         if event.type != "BOOKMARK":
             item, deleted = decode_or_unreadable(event.object, self._into), event.type == "DELETED"
-            if isinstance(item, Odd):
+            if isinstance(item, Unreadable):
                 self._on_unreadable(item, deleted)
             else:
                 self._on_change(item, deleted)

@@ -99,8 +99,8 @@ class Drains(Observer):
         if (policy := self._demand.policies[result.uid]) in self._statuses():
             self._services.metrics.move_ended(policy, result)
 
-    def waiting(self, waits: list[str]) -> None:
-        for wait in (each for each in waits if each not in self._waits):
+    def waiting(self, waits: list[str], news: list[str]) -> None:
+        for wait in news:
             logger.warning("Draining: %s", wait)
         self._waits = waits
         self._show_progress()

@@ -84,6 +84,6 @@ class SurgeCheck:
         with self._lock:
             old, self._known = self._known, known
         if old:
-            old[0].close()
+            old[0].feed.close()
             del old
             return_free_memory()

@@ -18,8 +18,7 @@ _READ_SECONDS = 2
 def read_whole(api: Api, name: str) -> Json | None:
     """Without it, a mark counts from now, and a run only waits the longer."""
     with suppress(RebalancerError):
-        listed = api.impatient(_READ_SECONDS).items(kinds.NODE.path(), fieldSelector=f"metadata.name={name}")
-        return listed[0] if listed else None
+        return api.impatient(_READ_SECONDS).find_by_list(kinds.NODE.path(), name)
     return None
 
 

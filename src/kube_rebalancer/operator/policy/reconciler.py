@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import Any
 
 from kube_rebalancer.cluster.lease.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.lease.lease import LeaseLost
@@ -55,7 +56,7 @@ class PolicyReconciler:
         self._policy: Policy | None = None
         self._older: tuple[Policy, ...] = ()
         self._others: tuple[Policy, ...] = ()
-        self._error = ""
+        self.error = ""
         self._plan_is_stale = True
         self._shown_moves: list[PlannedMove] = []
         self._has_moved_pods = False
@@ -72,10 +73,6 @@ class PolicyReconciler:
         self._schedule.rest_until = None if is_new else self.status.fields.rest_until
         services.metrics.add_policy(self.name)
 
-    @property
-    def in_error(self) -> bool:
-        return bool(self._error)
-
     def update(self, stored: Json, everyone: list[Json]) -> None:
         previous, fields, self._known_calm = self._policy, self.status.fields, None
         observed, fields.observed_generation = fields.observed_generation, stored["metadata"]["generation"]
@@ -84,14 +81,14 @@ class PolicyReconciler:
         try:
             self._policy = policy = parse_policy(stored)
         except InputError as error:
-            self._policy, self._error = None, str(error)
+            self._policy, self.error = None, str(error)
             return
         self._others = other_live_policies(policy, everyone)
         older = older_than(policy, self._others)
         claims = [[(each.name, each.spec) for each in group] for group in (older, self._older)]
         if previous and (policy.dry_run != previous.dry_run or claims[0] != claims[1]):
             self._make_due("PolicyChanged", at_once=True)
-        self._older, self._error = older, self._error if previous else ""
+        self._older, self.error = older, self.error if previous else ""
         if not policy.spec.balances:
             self._schedule.clear()
 
@@ -119,12 +116,8 @@ class PolicyReconciler:
         self._set_ready()
         self.status.write_soon()
 
-    def write_owed_status(self) -> None:
-        """From any thread."""
-        self.status.write_if_owed()
-
     def retry_soon(self) -> None:
-        if self._error:
+        if self.error:
             self._schedule.retry_at, self._plan_is_stale, self._next_preview = None, True, 0
 
     def retire(self) -> None:
@@ -142,10 +135,10 @@ class PolicyReconciler:
                 raise
             except RebalancerError as error:
                 logger.error("Policy %s: %s", self.name, error)
-                self._error, self._plan_is_stale = str(error), False
+                self.error, self._plan_is_stale = str(error), False
                 self._services.health.in_doubt.set()
                 self._schedule.stay_due(self._clock.now())
-                self.status.announce("Error", self._error, warning=True)
+                self.status.announce("Error", self.error, warning=True)
         self._report()
         return ran
 
@@ -164,7 +157,7 @@ class PolicyReconciler:
             return False
         if policy.suspended:
             return False
-        retry_is_pending = bool(self._error and schedule.retry_at and now < schedule.retry_at)
+        retry_is_pending = bool(self.error and schedule.retry_at and now < schedule.retry_at)
         approval = self._pending_approval(policy)
         may_start = not policy.dry_run or policy.spec.trigger.is_open(now)
         if approval is not None and may_start and not retry_is_pending and self._heed(policy, approval):
@@ -271,16 +264,15 @@ class PolicyReconciler:
 
     def _plan(self, policy: Policy, reviewed: Sequence[PlannedMove] = ()) -> FreshPlan:
         services = self._services
-        situation = Situation(
-            now=self._clock.now(),
-            cooldowns=load_cooldowns(services.api),
-            steering=services.steering is not None,
-            older_policies=self._older,
-        )
+        situation = self._situation(cooldowns=load_cooldowns(services.api))
         request = PlanRequest(policy.spec, situation, services.steering, reviewed=reviewed)
         fresh = services.planner(services.api, request)
         services.metrics.planning.observe(fresh.seconds)
         return fresh
+
+    def _situation(self, **known: Any) -> Situation:
+        steering = self._services.steering is not None
+        return Situation(now=self._clock.now(), steering=steering, older_policies=self._older, **known)
 
     def _run(
         self, policy: Policy, start: Start, *, requested: bool, reviewed: ReviewedMoves | None = None
@@ -290,22 +282,16 @@ class PolicyReconciler:
         held = f"; not yet in pool {', '.join(sorted(start.held_pools))}" if start.held_pools else ""
         self.status.set_progress(Progress.RUNNING, f"started by {start.cause}{held}")
         self._publish()
+        approval = reviewed.id if reviewed else None
         run = Run(
             api=services.api,
             spec=policy.spec,
             trigger=start.cause,
             interrupt=services.interrupt,
-            observer=RunObserver(
-                services,
-                policy,
-                self.status,
-                requested=requested,
-                approval=reviewed.id if reviewed else None,
-            ),
-            older_policies=self._older,
+            observer=RunObserver(services, policy, self.status, requested=requested, approval=approval),
+            situation=self._situation(held_pools=start.held_pools),
             ignore_cooldowns=requested,
             steering=services.steering,
-            held_pools=start.held_pools,
             reviewed=reviewed,
             cache=services.cache,
             planner=services.planner,
@@ -320,7 +306,7 @@ class PolicyReconciler:
         if result.moves or result.trigger != RETRY:
             self._record(result)
         if result.result == Ending.ERROR:
-            self._error = result.message
+            self.error = result.message
             services.health.in_doubt.set()
         ran_its_course = result.result in (Ending.COMPLETED, Ending.INCOMPLETE) and not result.unready
         if ran_its_course and remaining and self._fixable_pools(policy, remaining) <= start.held_pools:
@@ -339,7 +325,7 @@ class PolicyReconciler:
         return {keys.get(each.name, each.pool) for each in plan.nodes if each.pool in fixable}
 
     def _show(self, plan: Plan) -> None:
-        self._plan_is_stale, self._error = False, ""
+        self._plan_is_stale, self.error = False, ""
         self._shown_moves = plan.moves
         self.status.set_plan(plan, with_usage=bool(self._policy and self._policy.spec.needs_usage))
         self._services.metrics.set_plan(self.name, plan)
@@ -356,7 +342,7 @@ class PolicyReconciler:
     def _report(self) -> None:
         if self._policy is None:
             self.status.set_progress(Progress.IDLE, "the policy is not valid")
-            self.status.announce("InvalidPolicy", self._error, warning=True)
+            self.status.announce("InvalidPolicy", self.error, warning=True)
         elif isinstance(decision := self._decide(self._policy), Waiting):
             self.status.set_progress(*decision)
         else:
@@ -380,14 +366,14 @@ class PolicyReconciler:
             policy, status, trouble = self._policy, self.status, self._services.health.trouble
             if trouble:
                 status.set_condition("Ready", False, "NoAccess", trouble)
-            elif self._error:
-                status.set_condition("Ready", False, "Error" if policy else "InvalidPolicy", self._error)
+            elif self.error:
+                status.set_condition("Ready", False, "Error" if policy else "InvalidPolicy", self.error)
             elif policy and (overlap := self._overlap(policy)):
                 status.set_condition("Ready", True, "Overlapping", overlap)
             else:
                 status.set_condition("Ready", True, "Valid", "the policy is in force")
             if not self._retired:
-                self._services.metrics.ready.labels(self.name).set(not (trouble or self._error))
+                self._services.metrics.ready.labels(self.name).set(not (trouble or self.error))
 
     def _overlap(self, policy: Policy) -> str:
         nodes = self._services.nodes.nodes(policy.spec.node_selector.compile()) if self._others else []

@@ -27,13 +27,11 @@ class RunObserver(Observer):
         requested: bool,
         approval: str | None = None,
     ) -> None:
-        self._api = services.api
+        self._services = services
         self._clock = services.api.clock
         self._policy = policy
         self._status = status
         self._metrics = services.metrics
-        self._health = services.health
-        self._urgent = services.urgent
         self._requested = requested
         self._approval = approval
         self._ended = 0
@@ -41,14 +39,14 @@ class RunObserver(Observer):
         self._reported = self._clock.monotonic()
 
     def should_stop(self) -> Stop | None:
-        if stop := stop_if_withdrawn(self._api, self._policy, approval=self._approval):
+        if stop := stop_if_withdrawn(self._services.api, self._policy, approval=self._approval):
             return stop
         if not (self._requested or self._policy.spec.trigger.is_open(self._clock.now())):
             return Stop(Ending.WINDOW_CLOSED, "the window closed")
         return None
 
     def gives_way_to(self) -> str | None:
-        return self._urgent()
+        return self._services.urgent()
 
     def move_started(self, move: PlannedMove) -> None:
         self._metrics.move_started(move)
@@ -62,12 +60,11 @@ class RunObserver(Observer):
     def planned(self, seconds: float) -> None:
         self._metrics.planning.observe(seconds)
 
-    def waiting(self, waits: list[str]) -> None:
-        for wait in waits:
-            if wait not in self._waits:
-                logger.warning("Policy %s: %s", self._policy.name, wait)
-                self._health.in_doubt.set()
-        self._waits = list(waits)
+    def waiting(self, waits: list[str], news: list[str]) -> None:
+        for wait in news:
+            logger.warning("Policy %s: %s", self._policy.name, wait)
+            self._services.health.in_doubt.set()
+        self._waits = waits
         self._report()
 
     def _report(self) -> None:

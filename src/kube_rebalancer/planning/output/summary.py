@@ -1,6 +1,7 @@
 """A plan in one sentence, and its staying pods in groups."""
 
 from collections import Counter
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from kube_rebalancer.model.values.words import counted
@@ -43,9 +44,8 @@ def _of_packing(plan: Plan, packing: Packing) -> str:
         return f"{moves} would free {len(packing.freed)} of the {counted(used, 'node')} in use.{later}"
     if plan.more_later:
         return "Not now: the moves that would free a node must wait."
-    if reasons := Counter(each.reason for each in packing.kept if each.reason != Reason.NODE_KEPT):
-        most = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(3))
-        return f"Blocked: none of the {counted(used, 'node')} in use can be emptied ({most})."
+    if most := commonest(each.reason for each in packing.kept if each.reason != Reason.NODE_KEPT):
+        return f"Blocked: none of the {counted(used, 'node')} in use can be emptied{most}."
     return f"Packed: {counted(used, 'node')} in use, and the pods of none would fit on the others."
 
 
@@ -68,10 +68,9 @@ def _of_pool(plan: Plan, pool: PoolChange) -> str:
     if pool.state == State.UNMEASURED:
         return f"Not known: {imbalance} cannot be told. {plan.unknown_usage}"
     if pool.state == State.BLOCKED:
-        reasons = Counter(each.reason for each in plan.skipped if each.blockers and each.node in nodes)
-        most = ", ".join(f"{count} {reason}" for reason, count in reasons.most_common(3))
+        most = commonest(each.reason for each in plan.skipped if each.blockers and each.node in nodes)
         excess = f"{imbalance} is {before:g} points, above the tolerance of {tolerance}"
-        return f"Blocked: {excess}, but no move would help ({most})."
+        return f"Blocked: {excess}, but no move would help{most}."
     moves = sum(move.source in nodes or move.to in nodes for move in plan.moves)
     if not moves:
         return f"Not now: {imbalance} is {before:g} points, and the moves that would help must wait."
@@ -79,6 +78,12 @@ def _of_pool(plan: Plan, pool: PoolChange) -> str:
     if plan.more_later:
         return f"{sentence} More can follow later."
     return f"{sentence} The rest is blocked." if after > tolerance else sentence
+
+
+def commonest(reasons: Iterable[Reason]) -> str:
+    """To follow a sentence's last word."""
+    most = ", ".join(f"{count} {reason}" for reason, count in Counter(reasons).most_common(3))
+    return f" ({most})" if most else ""
 
 
 def promise(advice: Advice) -> str:

@@ -47,9 +47,6 @@ class Strategies:
         keys = sorted(self._budgets.matching(pod.namespace, pod.labels))
         return [budget for key in keys if (budget := self._snapshot.get(kinds.BUDGET, *key))]
 
-    def has_quota(self, namespace: str) -> bool:
-        return namespace in self._quotas
-
     def quota_refusal(self, replacement: Pod, *, freed: Pod | None = None) -> str | None:
         if quotas := self._quotas.get(replacement.namespace):
             return exceeded_quota(quotas, replacement.spec, freed=freed.spec if freed else None)

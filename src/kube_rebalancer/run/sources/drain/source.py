@@ -16,10 +16,11 @@ from kube_rebalancer.planning.drain.evacuation import Evacuation
 from kube_rebalancer.planning.drain.forecast import LostVolume
 from kube_rebalancer.planning.drain.terms import Terms
 from kube_rebalancer.planning.output.plan import Skipped, describe_skipped
+from kube_rebalancer.planning.output.summary import commonest
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.run.flight import Flight
-from kube_rebalancer.run.leftovers import tally, with_leftovers
+from kube_rebalancer.run.leftovers import with_leftovers
 from kube_rebalancer.run.live_ledger import LiveLedger
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 from kube_rebalancer.run.source import Source
@@ -72,10 +73,6 @@ class Drain(Source):
         self._leaving = Leaving(state.api, demand, self._account)
         self._look_at = self._active_at = self._looked_at = 0.0
         self._is_due = False
-
-    def close(self) -> None:
-        if self._cache:
-            self._cache.close()
 
     def read_cluster(self) -> None:
         cache = LiveLedger(*self._state.cache.follow(self._demand.wanted_kinds))
@@ -279,7 +276,9 @@ class Drain(Source):
     def _verdict(self) -> Stop:
         short = [each.summary() for _, each in self._account.measure(self._leaving.replicas) if each.is_short]
         staying = self._remaining()
-        parts = [f"{counted(len(staying), 'pod')} could not go{tally(staying)}"] * bool(staying)
+        parts = [
+            f"{counted(len(staying), 'pod')} could not go{commonest(each.reason for each in staying)}"
+        ] * bool(staying)
         if parts := [*parts, *([a_few(short)] if short else [])]:
             return Stop(Ending.INCOMPLETE, "; ".join(parts))
         return Stop(Ending.COMPLETED, "every pod that was to go has gone")

@@ -6,12 +6,13 @@ from collections.abc import Callable
 
 from kube_rebalancer.cluster.usage.reader import add_usage
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.model.policy.spec import Policy, PolicySpec, Strategy
+from kube_rebalancer.model.policy.spec import PolicySpec, Strategy
 from kube_rebalancer.model.snapshot import View
 from kube_rebalancer.moves.affinity_group import AffinityGroup
 from kube_rebalancer.moves.marked_pods import note_marked
 from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, MoveContext
 from kube_rebalancer.moves.outcome import Outcome
+from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.destinations import Bar
 from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Hold, Proposal, Restrictions, Step, Traffic
@@ -37,10 +38,8 @@ class Rebalance(Source):
         self,
         state: RunState,
         spec: PolicySpec,
+        situation: Situation,
         supply_for: Callable[[View, frozenset[str]], StepSupply],
-        *,
-        older_policies: tuple[Policy, ...],
-        held_pools: frozenset[str],
         consent: Consent | None,
     ) -> None:
         """`supply_for` takes a view, and the keys of the pools that are to be left alone."""
@@ -50,24 +49,19 @@ class Rebalance(Source):
         self._state = state
         self._spec = spec
         self._supply_for = supply_for
-        self._older_policies = older_policies
-        self._held_pools = held_pools
+        self._older_policies = situation.older_policies
+        self._held_pools = situation.held_pools
         self._consent = consent
-        self._has_feed = False
         self._affinity_group: AffinityGroup | None = None
         self._starting: Flight | None = None
 
-    def close(self) -> None:
-        if self._has_feed:
-            self.feed.close()
-
     def read_cluster(self) -> None:
         state = self._state
-        if self._has_feed:
+        if self.outdated:
             logger.info("The cluster changed; reading it again.")
         self.close()
         view, self.feed = state.cache.follow()
-        self._has_feed, self.outdated = True, False
+        self.outdated = False
         add_usage(state.api, view, self._spec)
         note_marked(state.api, view.snapshot)
         self._held_pools = self._held_pools.union(self.maintenance)
