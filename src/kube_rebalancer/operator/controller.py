@@ -13,7 +13,7 @@ from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.operator.guard.drains import Drains
 from kube_rebalancer.operator.memory import return_free_memory
 from kube_rebalancer.operator.policy.reconciler import PolicyReconciler
-from kube_rebalancer.operator.server.leader_label import label_leader
+from kube_rebalancer.operator.server.webhook import label_leader
 from kube_rebalancer.operator.services import Services
 from kube_rebalancer.run.executor import clean_up
 

@@ -21,7 +21,6 @@ from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.pools import Pools
 from kube_rebalancer.planning.step_supply import StepSupply
-from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.executor import Executor
 from kube_rebalancer.run.leftovers import (
     ending_of,
@@ -33,6 +32,7 @@ from kube_rebalancer.run.leftovers import (
 from kube_rebalancer.run.live_plan import Planner, PlanRequest, plan_afresh
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, RunResult, Stop, count_outcomes
+from kube_rebalancer.run.sources.rebalance.scorecard import Consent
 from kube_rebalancer.run.sources.rebalance.source import COMPLETED, Rebalance
 from kube_rebalancer.run.state import RunState
 from kube_rebalancer.scheduler.ledger import Ledger

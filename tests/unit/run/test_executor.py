@@ -12,7 +12,7 @@ from kube_rebalancer.planning.drain.accepted_harm import Ceiling
 from kube_rebalancer.planning.drain.terms import Cause
 from kube_rebalancer.run.executor import Executor
 from kube_rebalancer.run.observer import Observer
-from kube_rebalancer.run.sources.drain.demand import Demand
+from kube_rebalancer.run.sources.drain.leaving import Demand
 from kube_rebalancer.run.sources.drain.source import Drain
 from kube_rebalancer.run.state import RunState
 from tests.support.builders import deployment, node, pod, singles

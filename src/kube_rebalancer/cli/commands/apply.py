@@ -35,12 +35,12 @@ from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.report import runs
 from kube_rebalancer.report.plan_screen import show_plan
 from kube_rebalancer.report.text import Printer
-from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.leftovers import ending_of, ending_of_reviewed
 from kube_rebalancer.run.live_plan import objections_to, vetted_plan
 from kube_rebalancer.run.policies import stop_if_withdrawn
 from kube_rebalancer.run.result import Ending, RunResult, Stop, idle_result
 from kube_rebalancer.run.run import Run
+from kube_rebalancer.run.sources.rebalance.scorecard import Consent
 
 _TRIGGER = "Apply"
 

@@ -31,7 +31,7 @@ from kube_rebalancer.report.drain_screen import show_drain, show_forecast
 from kube_rebalancer.report.text import Printer
 from kube_rebalancer.run.executor import INTERRUPTED, Executor
 from kube_rebalancer.run.result import Ending, Stop
-from kube_rebalancer.run.sources.drain.demand import Demand
+from kube_rebalancer.run.sources.drain.leaving import Demand
 from kube_rebalancer.run.sources.drain.result import DrainResult, unstarted
 from kube_rebalancer.run.sources.drain.source import TIMED_OUT, Drain
 from kube_rebalancer.run.state import RunState

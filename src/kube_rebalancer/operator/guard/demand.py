@@ -9,7 +9,7 @@ from kube_rebalancer.operator.services import Services
 from kube_rebalancer.planning.drain.accepted_harm import Ceiling
 from kube_rebalancer.planning.drain.terms import Cause, Terms, covers
 from kube_rebalancer.planning.reasons import Reason, Refusal
-from kube_rebalancer.run.sources.drain.demand import Demand
+from kube_rebalancer.run.sources.drain.leaving import Demand
 
 
 class OperatorDemand(Demand):

@@ -2,6 +2,7 @@
 
 import base64
 import logging
+import os
 import socket
 import ssl
 from collections.abc import Callable
@@ -9,9 +10,11 @@ from pathlib import Path
 
 import msgspec
 
+from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.moves.marks import Mark, controller_of
 from kube_rebalancer.moves.steering.webhook_surge import WebhookSteering
 from kube_rebalancer.operator.guard.evictions import Guard
@@ -107,3 +110,16 @@ class Certificate:
         content, context = self._content(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         context.load_cert_chain(*self._files, password=b"")
         self._context, self._loaded = context, content
+
+
+def label_leader(api: Api, *, leading: bool) -> None:
+    """So that the webhooks' Service sends its calls to the leader's pod."""
+    name, namespace = os.environ.get("POD_NAME"), os.environ.get("POD_NAMESPACE")
+    if not (name and namespace):
+        return
+    labelled = api.items(kinds.POD.path(namespace), labelSelector=names.LEADER_LABEL)
+    wanted: dict[str, str | None] = {pod["metadata"]["name"]: None for pod in labelled}
+    wanted[name] = "true" if leading else None
+    for pod, value in wanted.items():
+        patch = {"metadata": {"labels": {names.LEADER_LABEL: value}}}
+        api.amend(kinds.POD.path(namespace, pod), lambda _, patch=patch: patch)  # type: ignore[misc]

@@ -25,8 +25,7 @@ from kube_rebalancer.run.live_ledger import LiveLedger
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 from kube_rebalancer.run.source import Source
 from kube_rebalancer.run.sources.drain.account import Account
-from kube_rebalancer.run.sources.drain.demand import Demand
-from kube_rebalancer.run.sources.drain.leaving import Leaving
+from kube_rebalancer.run.sources.drain.leaving import Demand, Leaving
 from kube_rebalancer.run.sources.drain.result import DrainResult, unstarted
 from kube_rebalancer.run.sources.drain.starter import Starter
 from kube_rebalancer.run.state import RunState

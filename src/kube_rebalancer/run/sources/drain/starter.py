@@ -16,7 +16,7 @@ from kube_rebalancer.planning.recheck import would_block_each_other
 from kube_rebalancer.run.flight import Flight, move_for
 from kube_rebalancer.run.result import MoveResult
 from kube_rebalancer.run.sources.drain.account import Account
-from kube_rebalancer.run.sources.drain.demand import Demand
+from kube_rebalancer.run.sources.drain.leaving import Demand
 from kube_rebalancer.run.state import RunState
 from kube_rebalancer.scheduler.landing import Certainty
 

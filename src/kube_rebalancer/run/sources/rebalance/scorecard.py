@@ -1,10 +1,15 @@
 """Keeps a rebalance's score: which workloads to leave alone, and the signs that it should stop."""
 
 from collections import Counter, deque
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
 
 from kube_rebalancer.model.cooldowns import after_abort, after_move
-from kube_rebalancer.model.policy.spec import Limits
+from kube_rebalancer.model.policy.spec import Limits, Strategy
 from kube_rebalancer.moves.outcome import Outcome
+from kube_rebalancer.planning.output.plan import Plan
+from kube_rebalancer.planning.steps import Step
 from kube_rebalancer.run.flight import Flight
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 from kube_rebalancer.run.state import RunState
@@ -13,6 +18,30 @@ _FAILURES_IN_A_ROW = 3
 _CONTRADICTIONS = 3
 _PREDICTIONS_REMEMBERED = 5
 _MISSES_PER_WORKLOAD = 2
+
+
+class Consent(NamedTuple):
+    """What a person agreed to, which a run treats as a ceiling."""
+
+    moves: int
+    disruptions: int
+    """Of the moves, those that cost a replica for a while."""
+    as_of: datetime
+    """A pod that had to wait then is not moved, even if its time has come since."""
+
+    @classmethod
+    def to(cls, plan: Plan, as_of: datetime) -> "Consent":
+        return cls(plan.move_count, sum(move.strategy != Strategy.SURGE for move in plan.moves), as_of)
+
+    def stop_before(self, step: Step, started: Collection[Flight]) -> Stop | None:
+        if len(started) + len(step) > self.moves:
+            return Stop(Ending.INCOMPLETE, f"more moves would help than the {self.moves} confirmed")
+        disruptions = sum(not flight.move.reversible for flight in started)
+        if (
+            more := sum(move.strategy != Strategy.SURGE for move in step)
+        ) and disruptions + more > self.disruptions:
+            return Stop(Ending.INCOMPLETE, "the next move would cost a replica, which was not confirmed")
+        return None
 
 
 class Scorecard:

@@ -16,12 +16,11 @@ from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.destinations import Bar
 from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Hold, Proposal, Restrictions, Step, Traffic
-from kube_rebalancer.run.consent import Consent
 from kube_rebalancer.run.flight import Flight, move_for
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 from kube_rebalancer.run.source import Source
 from kube_rebalancer.run.sources.rebalance.node_changes import NodeChanges
-from kube_rebalancer.run.sources.rebalance.scorecard import Scorecard
+from kube_rebalancer.run.sources.rebalance.scorecard import Consent, Scorecard
 from kube_rebalancer.run.sources.rebalance.tracker import Tracker
 from kube_rebalancer.run.state import RunState
 from kube_rebalancer.scheduler.landing import Certainty
