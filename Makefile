@@ -21,7 +21,9 @@ $(BIN)/prometheus: | $(VENV)/installed
 	tests/install-prometheus $(BIN)
 
 # Each worker has a sandbox. There are more workers than cores, since much of a test is waiting.
+# Collecting first compiles the tests once for all of them.
 test: install $(BIN)/prometheus
+	@PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --collect-only --quiet $(ARGS) >/dev/null || true
 	$(BIN)/pytest --numprocesses=$(WORKERS) --maxschedchunk=1 -m 'not large' $(ARGS)
 
 large: install
@@ -42,6 +44,7 @@ lint: install
 manifests: install
 	$(BIN)/python deploy/crd.py
 	$(BIN)/python deploy/render.py
+	$(BIN)/python deploy/reference.py
 
 # Two workers for the kills, and one for each way of moving.
 chaos: install

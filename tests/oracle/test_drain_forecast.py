@@ -63,7 +63,7 @@ def await_rest(cluster, drained):
             layout := {each["metadata"]["uid"]: each["spec"].get("nodeName") for each in cluster.pods()}
         ):
             return
-        cluster.sandbox.processes.stop("kube-scheduler")
+        cluster.stop_scheduler()
         for pod in (each for each in cluster.pods() if "nodeName" not in each["spec"]):
             cluster.set_status(
                 kinds.POD, pod["metadata"]["name"], {"conditions": None}, pod["metadata"]["namespace"]

@@ -51,7 +51,7 @@ class World:
         self.dice = dice = Dice(random.Random(seed))
         self._count = 0
         self._claims = {namespace: ["missing"] for namespace in NAMESPACES}
-        cluster.sandbox.processes.stop("kube-scheduler")
+        cluster.stop_scheduler()
         for kind in _REMOVED:
             for namespace in NAMESPACES if kind.namespaced else [""]:
                 cluster.api.write("DELETE", kind.path(namespace), {"gracePeriodSeconds": 0})

@@ -35,17 +35,17 @@ def test_a_wheel_and_a_git_url_each_give_working_commands(cluster, tmp_path):
     def installed(program, *arguments, **options):
         return run(programs / program, *arguments, cwd=tmp_path, **options)
 
-    for package in (as_wheel, as_git_url):
+    for package in (as_git_url, as_wheel):
         with clean_copy(tmp_path) as checkout:
             programs = install(package(checkout), tmp_path / "environment")
         assert "would take the imbalance" in installed("kube-rebalancer", "plan", "--example").stdout
         assert "<svg" in installed("kubectl-rebalance", "plan", "--example", "-o", "html").stdout
         assert "needs an extra" in installed("kube-rebalancer", "demo", code=1).stderr
-        cluster.arrange(*piled())
-        flags = ["--yes", "-o", "json", "--policy=-", f"--kubeconfig={cluster.sandbox.kubeconfig}"]
-        done = installed("kube-rebalancer", "apply", *flags, stdin=json.dumps(policy()))
-        assert outcomes(json.loads(done.stdout)) == ["Moved"] * 2
-        cluster.wipe()
+    cluster.arrange(*piled())
+    cluster.await_scheduler()
+    flags = ["--yes", "-o", "json", "--policy=-", f"--kubeconfig={cluster.sandbox.kubeconfig}"]
+    done = installed("kube-rebalancer", "apply", *flags, stdin=json.dumps(policy()))
+    assert outcomes(json.loads(done.stdout)) == ["Moved"] * 2
 
 
 def test_the_image_runs_under_an_arbitrary_uid_with_a_read_only_home(cluster, tmp_path):

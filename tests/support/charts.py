@@ -1,5 +1,7 @@
 """The Helm chart, rendered."""
 
+from functools import cache
+
 import yaml
 
 from kube_rebalancer.clock import Clock
@@ -16,13 +18,18 @@ NAMESPACE = "kube-rebalancer"
 DIRECT = ("steering.enabled=true", "steering.method=direct")
 
 
+@cache
 def render(*settings, code=0):
     flags = ["--kube-version=1.34.3", f"--namespace={NAMESPACE}", *(f"--set={each}" for each in settings)]
     return run(helm(), "template", CHART, *flags, code=code)
 
 
 def by_name(manifest):
-    return {(each["kind"], each["metadata"]["name"]): each for each in yaml.safe_load_all(manifest) if each}
+    return {
+        (each["kind"], each["metadata"]["name"]): each
+        for each in yaml.load_all(manifest, yaml.CSafeLoader)
+        if each
+    }
 
 
 def operator_api(cluster):

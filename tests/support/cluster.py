@@ -45,7 +45,7 @@ class Cluster(Commands, Operators, Admin):
         self.operators = {}
         self.flags_of = {}
         self._created = set()
-        self._scheduler_is_starting = False
+        self._scheduler_is_starting = self._scheduler_is_plain = False
 
     # Setting the scene.
 
@@ -66,21 +66,46 @@ class Cluster(Commands, Operators, Admin):
         )
 
     def arrange(self, *objects, profile=None):
-        """Puts each workload's pods where its `on` says, then starts a scheduler that knows it all."""
-        self.sandbox.processes.stop("kube-scheduler")
-        self.add(*objects)
-        for workload in (item for item in objects if item.get("on")):
-            self.place(workload)
-        self.sandbox.launch_scheduler(profile)
-        self._scheduler_is_starting = True
+        """Puts each workload's pods where its `on` says, with a scheduler that knows it all."""
+        if profile is None and self._scheduler_can_stay(objects):
+            # While there is no node, the scheduler can place nothing. That is cheaper than a restart.
+            self.add(*(each for each in objects if each["kind"] != "Node"))
+            for workload in (item for item in objects if item.get("on")):
+                self.place(workload, once_refused=True)
+            self.add(*(each for each in objects if each["kind"] == "Node"))
+        else:
+            self.stop_scheduler()
+            self.add(*objects)
+            for workload in (item for item in objects if item.get("on")):
+                self.place(workload)
+            self.sandbox.launch_scheduler(profile)
+            self._scheduler_is_starting, self._scheduler_is_plain = True, profile is None
         self.await_settled()
-        self.wait(
-            lambda: all(each["status"]["phase"] == "Bound" for each in self.api.items(kinds.CLAIM.path())),
-            "claims",
-        )
-        self.wait(
-            lambda: all(each["status"].get("used") for each in self.api.items(kinds.QUOTA.path())), "quotas"
-        )
+        for kind, is_ready in (
+            (kinds.CLAIM, lambda status: status["phase"] == "Bound"),
+            (kinds.QUOTA, lambda status: status.get("used")),
+        ):
+            if any(f"/{kind.plural}/" in each for each in self._created):
+                self.wait(
+                    lambda k=kind, f=is_ready: all(f(each["status"]) for each in self.api.items(k.path())),
+                    kind.plural,
+                )
+
+    def stop_scheduler(self):
+        self.sandbox.processes.stop("kube-scheduler")
+        self._scheduler_is_plain = False
+
+    def _scheduler_can_stay(self, objects):
+        def is_placed(item):
+            spec = item.get("spec", {})
+            if "template" in spec:
+                pod = spec["template"]["spec"]
+                return item.get("on") and not {"schedulerName", "schedulingGates", "nodeName"} & pod.keys()
+            return item["kind"] != "Pod" or "nodeName" in spec
+
+        few = sum(sum(each.get("on", {}).values()) for each in objects) <= 20
+        has_nodes = any("/nodes/" in each for each in self._created)
+        return self._scheduler_is_plain and few and not has_nodes and all(map(is_placed, objects))
 
     def await_scheduler(self):
         """Before anything with a timeout. Tests that only plan need not wait for it."""
@@ -151,8 +176,8 @@ class Cluster(Commands, Operators, Admin):
             return str(error)
         return None
 
-    def place(self, workload):
-        """Binds its pods as they appear. A StatefulSet's come one at a time."""
+    def place(self, workload, *, once_refused=False):
+        """Binds its pods as they appear, or once the scheduler has refused them."""
         namespace, app = workload["metadata"]["namespace"], workload["metadata"]["name"]
         nodes = list(Counter(workload["on"]).elements())
 
@@ -162,7 +187,9 @@ class Cluster(Commands, Operators, Admin):
             # From the server's cache, which is far cheaper but may still show a bound pod as unbound.
             unbound = {"labelSelector": f"app={app}", "fieldSelector": "spec.nodeName=", "resourceVersion": 0}
             found = {
-                each["metadata"]["name"] for each in self.api.items(kinds.POD.path(namespace), **unbound)
+                each["metadata"]["name"]
+                for each in self.api.items(kinds.POD.path(namespace), **unbound)
+                if each["status"].get("conditions") or not once_refused
             }
             for name in sorted(found - bound):
                 bound.add(name)
@@ -258,7 +285,6 @@ class Cluster(Commands, Operators, Admin):
         for name in self.operators:
             self.sandbox.processes.stop(name)
         self.operators.clear()
-        self._scheduler_is_starting = False
         self.kubelet.release()
         self.kubelet.start_delay, self.kubelet.stop_delay = 0.1, 0.5
         self.wait(self.remove_workloads, "the workloads to go")

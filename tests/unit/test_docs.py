@@ -1,6 +1,7 @@
 """The manual's examples work, and its tables are complete."""
 
 import re
+import runpy
 import shlex
 
 import pytest
@@ -125,23 +126,13 @@ def test_a_condition_has_a_row_for_each_of_its_reasons(condition, enumeration):
     assert reasons == {each.value for each in enumeration}
 
 
-def flags_of(command):
-    return {flag for each in command.params for flag in each.opts if flag.startswith("-")}
+def test_the_pages_of_flags_and_json_are_what_the_code_generates():
+    pages = runpy.run_path(ROOT / "deploy" / "reference.py")["pages"]()
+    assert {path: path.read_text() for path in pages} == pages, "run `make manifests`"
 
 
-def test_each_flag_is_in_the_row_of_its_command_or_among_the_shared_ones():
-    shared = set(entries("command-line.md", "Shared flag"))
-    own = {}
-    for usage, _, flags in table("command-line.md", "Command"):
-        own.setdefault(names_in(usage)[0], set()).update(names_in(flags))
-    assert own.keys() == COMMANDS.keys()
-    everywhere = set().union(*map(flags_of, COMMANDS.values()))
-    assert shared <= everywhere <= shared.union(*own.values())
-    for name, command in COMMANDS.items():
-        assert own[name] <= flags_of(command), name
-        # One spelling of a flag will do where another row gives both.
-        options = [each.opts for each in command.params if each.opts[0].startswith("-")]
-        assert [each for each in options if (own[name] | shared).isdisjoint(each)] == [], name
+def test_each_command_has_a_row():
+    assert {names_in(usage)[0] for usage, _ in table("command-line.md", "Command")} == COMMANDS.keys()
 
 
 def test_the_monitoring_page_has_a_row_for_each_metric_and_alert_and_for_no_other():

@@ -1,11 +1,14 @@
 """The parts of a plan in the groups and the order in which people read them."""
 
+import json
+import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.output.plan import (
+    Advice,
     Blocker,
     NodeChange,
     PendingPod,
@@ -18,6 +21,8 @@ from kube_rebalancer.planning.output.plan import (
 from kube_rebalancer.planning.reasons import Reason
 
 NO_CALL_TO_MOVE = (Reason.DAEMON_SET, Reason.MIRROR_POD, Reason.WITHIN_TOLERANCE, Reason.NODE_KEPT)
+PATCH_COMMAND = "kubectl patch rbp POLICY --type=merge -p"
+STEERING_HINT = "Add --steering to `plan` and `apply`, or set the chart's steering.enabled."
 
 
 class WorkloadMoves(NamedTuple):
@@ -102,3 +107,19 @@ def alike(pods: Iterable[Skipped]) -> list[AlikePods]:
         key = tuple((each.reason, each.message, each.remedy) for each in pod.blockers)
         groups.setdefault(key, AlikePods(pod.blockers, [])).pods.append(pod)
     return list(groups.values())
+
+
+def changes_policy(advice: Advice) -> bool:
+    """Steering alone does not."""
+    return any(advice.patch.values())
+
+
+def quoted_patch(advice: Advice, width: float = math.inf) -> list[str]:
+    """JSON as one word for a shell, in lines of this width. It breaks only where JSON allows a space."""
+    text = json.dumps(advice.patch, indent=0, separators=(",", ":")).replace("'", r"\u0027")
+    lines = [""]
+    for token in f"'{text}'".splitlines():
+        if lines[-1] and len(lines[-1]) + len(token) > width:
+            lines.append("")
+        lines[-1] += token
+    return lines

@@ -8,7 +8,7 @@ import jinja2
 from kube_rebalancer.model.values.words import counted
 from kube_rebalancer.planning.output.plan import NodeChange, Plan
 from kube_rebalancer.planning.output.summary import staying_groups, verdict
-from kube_rebalancer.report import grouping, patches
+from kube_rebalancer.report import grouping
 from kube_rebalancer.report.text import either, plain
 
 
@@ -33,7 +33,6 @@ def to_html(plan: Plan, *, policy: str, taken_at: datetime) -> bytes:
         leaving=Counter(move.source for move in plan.moves),
         arriving=Counter(move.to for move in plan.moves),
         grouping=grouping,
-        patches=patches,
         counted=counted,
         either=either,
         fullest_first=_fullest_first,

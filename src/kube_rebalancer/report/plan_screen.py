@@ -1,20 +1,21 @@
 """A plan on about one screen, whatever the size of the cluster: the verdict, the reasons, the advice."""
 
-import json
-import math
-
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.values.words import counted
-from kube_rebalancer.planning.output.plan import Advice, Plan, State
+from kube_rebalancer.planning.output.plan import Plan, State
 from kube_rebalancer.planning.output.summary import StayingGroup, promise, staying_groups, verdict
 from kube_rebalancer.planning.reasons import REMEDIES, Reason
 from kube_rebalancer.report import plan_detail
 from kube_rebalancer.report.grouping import (
     NO_CALL_TO_MOVE,
+    PATCH_COMMAND,
+    STEERING_HINT,
     WorkloadMoves,
+    changes_policy,
     findings_of,
     loads_by_pool,
     moves_by_workload,
+    quoted_patch,
     strategies_of,
 )
 from kube_rebalancer.report.text import Cell, Printer, styled
@@ -33,8 +34,6 @@ _STATE_STYLES = {
     State.NOT_BALANCING: "default",
     State.UNMEASURED: "yellow",
 }
-PATCH_COMMAND = "kubectl patch rbp NAME --type=merge -p"
-STEERING_HINT = "Add --steering to `plan` and `apply`, or set the chart's steering.enabled."
 
 
 def show_plan(out: Printer, plan: Plan, *, detail: bool = False) -> None:
@@ -159,19 +158,3 @@ def _remedy(group: StayingGroup) -> str:
     remedy = REMEDIES[group.reason] if group.reason == Reason.LOCAL_STORAGE else group.remedy
     held = sum(any(each.reason != group.reason for each in pod.blockers) for pod in group.pods)
     return f"{remedy} {held} {'has' if held == 1 else 'have'} other blockers too." if held else remedy
-
-
-def changes_policy(advice: Advice) -> bool:
-    """Steering alone does not."""
-    return any(advice.patch.values())
-
-
-def quoted_patch(advice: Advice, width: float = math.inf) -> list[str]:
-    """JSON as one word for a shell, in lines of this width. It breaks only where JSON allows a space."""
-    text = json.dumps(advice.patch, indent=0, separators=(",", ":")).replace("'", r"\u0027")
-    lines = [""]
-    for token in f"'{text}'".splitlines():
-        if lines[-1] and len(lines[-1]) + len(token) > width:
-            lines.append("")
-        lines[-1] += token
-    return lines

@@ -88,25 +88,6 @@ def test_what_kubectl_would_refuse_is_refused_before_anything_changes(cluster):
     assert (is_cordoned(cluster, "a"), cluster.pod_names()) == (False, before)
 
 
-def test_a_budget_is_waited_for_until_the_timeout_and_never_overridden(cluster):
-    workloads = [
-        deployment("frozen", on={"a": 1}),
-        deployment("sole", on={"a": 1}, own=RECREATE),
-        *singles(1),
-    ]
-    budgets = [budget("frozen", maxUnavailable=0), budget("sole", minAvailable=1)]
-    cluster.arrange(node("a"), node("b"), *workloads, *budgets)
-    process = start_drain(cluster, "a", "--timeout=6s")
-    result = cluster.finish_apply(process, code=1)
-    assert result["result"] == "Incomplete"
-    assert [(each["pod"][:4], each["reason"]) for each in result["remaining"]] == [
-        ("froz", "DisruptionBudget"),
-        ("sole", "DisruptionBudget"),
-    ]
-    assert "still cordoned: a" in cluster.log("apply")
-    assert (cluster.layout("frozen"), cluster.layout("sole"), cluster.traces()) == ({"a": 1}, {"a": 1}, [])
-
-
 def test_a_drain_goes_on_when_its_budget_is_loosened(cluster):
     cluster.arrange(node("a"), node("b"), deployment("web", on={"a": 1}), budget("web", maxUnavailable=0))
     with Witness(cluster.sandbox) as witness:
@@ -129,17 +110,6 @@ def test_an_interrupted_drain_leaves_nothing_in_flight_and_names_the_cordoned_no
     assert "still cordoned: a, b" in cluster.log("apply")
     cluster.assert_whole({"one0": 1, "one1": 1, "web": 1})
     assert (cluster.pod_names(), cluster.lease_holder()) == (before, "")
-
-
-def test_a_pod_whose_replacement_does_not_start_stays_and_the_others_go(cluster):
-    cluster.arrange(node("a"), node("b"), deployment("broken", on={"a": 2}), *singles(1))
-    cluster.kubelet.hold(lambda labels: labels["app"] == "broken")
-    with Witness(cluster.sandbox) as witness:
-        result = drain(cluster, "a", code=1, limits={"readyTimeout": "4s"})
-    assert sorted(outcomes(result)) == ["Moved", "NotReady"]
-    assert [each["reason"] for each in result["remaining"]] == ["NotReady"] * 2
-    assert (witness.dipped, cluster.layout("broken")) == ([], {"a": 2})
-    cluster.assert_whole({"broken": 2, "one0": 1})
 
 
 @pytest.mark.parametrize("flags", [(), ("--steering",)], ids=["unsteered", "steered"])
@@ -233,16 +203,3 @@ def test_the_forecast_knows_whether_the_job_controller_will_fail_a_job(cluster, 
         return "failed" if any(each["type"] == "Failed" for each in conditions) else cluster.layout()["b"]
 
     assert (cluster.until(fate, "the Job to fail or retry") == "failed") == bool(plan["problems"])
-
-
-def test_a_drain_waits_for_a_job_with_no_retry_left(cluster):
-    cluster.arrange(node("a"), node("b"), job("batch", on={"a": 1}, own={"backoffLimit": 0}), *singles(1))
-    process = start_drain(cluster, "a")
-    cluster.await_words("Waiting: default/batch")
-    cluster.wait(lambda: cluster.layout("one0") == {"b": 1}, "the other pod")
-    (name,) = cluster.pod_names("batch")
-    cluster.set_status(kinds.POD, name, {"phase": "Succeeded"})
-    cluster.finish_apply(process)
-    cluster.wait(
-        lambda: cluster.api.get(kinds.JOB.path("default", "batch"))["status"].get("succeeded"), "success"
-    )

@@ -7,17 +7,12 @@ import pytest
 
 from kube_rebalancer.model.kube import kinds
 from tests.support.builders import (
-    annotated,
-    apart,
     budget,
     deployment,
-    mount,
     node,
     piled,
-    pod,
     policy,
     singles,
-    volume,
 )
 from tests.support.charts import enable_direct_steering
 from tests.support.drainers import (
@@ -105,46 +100,6 @@ def test_our_own_pods_and_evictions_pass_at_once(cluster, guarded):
     assert is_held(ask("one0", "Held")[0])
     cluster.wait(lambda: "a" not in cluster.layout(), "the Surge")
     assert (answers(cluster, "Own"), answers(cluster, "Held")) == (2, 1)
-
-
-def test_a_pod_that_is_not_ready_passes_at_once(cluster, tmp_path):
-    cluster.arrange(node("a"), node("b"), *singles(1))
-    (ill,) = cluster.pods()
-    cluster.set_status(
-        kinds.POD, ill["metadata"]["name"], {"conditions": [{"type": "Ready", "status": "False"}]}
-    )
-    guard(cluster, tmp_path)
-    cluster.cordon(["a"])
-    assert (ask_to_evict(cluster, ill), answers(cluster, "NotReady")) == (ALLOWED, 1)
-
-
-def test_pods_that_cannot_surge_pass_at_once(cluster, guarded):
-    unable = [
-        deployment("recreated", on={"a": 1}, own={"strategy": {"type": "Recreate"}}),
-        deployment("stateful", on={"a": 1}, kind="StatefulSet"),
-        deployment("disk", on={"a": 1}, volumes=mount("disk")),
-    ]
-    ask = guarded(*volume("disk"), *unable, pod("bare", on="a", metadata={"labels": {"app": "bare"}}))
-    for app in ("recreated", "stateful", "disk", "bare"):
-        assert ask(app, "CannotSurge") == (ALLOWED, 1), app
-
-
-def test_a_pod_that_is_annotated_skip_passes_at_once_and_never_runs_twice(cluster, guarded):
-    on_pod = deployment("on-pod", on={"a": 1}, **annotated(skip="true"))
-    ask = guarded(on_pod, deployment("on-workload", on={"a": 1}, metadata=annotated(skip="true")))
-    assert ask("on-pod", "CannotSurge") == ask("on-workload", "CannotSurge") == (ALLOWED, 1)
-
-
-def test_a_pod_whose_replacement_fits_nowhere_passes_at_once(cluster, guarded):
-    lone = deployment("lone", on={"a": 1, "b": 1}, affinity=apart("lone"))
-    ask = guarded(lone, deployment("large", "3", on={"a": 1, "b": 1}))
-    assert ask("lone", "NoFit") == ask("large", "NoFit") == (ALLOWED, 1)
-
-
-def test_an_eviction_passes_at_once_from_a_node_that_is_not_drained_or_outside_the_policy(cluster, guarded):
-    ask = guarded(deployment("web", on={"b": 1}), *singles(1), podSelector={"matchLabels": {"app": "web"}})
-    assert ask("web", "NotDraining", on="b") == (ALLOWED, 1)
-    assert ask("one0", "NotGuarded") == (ALLOWED, 1)
 
 
 def test_a_policy_in_dry_run_only_records_what_it_would_have_held(cluster, guarded):

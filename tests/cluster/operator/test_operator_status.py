@@ -21,7 +21,8 @@ def test_verdict_and_advice_show_in_columns_and_conditions_and_the_patch_does_wh
     plan = cluster.status()["plan"]
     best = plan["advice"][0]
     assert best["patch"] == {"spec": {"allow": ["SystemCritical"]}}
-    assert advised["message"].startswith(f"Allow SystemCritical: {best['imbalance']:g} points in 1 move. ")
+    promise = f"Allow SystemCritical: the plan would end at {best['imbalance']:g} points, with 1 move. "
+    assert advised["message"].startswith(promise)
     assert best["risk"] in advised["message"]
     # Blockers are listed only where they add to the reason.
     assert [len(each.get("blockers", ())) for each in plan["skipped"]] == [0, 0, 2]

@@ -87,7 +87,7 @@ def test_a_workload_with_a_pending_replica_is_left_alone(cluster):
     down = node("c", zone="west", taints=[taint("node.kubernetes.io/unreachable")])
     web = deployment("web", "500m", on={"a": 2}, nodeSelector={})
     cluster.arrange(node("a", zone="east"), node("b", zone="east"), down, web)
-    cluster.sandbox.processes.stop("kube-scheduler")
+    cluster.stop_scheduler()
     cluster.scale("web", 3)
     cluster.wait(lambda: cluster.layout("web")[None], "a Pending replica")
     cluster.wait(lambda: cluster.plan()["moves"] == [], "the Deployment's status")

@@ -9,7 +9,7 @@ from tests.support.drains import drained
 from tests.support.witness import Witness
 
 
-@pytest.mark.parametrize("strategy", ["Evict", "ScaleCycle"])
+@pytest.mark.parametrize("strategy", ["Evict", pytest.param("ScaleCycle", marks=pytest.mark.large)])
 def test_two_workers_are_previewed_then_balanced_then_left_alone(cluster, strategy):
     scenario = load_scenario("two-workers")
     cluster.operate()

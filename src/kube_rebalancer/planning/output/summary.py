@@ -87,12 +87,9 @@ def commonest(reasons: Iterable[Reason]) -> str:
 
 
 def promise(advice: Advice) -> str:
-    gain = (
-        f"{advice.imbalance:g} points"
-        if advice.nodes_freed is None
-        else f"{counted(advice.nodes_freed, 'node')} freed"
-    )
-    return f"{advice.summary}: {gain} in {counted(advice.move_count, 'move')}."
+    freed = advice.nodes_freed
+    gain = f"end at {advice.imbalance:g} points" if freed is None else f"free {counted(freed, 'node')}"
+    return f"{advice.summary}: the plan would {gain}, with {counted(advice.move_count, 'move')}."
 
 
 def staying_groups(plan: Plan) -> list[StayingGroup]:
