@@ -1,5 +1,5 @@
 PYTHON ?= python3
-WORKERS ?= 6
+WORKERS ?= 5
 VENV := .venv
 BIN := $(VENV)/bin
 

@@ -81,20 +81,6 @@ def long_names():
 
 
 @pytest.fixture(scope="module")
-def large_plan():
-    """1,000 nodes in five pools, each with ten empty nodes."""
-    nodes = [node(LONG_NODE.format(at), labels={"team": f"team-{at % 5}"}) for at in range(1000)]
-    workloads = [
-        deployment(f"app{at}", "1", on={LONG_NODE.format(at): 2}, nodeSelector={"team": f"team-{at % 5}"})
-        for at in range(950)
-    ]
-    spec = parse_policy(policy(balance={"poolBy": ["team"]})).spec
-    return make_plan(
-        snapshot_of(expand([*nodes, *workloads])), spec, Situation(now=NOW, steering=True), advise=False
-    )
-
-
-@pytest.fixture(scope="module")
 def example_plan():
     view = example_view(Clock())
     return make_plan(view.snapshot, parse_policy(policy()).spec, Situation(now=view.taken_at))
@@ -118,23 +104,6 @@ def test_replicas_share_one_row_and_evictions_come_first():
         ("z", "1", "Evict"),
         ("app0", "2", "Surge"),
     ]
-
-
-def test_a_thousand_nodes_in_five_pools_fit_one_screen_and_every_move_is_counted(large_plan):
-    shown = screen(show_plan, large_plan)
-    assert too_wide(shown) == []
-    assert len(shown.splitlines()) <= 50
-    assert "2 more pools" in shown
-    listed = sum(map(int, re.findall(r"(?m)^  default/app\d+ +(\d+)", shown)))
-    assert listed + int(re.search(r"and (\d+) pods of", shown)[1]) == large_plan.move_count >= 50
-
-
-def test_detail_names_every_node_move_and_staying_pod(large_plan):
-    shown = screen(show_plan, large_plan, detail=True)
-    assert too_wide(shown) == []
-    pods = {f"default/{each.pod}" for each in (*large_plan.moves, *large_plan.skipped)}
-    assert len(pods) == 1900
-    assert pods | {each.name for each in large_plan.nodes} <= set(shown.split())
 
 
 def test_a_remedy_that_is_not_enough_says_so_and_detail_has_every_blocker():
@@ -255,7 +224,46 @@ class Page(HTMLParser):
         self.rows[-1] += data.split()
 
 
-def test_the_page_has_each_node_before_and_after_and_each_move(large_plan):
+def test_the_page_has_the_advice_and_every_blocker():
+    plan = planned([node("a"), node("b"), twice_blocked()])
+    text = Page(plan).text
+    (advice,) = plan.advice
+    patch = json.dumps(advice.patch, separators=(",", ":"))
+    blockers = [part for each in plan.skipped[0].blockers for part in (each.message, each.remedy)]
+    assert [each for each in (advice.summary, advice.risk, patch, *blockers) if each not in text] == []
+
+
+def plan_of_1000_nodes():
+    """In five pools, each with ten empty nodes."""
+    nodes = [node(LONG_NODE.format(at), labels={"team": f"team-{at % 5}"}) for at in range(1000)]
+    workloads = [
+        deployment(f"app{at}", "1", on={LONG_NODE.format(at): 2}, nodeSelector={"team": f"team-{at % 5}"})
+        for at in range(950)
+    ]
+    spec = parse_policy(policy(balance={"poolBy": ["team"]})).spec
+    return make_plan(
+        snapshot_of(expand([*nodes, *workloads])), spec, Situation(now=NOW, steering=True), advise=False
+    )
+
+
+def assert_one_screen_counts_every_move(large_plan):
+    shown = screen(show_plan, large_plan)
+    assert too_wide(shown) == []
+    assert len(shown.splitlines()) <= 50
+    assert "2 more pools" in shown
+    listed = sum(map(int, re.findall(r"(?m)^  default/app\d+ +(\d+)", shown)))
+    assert listed + int(re.search(r"and (\d+) pods of", shown)[1]) == large_plan.move_count >= 50
+
+
+def assert_detail_names_everything(large_plan):
+    shown = screen(show_plan, large_plan, detail=True)
+    assert too_wide(shown) == []
+    pods = {f"default/{each.pod}" for each in (*large_plan.moves, *large_plan.skipped)}
+    assert len(pods) == 1900
+    assert pods | {each.name for each in large_plan.nodes} <= set(shown.split())
+
+
+def assert_page_has_each_node_and_move(large_plan):
     rows = Page(large_plan).rows
     loads = {row[0]: [word for word in row if word.endswith("%")][:2] for row in rows if row}
     for each in large_plan.nodes:
@@ -264,10 +272,9 @@ def test_the_page_has_each_node_before_and_after_and_each_move(large_plan):
         assert any({str(step), move.pod, move.source} <= set(row) for row in rows)
 
 
-def test_the_page_has_the_advice_and_every_blocker():
-    plan = planned([node("a"), node("b"), twice_blocked()])
-    text = Page(plan).text
-    (advice,) = plan.advice
-    patch = json.dumps(advice.patch, separators=(",", ":"))
-    blockers = [part for each in plan.skipped[0].blockers for part in (each.message, each.remedy)]
-    assert [each for each in (advice.summary, advice.risk, patch, *blockers) if each not in text] == []
+def test_a_thousand_nodes_fit_one_screen_while_the_detail_and_the_page_name_each():
+    """One test, since the plan takes seconds and each worker would make its own."""
+    plan = plan_of_1000_nodes()
+    assert_one_screen_counts_every_move(plan)
+    assert_detail_names_everything(plan)
+    assert_page_has_each_node_and_move(plan)

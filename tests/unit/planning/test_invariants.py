@@ -22,8 +22,15 @@ from kube_rebalancer.scheduler.ledger import Ledger
 from tests.support.builders import merged, policy
 from tests.support.offline import NOW, plan_of, snapshot_of
 from tests.support.random_clusters import lopsided_case, pinned_case, random_case
+from tests.support.seeds import cases
 
-CASES = [(build, seed) for build in (random_case, pinned_case, lopsided_case) for seed in range(200, 216)]
+
+def seeded(count):
+    builds = random_case, pinned_case, lopsided_case
+    return [(build, seed) for build in builds for seed in range(200, 200 + count)]
+
+
+CASES = seeded(cases(8))
 
 
 class PaperRun:
@@ -96,12 +103,12 @@ def test_however_ties_fall_a_pod_moves_once_and_the_next_plan_is_empty():
         later = Situation(now=NOW, steering=run.situation.steering, cooldowns=resting)
         after = snapshot_of(moved(run.objects, run.landings))
         assert make_plan(after, run.spec, later, advise=False).moves == [], seed
-    assert ties >= 10
+    assert ties >= cases(5)
 
 
 def test_a_step_for_balance_evens_out_its_pool_on_every_node_that_it_may_land_on():
     kinds = Counter()
-    for build, seed in CASES:
+    for build, seed in seeded(16):
         run = PaperRun(*build(seed))
         state = run.supply.state
         for step in run.steps():
@@ -135,7 +142,7 @@ def test_a_surges_replacement_passes_every_filter_while_its_old_pod_lives():
     assert surges > len(CASES)
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("seed", range(cases(3)))
 def test_a_tighter_tolerance_never_ends_worse_than_a_looser_one(seed):
     objects, settings = lopsided_case(seed)
     left = [
