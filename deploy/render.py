@@ -4,7 +4,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from kube_rebalancer.sandbox.binaries import helm
+from kube_rebalancer.sandbox.binaries import install
 from kube_rebalancer.sandbox.processes import isolated_environment
 
 DEPLOY = Path(__file__).parent
@@ -12,7 +12,13 @@ CRD = DEPLOY.parent / "config" / "crd" / "rebalancepolicies.yaml"
 
 
 def rendered() -> dict[Path, str]:
-    command = [helm(), "template", "kube-rebalancer", DEPLOY / "chart", "--namespace=kube-rebalancer"]
+    command = [
+        install("helm", "kubernetes-helm>=4,<5") / "helm",
+        "template",
+        "kube-rebalancer",
+        DEPLOY / "chart",
+        "--namespace=kube-rebalancer",
+    ]
     flags = ["--no-hooks", "--set=namespace.create=true", "--kube-version=1.34.3"]
     chart = subprocess.check_output([*command, *flags], text=True, env=isolated_environment())
     chart = re.sub(r"\n+---", "\n---", re.sub(r"(?m)^# Source: .*\n", "", chart)).rstrip()

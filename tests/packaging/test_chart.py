@@ -11,7 +11,6 @@ from kube_rebalancer import __version__
 from kube_rebalancer.cluster.client.api import MERGE_PATCH
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.sandbox.binaries import helm
 from kube_rebalancer.sandbox.processes import isolated_environment
 from tests.support import builders
 from tests.support.builders import OURS, container, merged, node, piled, resource
@@ -21,6 +20,7 @@ from tests.support.charts import (
     NAMESPACE,
     by_name,
     enable_direct_steering,
+    helm,
     operator_api,
     refusal_of,
     render,

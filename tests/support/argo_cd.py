@@ -9,9 +9,10 @@ from contextlib import suppress
 
 from kube_rebalancer.cluster.snapshot_reader import is_served
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.sandbox.binaries import helm, install
+from kube_rebalancer.sandbox.binaries import install
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support.builders import resource
+from tests.support.charts import helm
 from tests.support.commands import run
 from tests.support.enclosure import start_enclosed
 

@@ -9,13 +9,17 @@ from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.connect import load_configuration
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.sandbox.binaries import helm
+from kube_rebalancer.sandbox.binaries import install
 from tests.support.builders import pod
 from tests.support.commands import ROOT, run
 
 CHART = ROOT / "deploy" / "chart"
 NAMESPACE = "kube-rebalancer"
 DIRECT = ("steering.enabled=true", "steering.method=direct")
+
+
+def helm():
+    return install("helm", "kubernetes-helm>=4,<5") / "helm"
 
 
 @cache

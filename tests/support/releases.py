@@ -3,10 +3,9 @@
 import sys
 
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.sandbox.binaries import helm
 from kube_rebalancer.sandbox.processes import free_ports
 from tests.support.builders import node, policy, taint
-from tests.support.charts import NAMESPACE
+from tests.support.charts import NAMESPACE, helm
 from tests.support.commands import ROOT, run
 
 # A policy of the chart's, and the operator's own pods on a node that is not balanced.

@@ -305,18 +305,15 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     logging.getLogger().addHandler(logging.NullHandler())
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    name = "kubectl rebalance" if Path(sys.argv[0]).stem == "kubectl-rebalance" else "kube-rebalancer"
     try:
-        sys.exit(app(standalone_mode=False, prog_name=_program_name()))
+        sys.exit(app(standalone_mode=False, prog_name=name))
     except RebalancerError as error:
         _fail(str(error), error.exit_code)
     except typer.TyperException as error:
         _fail(f"{error.format_message().rstrip('.')}; see --help", InputError.exit_code)
     except (KeyboardInterrupt, typer.Abort):
         _fail("interrupted", 130)
-
-
-def _program_name() -> str:
-    return "kubectl rebalance" if Path(sys.argv[0]).stem == "kubectl-rebalance" else "kube-rebalancer"
 
 
 def _fail(message: str, exit_code: int) -> None:

@@ -60,7 +60,10 @@ class Endpoints:
 
 def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direct_steering: bool) -> None:
     gc.freeze()  # What was imported stays, and walking it would take most of each collection's pause.
-    _check_cluster(api)
+    if not is_served(api, kinds.POLICY):
+        raise RebalancerError(
+            "the RebalancePolicy CRD is not installed; apply config/crd/rebalancepolicies.yaml"
+        )
     home = api.state_flag or names.DEFAULT_STATE_NAMESPACE
     steering = _choose_steering(api, home, direct=direct_steering, serving=bool(endpoints.webhook))
     lease, ready, metrics = Lease(api, "operator", move_to=home), threading.Event(), Metrics(api.clock)
@@ -113,13 +116,6 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direc
     controller.run()
     if failures:
         raise RebalancerError(failures[0])
-
-
-def _check_cluster(api: Api) -> None:
-    if not is_served(api, kinds.POLICY):
-        raise RebalancerError(
-            "the RebalancePolicy CRD is not installed; apply config/crd/rebalancepolicies.yaml"
-        )
 
 
 def _choose_steering(api: Api, home: str, *, direct: bool, serving: bool) -> Steering | None:

@@ -22,10 +22,6 @@ def control_plane(version: str = DEFAULT_VERSION) -> Path:
     return install(f"kubernetes-{version}", *specs)
 
 
-def helm() -> Path:
-    return install("helm", "kubernetes-helm>=4,<5") / "helm"
-
-
 def install(name: str, *specs: str) -> Path:
     """The folder that holds the programs."""
     require_extra()

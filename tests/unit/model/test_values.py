@@ -6,12 +6,13 @@ import msgspec
 import pytest
 
 from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.kube.node import Node
 from kube_rebalancer.model.kube.podspec import PodSpec
 from kube_rebalancer.model.kube.selectors import Requirement
 from kube_rebalancer.model.values.duration import format_duration, parse_duration
 from kube_rebalancer.model.values.quantity import amounts, format_amount, parse_milli
 from kube_rebalancer.scheduler.requests import pod_requests, scored_requests, scored_requests_without_sidecars
-from tests.support.builders import container
+from tests.support.builders import container, node
 
 
 @pytest.mark.parametrize(
@@ -120,3 +121,9 @@ def test_a_pod_is_summed_exactly_and_rounded_once():
 def test_only_a_missing_request_gets_the_scores_default():
     pod = spec(containers=[container("0"), container()])
     assert scored_requests(pod, None, incoming=True) == (100, 400 * 2**20)
+
+
+def test_nodes_share_the_images_that_they_both_have():
+    stored = node("a", status={"images": [{"names": ["example.invalid/app:1"], "sizeBytes": 5}]})
+    first, second = (msgspec.convert(stored, Node).status.images[0] for _ in range(2))
+    assert first is second

@@ -3,11 +3,10 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from kube_rebalancer.cluster.client.api import Api, has_status
 from kube_rebalancer.cluster.watch.informer import Change, Informer
-from kube_rebalancer.cluster.watch.watch import Watch
 from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
@@ -32,12 +31,12 @@ class Feed:
         self._clock = api.clock
         self._changed = threading.Condition(lock)
         self._changes: deque[Change] = deque()
-        self._informers: dict[str, Informer] = {}
+        self.informers: dict[str, Informer] = {}
         self._has_news = False
 
     def listen_to(self, informers: Iterable[Informer]) -> None:
         for informer in informers:
-            self._informers[informer.kind.name] = informer
+            self.informers[informer.kind.name] = informer
             informer.listeners.append(self._note)
 
     def start_from(self, snapshot: Snapshot) -> None:
@@ -47,18 +46,18 @@ class Feed:
 
     def close(self) -> None:
         with self._changed:
-            for informer in self._informers.values():
+            for informer in self.informers.values():
                 informer.listeners = [each for each in informer.listeners if each != self._note]
                 if not informer.listeners:
                     informer.watch.stop()
 
     def get(self, kind: Kind[Obj], key: Key) -> Obj | None:
         """A kind that is not watched stays as it was read."""
-        informer = self._informers.get(kind.name)
+        informer = self.informers.get(kind.name)
         return informer.objects.get(key) if informer else self._snapshot.get(kind, *key)
 
     def pod(self, key: Key) -> Pod | None:
-        return self._informers[kinds.POD.name].objects.get(key)
+        return self.informers[kinds.POD.name].objects.get(key)
 
     def latest(self, pod: Pod) -> Pod | None:
         """The pod's present state; None once it is gone, even if another has taken its name."""
@@ -67,11 +66,11 @@ class Feed:
 
     def owned_by(self, controller_uid: str) -> list[Pod]:
         with self._changed:
-            return list(self._informers[kinds.POD.name].owned.get(controller_uid, {}).values())
+            return list(self.informers[kinds.POD.name].owned.get(controller_uid, {}).values())
 
     def unreadable(self) -> list[Unreadable]:
         with self._changed:
-            return [each for informer in self._informers.values() for each in informer.unreadable.values()]
+            return [each for informer in self.informers.values() for each in informer.unreadable.values()]
 
     @property
     def met_unreadable(self) -> bool:
@@ -108,7 +107,7 @@ class Feed:
 
     @property
     def blind(self) -> bool:
-        return any(each.watch.outage for each in self._informers.values())
+        return any(each.watch.outage for each in self.informers.values())
 
     def outage(self) -> str | None:
         """In words, once it has lasted longer than a reconnection takes."""
@@ -116,16 +115,13 @@ class Feed:
             (words for seconds, _, words in self._outages() if seconds > _OUTAGE_WORTH_SAYING_SECONDS), None
         )
 
-    def watch_of(self, kind: Kind[ApiObject]) -> Watch[Any]:
-        return self._informers[kind.name].watch
-
     def discredit(self) -> None:
         """For one who has seen that it does not keep up, although it is connected."""
-        self.watch_of(kinds.POD).failure = RebalancerError("it has fallen behind the cluster")
+        self.informers[kinds.POD.name].watch.failure = RebalancerError("it has fallen behind the cluster")
 
     def check_alive(self) -> None:
         self._api.check_credentials()
-        for each in self._informers.values():
+        for each in self.informers.values():
             if each.watch.failure:
                 raise RebalancerError(f"the watch on {each.kind.plural} ended: {each.watch.failure}")
         for seconds, refused, words in self._outages():
@@ -133,7 +129,7 @@ class Feed:
                 raise RebalancerError(words)
 
     def _outages(self) -> Iterator[tuple[float, bool, str]]:
-        for each in self._informers.values():
+        for each in self.informers.values():
             if outage := each.watch.outage:
                 refused = outage.error is not None and has_status(outage.error, 403)
                 words = f"the watch on {each.kind.plural} is down: {outage.error or 'there is no answer'}"

@@ -1,5 +1,7 @@
 """Nodes, and the marks that other tools put on them."""
 
+from collections.abc import Callable
+from functools import lru_cache
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -73,9 +75,13 @@ class NodeSpec(Part):
     taints: tuple[Taint, ...] = ()
 
 
-class Image(Part):
+class Image(msgspec.Struct, rename="camel", omit_defaults=True, gc=False, frozen=True):
     names: tuple[str, ...] | None = None
     size_bytes: Annotated[int, msgspec.Meta(ge=0, le=2**50)] = 0
+
+
+# Most nodes have the same images, and the operator keeps every node.
+_shared: Callable[[Image], Image] = lru_cache(10_000)(lambda image: image)
 
 
 class NodeInfo(Part):
@@ -99,6 +105,7 @@ class NodeStatus(Part):
 
     def __post_init__(self) -> None:
         check_resources(self.capacity, self.allocatable)
+        self.images = tuple(map(_shared, self.images))
         self.conditions = tuple(each for each in self.conditions if each.type in _KEPT_CONDITIONS)
 
 

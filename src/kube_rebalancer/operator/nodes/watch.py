@@ -32,7 +32,7 @@ def follow_nodes(
                 log.forget(before.name)
         if log.revision != revision:
             wake()
-        watch = feed.watch_of(kinds.NODE)
+        watch = feed.informers[kinds.NODE.name].watch
         if watch.failure:
             raise watch.failure
         if (outage := watch.outage) and outage.error:
