@@ -25,6 +25,7 @@ from tests.support.witness import Witness
 _NODES = 1000
 _REPEATS = 5
 _IDLE_SECONDS = 45
+_SETTLE_SECONDS = 3
 _STEERED_MOVES = 200
 
 
@@ -82,6 +83,8 @@ def operating(cluster: Cluster) -> Json:
         live = {"metadata": {"annotations": None}, "spec": {"limits": {"maxMoves": _STEERED_MOVES}}}
         cluster.patch(kinds.POLICY.path(name="test"), live)
         counts = cluster.await_run(seconds=1800)["counts"]
+    deadline = time.monotonic() + _SETTLE_SECONDS
+    _vital_signs(cluster, lambda: time.monotonic() > deadline)
     idle["MiB after a run"] = resident(operator.pid)
     return {
         "while planning": while_planning,

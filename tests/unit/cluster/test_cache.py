@@ -1,5 +1,7 @@
 """The one cache of the cluster, and those who share it."""
 
+import gc
+import weakref
 from collections import Counter
 
 import pytest
@@ -110,3 +112,13 @@ def test_a_pod_that_turns_unreadable_is_set_aside_for_the_next_reader_and_not_ta
     assert first.pod(key)
     assert key not in later.pods
     assert [(each.name, each.node) for each in later.unreadable] == [(key[1], "a")]
+
+
+def test_the_pods_are_freed_once_their_last_reader_has_gone(shared):
+    _, feed = shared.follow()
+    pods = weakref.ref(feed.informers[kinds.POD.name])
+    shared.feeds.pop().close()
+    del feed
+    shared.world.clock.sleep(1)
+    gc.collect()
+    assert pods() is None

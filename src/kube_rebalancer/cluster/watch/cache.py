@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from weakref import WeakValueDictionary
 
 from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.snapshot_reader import read_view
@@ -25,7 +26,7 @@ def watched_kinds() -> list[Kind[ApiObject]]:
 class ClusterCache:
     def __init__(self, api: Api) -> None:
         self._api = api
-        self._informers: dict[str, Informer] = {}
+        self._informers: WeakValueDictionary[str, Informer] = WeakValueDictionary()
         self._changing, self._opening = threading.RLock(), threading.Lock()
 
     def follow(self, wanted: Sequence[Kind[ApiObject]] = kinds.PLANNING_KINDS) -> tuple[View, Feed]:
@@ -33,8 +34,8 @@ class ClusterCache:
         feed = Feed(self._api, self._changing)
         with self._opening:
             with self._changing:
-                self._informers = {name: each for name, each in self._informers.items() if self._serves(each)}
-                shared = {kind.name: each for kind in wanted if (each := self._informers.get(kind.name))}
+                serving = {name: each for name, each in self._informers.items() if self._serves(each)}
+                shared = {kind.name: serving[kind.name] for kind in wanted if kind.name in serving}
                 feed.listen_to(shared.values())
             try:
                 pods = shared.get(kinds.POD.name)
@@ -47,7 +48,7 @@ class ClusterCache:
                 # A CRD that is not installed was not listed.
                 listed = (kind for kind in watched_kinds() if kind.name in view.versions)
                 started = {kind.name: Informer(self._api, kind, view, self._changing) for kind in listed}
-                self._informers |= started
+                self._informers.update(started)
                 feed.listen_to(started.values())
                 for informer in shared.values():
                     informer.copy_into(view.snapshot)
