@@ -307,15 +307,16 @@ def rule_test(case):
     }
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.alert}: {case.name}")
-def test_an_alert_fires_from_its_threshold_and_not_before(case, tmp_path):
+@pytest.mark.parametrize(("alert", "evaluation"), sorted({(case.alert, case.evaluation) for case in CASES}))
+def test_an_alert_fires_from_its_threshold_and_not_before(alert, evaluation, tmp_path):
+    cases = [case for case in CASES if (case.alert, case.evaluation) == (alert, evaluation)]
     # Only its own rule: promtool would evaluate all of them at each step of up to eight days.
     rules, tests = tmp_path / "rules.json", tmp_path / "tests.json"
-    rules.write_text(json.dumps({"groups": [{"name": "alone", "rules": [RULES[case.alert]]}]}))
+    rules.write_text(json.dumps({"groups": [{"name": "alone", "rules": [RULES[alert]]}]}))
     suite = {
         "rule_files": [rules.name],
-        "evaluation_interval": seconds(case.evaluation),
-        "tests": [rule_test(case)],
+        "evaluation_interval": seconds(evaluation),
+        "tests": [{"name": case.name, **rule_test(case)} for case in cases],
     }
     tests.write_text(json.dumps(suite))
     run(PROMTOOL, "test", "rules", tests)

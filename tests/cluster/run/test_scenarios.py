@@ -75,10 +75,10 @@ def test_a_drained_node_is_refilled_to_the_tolerance_with_no_dip(cluster, name, 
         assert reasons(cluster.status()["plan"], "fond") <= {"WithinTolerance", "Cooldown"}
 
 
-@pytest.mark.early
+@pytest.mark.large
 @pytest.mark.parametrize(
     ("name", "most_moves"),
-    [("rolling-upgrade", 25), pytest.param("zone-returns", 95, marks=pytest.mark.large)],
+    [("rolling-upgrade", 25), ("zone-returns", 95)],
 )
 def test_a_larger_cluster_ends_near_the_tolerance_with_no_dip(cluster, name, most_moves):
     """The scheduler breaks ties at random, so these are ceilings. The benchmark has the medians."""
