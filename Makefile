@@ -3,7 +3,7 @@ WORKERS ?= 5
 VENV := .venv
 BIN := $(VENV)/bin
 
-.PHONY: install demo test large lint manifests neighbours chaos versions drains oracle oracle-oldest oracle-newest bench
+.PHONY: install demo test large lint manifests neighbours real-nodes chaos versions drains oracle oracle-oldest oracle-newest bench
 
 # Tests start the program hundreds of times, and PYTHONDONTWRITEBYTECODE would have it compiled for each.
 install: $(VENV)/installed
@@ -35,6 +35,11 @@ neighbours: install $(BIN)/prometheus
 	tests/neighbours/install-buildah
 	$(BIN)/pytest tests/neighbours $(ARGS)
 
+# As root, for the nodes' namespaces and cgroups.
+real-nodes: install
+	tests/real_nodes/install
+	$(BIN)/pytest tests/real_nodes $(ARGS)
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -51,6 +56,7 @@ chaos: install
 	$(BIN)/pytest --numprocesses=7 -rfEP tests/cluster/run/test_crashes.py tests/cluster/run/test_faults.py -k random \
 		--kills=100 --faults=50 --timeout=3600 $(ARGS)
 	$(BIN)/pytest --numprocesses=5 -rfEP tests/cluster/run/test_drain_faults.py --drain-faults=150 --timeout=3600 $(ARGS)
+	$(MAKE) real-nodes ARGS="-k kill_during_a_withdrawal"
 
 versions: install
 	for version in 1.31.4 1.32.2 1.32.3 1.33.4 1.34.0 1.34.3; do \

@@ -78,6 +78,11 @@ def job(name, *, own=None, **fields):
     return {**built, "apiVersion": "batch/v1", "kind": "Job", "spec": spec}
 
 
+def service(name, **spec):
+    usual = {"selector": {"app": name}, "ports": [{"port": 80, "targetPort": 8080}]}
+    return resource("v1", "Service", name, "default", spec=usual | spec)
+
+
 def selector(app):
     return {"matchLabels": {"app": app}}
 
@@ -148,7 +153,11 @@ def mount(*claims):
 
 def policy(name="test", annotations=None, **spec):
     """The defaults, but without the waits that suit a real cluster."""
-    quick = {"trigger": {"settle": "0s"}, "limits": {"minOverlap": "0s"}, "protect": {"minPodAge": "0s"}}
+    quick = {
+        "trigger": {"settle": "0s"},
+        "limits": {"minOverlap": "0s", "withdrawal": "0s"},
+        "protect": {"minPodAge": "0s"},
+    }
     marks = {OURS + key: value for key, value in (annotations or {}).items()}
     return resource(
         OURS + "v1alpha1", "RebalancePolicy", name, metadata={"annotations": marks}, spec=merged(quick, spec)

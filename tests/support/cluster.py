@@ -285,8 +285,7 @@ class Cluster(Commands, Operators, Admin):
         for name in self.operators:
             self.sandbox.processes.stop(name)
         self.operators.clear()
-        self.kubelet.release()
-        self.kubelet.start_delay, self.kubelet.stop_delay = 0.1, 0.5
+        self.reset_kubelet()
         self.wait(self.remove_workloads, "the workloads to go")
         for path in sorted({*self._created, *self._state()}):
             if self.api.find(path):
@@ -297,6 +296,10 @@ class Cluster(Commands, Operators, Admin):
             self.api.write(
                 "DELETE", kinds.EVENT.path(each["metadata"]["namespace"], each["metadata"]["name"]), {}
             )
+
+    def reset_kubelet(self):
+        self.kubelet.release()
+        self.kubelet.start_delay, self.kubelet.stop_delay = 0.1, 0.5
 
     def _state(self):
         for kind, name in ((kinds.LEASE, "kube-rebalancer"), (kinds.CONFIG_MAP, "kube-rebalancer-cooldowns")):

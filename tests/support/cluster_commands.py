@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import shlex
 import subprocess
 
 from kube_rebalancer.sandbox.processes import isolated_environment
@@ -12,6 +13,11 @@ class Commands:
     def kubectl(self, *arguments, **options):
         flags = [f"--kubeconfig={self.sandbox.kubeconfig}", f"--cache-dir={self.sandbox.folder / 'kubectl'}"]
         return commands.run(self.sandbox.programs / "kubectl", *flags, *arguments, **options)
+
+    def paste(self, remedy):
+        program, *arguments = shlex.split(remedy)
+        assert program == "kubectl"
+        self.kubectl(*arguments)
 
     def cli(self, *arguments, **options):
         return commands.cli(*arguments, f"--kubeconfig={self.sandbox.kubeconfig}", **options)

@@ -25,6 +25,10 @@ _CONTROLLERS = (
 
 
 class Sandbox:
+    addresses: Sequence[str] = (LOOPBACK,)
+    """Those for which the API server is certified."""
+    controllers = _CONTROLLERS
+
     def __init__(self, version: str = binaries.DEFAULT_VERSION, api_server_flags: Sequence[str] = ()) -> None:
         self.programs = binaries.control_plane(version)
         self._api_server_flags = api_server_flags
@@ -40,15 +44,30 @@ class Sandbox:
             self.start_api_server()
             self.start_controllers()
             self.start_scheduler()
-            self.kubelet = Kubelet(self.api)
+            self.start_nodes()
         except BaseException:
-            self.processes.close()
+            self.__exit__()
             raise
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.kubelet.stop()
+        self.stop_nodes()
         self.processes.close()
+
+    def start_nodes(self) -> None:
+        self.kubelet = Kubelet(self.api)
+
+    def stop_nodes(self) -> None:
+        if hasattr(self, "kubelet"):
+            self.kubelet.stop()
+
+    def api_server_placement(self) -> list[str]:
+        """The flags that suit its nodes. The stand-in's need no tokens, and send no heartbeats."""
+        return [
+            f"--advertise-address={LOOPBACK}",
+            "--endpoint-reconciler-type=none",
+            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+        ]
 
     def write_kubeconfig(self, name: str, token: str, server: str | None = None) -> Path:
         cluster = {
@@ -76,15 +95,13 @@ class Sandbox:
         """Also restarts it, as do the other `start_` methods."""
         flags = [
             f"--etcd-servers={self.etcd_url}",
-            f"--advertise-address={LOOPBACK}",
-            "--endpoint-reconciler-type=none",
             f"--token-auth-file={self.folder / 'tokens.csv'}",
             "--authorization-mode=RBAC",
             "--service-account-issuer=https://sandbox.invalid",
             f"--service-account-key-file={self._key}",
             f"--service-account-signing-key-file={self._key}",
             "--service-cluster-ip-range=10.96.0.0/16",
-            "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *self.api_server_placement(),
         ]
         self._start("kube-apiserver", *self._serving(self.port), *flags, *self._api_server_flags)
         self._await(
@@ -101,7 +118,7 @@ class Sandbox:
             "--leader-elect=false",
             "--secure-port=0",
             "--pvclaimbinder-sync-period=1s",
-            f"--controllers={','.join([_CONTROLLERS, *extra_controllers])}",
+            f"--controllers={','.join([self.controllers, *extra_controllers])}",
             *extra_flags,
         )
 
@@ -135,7 +152,7 @@ class Sandbox:
         self.authority, self._certificate, self._key = (
             self.folder / name for name in ("ca.crt", "tls.crt", "tls.key")
         )
-        issued = authority.issue_cert(LOOPBACK)
+        issued = authority.issue_cert(*self.addresses)
         authority.cert_pem.write_to_path(self.authority)
         issued.cert_chain_pems[0].write_to_path(self._certificate)
         issued.private_key_pem.write_to_path(self._key)

@@ -1,0 +1,1 @@
+"""Real kubelets, containers and traffic around the sandbox's control plane. They need root."""
