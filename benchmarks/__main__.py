@@ -17,6 +17,7 @@ from benchmarks import (
     guard,
     packing,
     real_charts,
+    requests,
     scale,
     scratch,
     upgrade,
@@ -28,6 +29,7 @@ PARTS = (
     "platform",
     "upgrade",
     "guard",
+    "requests",
     "packing",
     "goals",
     "advice",
@@ -46,6 +48,7 @@ parser.add_argument("--first-seed", type=int, default=0, help="seed 0 is the sce
 parser.add_argument("--solver-seconds", type=float, default=60, help="for each cluster and tolerance")
 parser.add_argument("--drains", type=int, default=5, help="fresh drains of the platform")
 parser.add_argument("--upgrades", type=int, default=3, help="rolling upgrades of the platform")
+parser.add_argument("--rounds", type=int, default=10, help="of each contender on real nodes, which need root")
 arguments = parser.parse_args()
 binary = arguments.descheduler and arguments.descheduler.resolve()
 if binary and not binary.is_file():
@@ -58,6 +61,7 @@ measures = {
     "platform": lambda: real_charts.measure(arguments.drains, binary, OUT / "platform-layouts.jsonl"),
     "upgrade": lambda: upgrade.measure(arguments.upgrades, binary),
     "guard": guard.measure,
+    "requests": lambda: requests.measure(arguments.rounds, binary),
     "packing": lambda: packing.measure(seeds, arguments.solver_seconds, binary),
     "goals": goals.measure,
     "advice": advice.measure,

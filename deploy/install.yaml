@@ -465,6 +465,15 @@ spec:
                     - rule: duration(self) <= duration('8760h')
                       message: must be at most 8760h
                     default: 10s
+                  withdrawal:
+                    description: How long an old pod is out of its Services before it is stopped. 0s turns that off.
+                    type: string
+                    maxLength: 72
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    x-kubernetes-validations:
+                    - rule: duration(self) <= duration('8s')
+                      message: must be at most 8s
+                    default: 3s
                   cooldown:
                     description: Before a later run touches a workload again. Doubles on each failure.
                     type: string
@@ -684,6 +693,7 @@ rules:
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
 - {apiGroups: [apps], resources: [deployments], verbs: [patch]}
+- {apiGroups: [""], resources: [pods/status], verbs: [patch]}
 # Our own two objects, wherever they are: to make sure of a single Lease, and to follow a change of stateNamespace.
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-rebalancer], verbs: [get, list, update]}
 - {apiGroups: [""], resources: [configmaps], resourceNames: [kube-rebalancer-cooldowns], verbs: [get, update]}
@@ -838,6 +848,8 @@ spec:
   variables:
   - {name: deleting, expression: request.operation == "DELETE"}
   - {name: pod, expression: request.resource.resource == "pods"}
+  - {name: before, expression: "dyn(oldObject.status).?conditions.orValue([])"}
+  - {name: after, expression: "dyn(object.status).?conditions.orValue([])"}
   validations:
   - expression: "!variables.deleting"
     message: kube-rebalancer may evict pods, but not delete them
@@ -881,8 +893,21 @@ spec:
   - expression: |-
       variables.deleting || !variables.pod ||
       [[dyn(object.status), dyn(oldObject.status)], [dyn(oldObject.status), dyn(object.status)]].all(pair,
-        pair[0].all(key, key in ["nominatedNodeName"] || (key in pair[1] && pair[0][key] == pair[1][key])))
-    message: kube-rebalancer may change nothing in a pod's status but the nominated node
+        pair[0].all(key, key in ["conditions","nominatedNodeName"] || (key in pair[1] && pair[0][key] == pair[1][key])))
+    message: kube-rebalancer may change nothing in a pod's status but its Ready condition and the nominated node
+  - expression: |-
+      variables.deleting ||
+      dyn(object.status).?nominatedNodeName.orValue("") == dyn(oldObject.status).?nominatedNodeName.orValue("") ||
+      authorizer.group("kube-rebalancer.io").resource("nominations").check("create").allowed()
+    message: kube-rebalancer may nominate a node only with steering
+  - expression: |-
+      variables.deleting || !variables.pod || variables.before == variables.after ||
+      (variables.before.filter(each, each.type != "Ready") == variables.after.filter(each, each.type != "Ready") &&
+        size(variables.before) == size(variables.after) &&
+        [[variables.before, variables.after], [variables.after, variables.before]].exists(pair,
+          pair[0].exists(each, each.type == "Ready" && each.status == "True") &&
+          pair[1].exists(each, each.type == "Ready" && each.status == "False" && each.?reason.orValue("") == "Withdrawn")))
+    message: kube-rebalancer may only withdraw a Ready pod, and put back one that it has withdrawn
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

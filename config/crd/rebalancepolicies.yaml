@@ -464,6 +464,15 @@ spec:
                     - rule: duration(self) <= duration('8760h')
                       message: must be at most 8760h
                     default: 10s
+                  withdrawal:
+                    description: How long an old pod is out of its Services before it is stopped. 0s turns that off.
+                    type: string
+                    maxLength: 72
+                    pattern: ^([0-9]{1,6}(\.[0-9]{1,9})?(ms|s|m|h)){1,4}$
+                    x-kubernetes-validations:
+                    - rule: duration(self) <= duration('8s')
+                      message: must be at most 8s
+                    default: 3s
                   cooldown:
                     description: Before a later run touches a workload again. Doubles on each failure.
                     type: string

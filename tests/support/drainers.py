@@ -64,12 +64,12 @@ def install_guard(cluster, folder):
     url = f"https://127.0.0.1:{port}{hook['clientConfig']['service']['path']}"
     hook["clientConfig"] = {"url": url, "caBundle": issue_certificate(folder)}
     cluster.add(configuration)
-    return f"--webhook-addr=127.0.0.1:{port}", f"--webhook-cert-dir={folder}"
+    return f"--webhook-addr=127.0.0.1:{port}", f"--webhook-cert-dir={folder}", "--no-steering"
 
 
 def guard(cluster, folder, *flags, annotations=None, **spec):
     """Starts the operator with the default install's permissions, and returns it once it guards."""
-    operator = cluster.operate(*install_guard(cluster, folder), *flags)
+    operator = cluster.operate(*install_guard(cluster, folder), *flags)  # Of two flags, the last counts.
     idle = {
         "trigger": {"events": []},
         "balance": {"tolerancePoints": 100, "spreadReplicas": False, "repairRules": False},

@@ -58,7 +58,7 @@ def enable_steering(cluster, folder):
     """What the chart's steering adds, but aimed at loopback. Returns the operator's flags."""
     (port,) = free_ports(1)
     register(cluster, "steer", f"https://127.0.0.1:{port}/steer", issue_certificate(folder))
-    cluster.grant({"apiGroups": [""], "resources": ["pods/status"], "verbs": ["patch"]})
+    cluster.grant({"apiGroups": ["kube-rebalancer.io"], "resources": ["nominations"], "verbs": ["create"]})
     return f"--webhook-addr=127.0.0.1:{port}", f"--webhook-cert-dir={folder}"
 
 

@@ -19,6 +19,8 @@ spec:
   variables:
   - {name: deleting, expression: request.operation == "DELETE"}
   - {name: pod, expression: request.resource.resource == "pods"}
+  - {name: before, expression: "dyn(oldObject.status).?conditions.orValue([])"}
+  - {name: after, expression: "dyn(object.status).?conditions.orValue([])"}
   validations:
   - expression: "!variables.deleting"
     message: kube-rebalancer may evict pods, but not delete them
@@ -58,8 +60,21 @@ spec:
     message: kube-rebalancer may only pass a marked pod between a ReplicaSet and a Deployment or Rollout
   - expression: |-
       variables.deleting || !variables.pod ||
-      {{- include "kube-rebalancer.sameExcept" (dict "path" "status" "keys" (list "nominatedNodeName")) | nindent 6 }}
-    message: kube-rebalancer may change nothing in a pod's status but the nominated node
+      {{- include "kube-rebalancer.sameExcept" (dict "path" "status" "keys" (list "conditions" "nominatedNodeName")) | nindent 6 }}
+    message: kube-rebalancer may change nothing in a pod's status but its Ready condition and the nominated node
+  - expression: |-
+      variables.deleting ||
+      dyn(object.status).?nominatedNodeName.orValue("") == dyn(oldObject.status).?nominatedNodeName.orValue("") ||
+      authorizer.group("kube-rebalancer.io").resource("nominations").check("create").allowed()
+    message: kube-rebalancer may nominate a node only with steering
+  - expression: |-
+      variables.deleting || !variables.pod || variables.before == variables.after ||
+      (variables.before.filter(each, each.type != "Ready") == variables.after.filter(each, each.type != "Ready") &&
+        size(variables.before) == size(variables.after) &&
+        [[variables.before, variables.after], [variables.after, variables.before]].exists(pair,
+          pair[0].exists(each, each.type == "Ready" && each.status == "True") &&
+          pair[1].exists(each, each.type == "Ready" && each.status == "False" && each.?reason.orValue("") == "Withdrawn")))
+    message: kube-rebalancer may only withdraw a Ready pod, and put back one that it has withdrawn
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -43,6 +43,8 @@ spec:
         {{- end }}
         {{- if eq (include "kube-rebalancer.steering" .) "direct" }}
         - --steering
+        {{- else if and $webhooks (not .Values.steering.enabled) }}
+        - --no-steering
         {{- end }}
         env:
         - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}

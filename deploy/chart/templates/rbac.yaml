@@ -30,8 +30,10 @@ rules:
 - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
 - {apiGroups: [""], resources: [pods], verbs: [patch]}
 - {apiGroups: [apps], resources: [deployments], verbs: [patch]}
-{{- if .Values.steering.enabled }}
 - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+{{- if .Values.steering.enabled }}
+# No such object exists. The admission policy asks for this before it lets a node be nominated.
+- {apiGroups: [kube-rebalancer.io], resources: [nominations], verbs: [create]}
 {{- end }}
 {{- if eq (include "kube-rebalancer.steering" .) "direct" }}
 - {apiGroups: [""], resources: [pods], verbs: [create]}

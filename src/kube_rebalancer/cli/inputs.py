@@ -11,6 +11,7 @@ from kube_rebalancer.cluster.client.api import Api, ApiError
 from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.lease.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.lease.location import StateInDoubt
+from kube_rebalancer.cluster.permissions import may_withdraw
 from kube_rebalancer.cluster.snapshot_reader import read_policies, read_view
 from kube_rebalancer.cluster.usage.reader import add_usage
 from kube_rebalancer.files.completeness import check_complete
@@ -45,6 +46,7 @@ class Inputs:
             now=self.view.taken_at,
             cooldowns={} if ignore_cooldowns else self.view.cooldowns,
             steering=steering,
+            may_withdraw=not self.api or may_withdraw(self.api, self.view.snapshot),
             older_policies=self.older_policies,
             namespaces=frozenset(namespaces),
         )

@@ -275,8 +275,11 @@ def operator(
         Path | None, typer.Option(metavar="DIR", help="Holds tls.crt and tls.key.")
     ] = None,
     steering: Annotated[
-        bool, typer.Option("--steering", help="Steer with no webhook, by creating pods.")
-    ] = False,
+        bool | None,
+        typer.Option(
+            "--steering/--no-steering", help="Steer with no webhook, by creating pods; or not at all."
+        ),
+    ] = None,
     log_format: Annotated[LogFormat, typer.Option(help="One JSON object a line, or text.")] = LogFormat.TEXT,
     kubeconfig: options.Kubeconfig = None,
     context: options.Context = None,

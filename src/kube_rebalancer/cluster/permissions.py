@@ -10,6 +10,7 @@ from kube_rebalancer.model import names
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Strategy
+from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.workloads import catalog
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -28,7 +29,7 @@ class Permission(NamedTuple):
         return f"{self.verb} {what}" + (f" in {self.namespace}" if self.namespace else "")
 
 
-TO_NOMINATE = Permission("patch", kinds.POD, "status")
+TO_NOMINATE = TO_WITHDRAW = Permission("patch", kinds.POD, "status")
 TO_CORDON = Permission("patch", kinds.NODE)
 TO_CREATE_PODS = Permission("create", kinds.POD)
 
@@ -90,3 +91,8 @@ def is_granted(api: Api, permission: Permission) -> bool:
     return bool(
         api.write("POST", _REVIEWS, {"spec": {"resourceAttributes": attributes}})["status"]["allowed"]
     )
+
+
+def may_withdraw(api: Api, snapshot: Snapshot) -> bool:
+    """It is asked only where that matters."""
+    return not any(each.spec.selector for each in snapshot.all(kinds.SERVICE)) or is_granted(api, TO_WITHDRAW)

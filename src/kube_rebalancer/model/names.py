@@ -82,3 +82,7 @@ def mark_in(labels: dict[str, str], annotations: dict[str, str]) -> str | None:
 def words(value: str | None) -> list[str]:
     """Reads an annotation that holds a list."""
     return [word for each in (value or "").split(",") if (word := each.strip())]
+
+
+WITHDRAWN = "Withdrawn"
+"""The reason of a Ready condition that we have set to False."""

@@ -5,8 +5,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeVar
+
+import msgspec
 
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster.client.api import Api, ApiError, has_status
@@ -18,7 +20,8 @@ from kube_rebalancer.model.decoding import decode_fresh
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.kube.workloads import ReplicaOwner
+from kube_rebalancer.model.kube.selectors import selects
+from kube_rebalancer.model.kube.workloads import Budget, ReplicaOwner
 from kube_rebalancer.model.policy.spec import Limits
 from kube_rebalancer.model.values.duration import format_duration
 from kube_rebalancer.moves import destination
@@ -27,6 +30,7 @@ from kube_rebalancer.moves.marks import mark_first_to_go, mark_of
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.pod_problems import why_not_ready
 from kube_rebalancer.moves.replica_set import controlled_by, is_ready, owner_of, selected_by
+from kube_rebalancer.moves.withdrawal import is_withdrawn, withdrawn
 from kube_rebalancer.workloads import catalog
 
 T = TypeVar("T")
@@ -35,6 +39,10 @@ BUDGET_LAG_SECONDS = 10
 """A budget's status trails its pods, so a refusal is believed only after this long."""
 _LOOK_SECONDS = 2
 _CATCH_UP_SECONDS = 3
+
+
+class _ReplacementFailed(MoveEnded):
+    pass
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,6 +57,8 @@ class MoveContext:
     """The old pod goes in any case. So a move is worth making even beside a replica that is not Ready."""
     grace_period: int | None = None
     """In seconds, in place of each pod's own."""
+    unprobed: Collection[str] = ()
+    """The UIDs of the workloads whose replacements get no startup probe, as their port did not open."""
 
     @property
     def clock(self) -> Clock:
@@ -83,6 +93,10 @@ class Move(ABC):
         """Whether it may start beside replicas that are not Ready."""
         self.beside: Collection[Pod] = ()
         """In a drain, the replicas that must still serve when the old pod goes."""
+        self.withdrawn: Json | None = None
+        """The old pod, once it has been out of its Services for long enough."""
+        self.port_stayed_shut = False
+        """Whether it ended on a probe of ours, and so is worth another try without."""
         self.affinity_group: AffinityGroup | None = None
         self._known: set[str] = set()
         self._cancelled: MoveEnded | None = None
@@ -116,7 +130,35 @@ class Move(ABC):
         self.require_enough_replicas()
         self.single_out()
         self.require_fit_node()
-        self.remove()
+        context, span = self.context, self.context.limits.withdrawal
+        ask = partial(evict, context, self.pod, dry_run=True)
+        self.withdrawn = None
+        with withdrawn(
+            context.api, self.path, self.pod.uid, span, ask_budgets=ask, watch=self._watch_while_out
+        ) as self.withdrawn:
+            if self.withdrawn:
+                self.require_enough_replicas()
+                self._require_budgets_met()
+                self.require_fit_node()
+            self.remove()
+
+    def _watch_while_out(self) -> None:
+        self.watch_for_trouble()
+        if self.reversible and not self.serving:
+            raise MoveEnded(Outcome.NOT_READY, "the replacement stopped being Ready")
+
+    def counts_as_ready(self, pod: Json) -> bool:
+        return is_ready(pod) or (pod["metadata"]["uid"] == self.pod.uid and is_withdrawn(pod))
+
+    def _require_budgets_met(self) -> None:
+        """Without the withdrawn pod. A budget may let an unready pod go whatever has happened meanwhile."""
+        listed = self.context.api.items(kinds.BUDGET.path(self.pod.namespace))
+        for budget in msgspec.convert(listed, list[Budget]):
+            selector, status = budget.spec.selector, budget.status
+            covers = selector is not None and selects(selector.compile(), self.pod.labels)
+            if covers and status.current_healthy < status.desired_healthy:
+                self.refused = True
+                raise MoveEnded(Outcome.DEFERRED, f"the disruption budget {budget.metadata.name} has closed")
 
     def require_enough_replicas(self) -> None:
         self.require_whole()
@@ -125,12 +167,24 @@ class Move(ABC):
         """For a move that leaves the removal to the pod's controller."""
 
     def remove(self) -> None:
-        evict(self.context, self.pod)
+        # Should the kubelet have just put it back in service, this fails, and it is withdrawn again.
+        version = self.withdrawn["metadata"]["resourceVersion"] if self.withdrawn else None
+        evict(self.context, self.pod, version=version)
 
     def make_first_to_go(self) -> bool:
         """A controller asks no budget. A dry-run eviction does, and any webhook that guards evictions too."""
         evict(self.context, self.pod, dry_run=True)
         return mark_first_to_go(self.context.api, self.path, self.pod.uid)
+
+    def remove_failed_replacements(self) -> None:
+        """A pod that its kubelet has rejected would stay for good. An eviction needs no right to delete."""
+        owned = (
+            self.context.feed.owned_by(self.pod.owner.uid) if self.pod.owner and not self.pod.is_task else ()
+        )
+        for pod in owned:
+            if pod.phase == "Failed" and pod.uid not in self._known:
+                with suppress(RebalancerError):
+                    evict(self.context, pod)
 
     def cancel(self, outcome: Outcome, message: str) -> None:
         """From any thread. The move ends at its next wait."""
@@ -177,7 +231,7 @@ class Move(ABC):
         uids = {each["metadata"]["uid"] for each in replicas}
         if self.pod.uid not in uids:
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
-        ready = sum(map(is_ready, replicas))
+        ready = sum(map(self.counts_as_ready, replicas))
         if self.lenient and not self.needs_every_sibling:
             self.needed = ready
         if ready < self.needed or len(replicas) != self.workload.spec.replicas:
@@ -225,8 +279,11 @@ class Move(ABC):
             return condition()
 
         timeout = self.context.limits.ready_timeout
-        if value := self.context.feed.wait_for(checked, timeout.total_seconds() + extra):
-            return value
+        try:
+            if value := self.context.feed.wait_for(checked, timeout.total_seconds() + extra):
+                return value
+        except _ReplacementFailed as failed:  # Here, since a condition must not wait for the API.
+            raise MoveEnded(failed.outcome, ": ".join(filter(None, (str(failed), self.symptom())))) from None
         self.require_current_feed()
         if value := checked():
             return value
@@ -294,14 +351,15 @@ class Move(ABC):
     def latest_replacement(self) -> Pod:
         pod = self.replacement and self.context.feed.latest(self.replacement)
         if pod and pod.phase == "Failed":
-            raise MoveEnded(Outcome.NOT_READY, f"the replacement {pod.name} failed")
+            raise _ReplacementFailed(Outcome.NOT_READY, f"the replacement {pod.name} failed")
         if not pod or not pod.active:
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, "something else removed the replacement")
         return pod
 
 
-def evict(context: MoveContext, pod: Pod, *, dry_run: bool = False) -> None:
-    eviction = eviction_of(*pod.key, {"uid": pod.uid}, dry_run=dry_run)
+def evict(context: MoveContext, pod: Pod, *, dry_run: bool = False, version: str | None = None) -> None:
+    preconditions = {"uid": pod.uid} | ({"resourceVersion": version} if version else {})
+    eviction = eviction_of(*pod.key, preconditions, dry_run=dry_run)
     if context.grace_period is not None:
         eviction["deleteOptions"]["gracePeriodSeconds"] = context.grace_period
     context.api.impatient().write("POST", f"{kinds.POD.path(*pod.key)}/eviction", eviction)

@@ -7,6 +7,8 @@ _LONGEST = 300
 
 def why_not_ready(pod: Json) -> str:
     status = pod.get("status", {})
+    if status.get("phase") == "Failed" and (said := _said(status)):
+        return said
     failing = {each["type"]: each for each in status.get("conditions", ()) if each["status"] != "True"}
     if "PodScheduled" in failing:
         return _said(failing["PodScheduled"]) or "it is not scheduled"

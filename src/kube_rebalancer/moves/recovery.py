@@ -9,7 +9,7 @@ from kube_rebalancer.cluster.snapshot_reader import is_served
 from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Document, Json, Record
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.model.policy.spec import Strategy
+from kube_rebalancer.model.policy.spec import Limits, Strategy
 from kube_rebalancer.moves import marks
 from kube_rebalancer.moves.marked_pods import marked_pods
 from kube_rebalancer.moves.marks import Mark, UnreadableRecord
@@ -81,10 +81,12 @@ def _remedy(api: Api, kind: kinds.Resource, item: Json) -> _Remedy:
             return _Remedy("remove the scheduling gate", partial(gate.release, api, path))
         case "Pod", Mark.HANDED_OVER:
             marks.record_of(item)
-            return _Remedy("return it to its ReplicaSet", partial(take_back, api, path))
+            return _Remedy("return it to its ReplicaSet", partial(take_back, api, path, Limits().withdrawal))
         case "Pod", Mark.CREATED:
             marks.recorded_owner(item)
-            return _Remedy("withdraw the replacement", partial(own_pod.withdraw, api, path))
+            return _Remedy(
+                "withdraw the replacement", partial(own_pod.remove, api, path, Limits().withdrawal)
+            )
         case "Pod", Mark.FIRST_TO_GO:
             marks.record_of(item)
             return _Remedy("restore its deletion cost", partial(_restore_cost, api, item))

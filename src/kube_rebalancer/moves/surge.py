@@ -4,20 +4,26 @@ The old pod keeps its labels and stays in service. The workload itself is never 
 """
 
 import uuid
+from contextlib import nullcontext
+from datetime import timedelta
 
 from kube_rebalancer.cluster.client.api import MERGE_PATCH, Api, ApiError, has_status, is_transient
 from kube_rebalancer.cluster.client.retry import retrying
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.values.duration import format_duration
 from kube_rebalancer.moves import denied_patch, marks
 from kube_rebalancer.moves.marks import Mark, MoveRecord
 from kube_rebalancer.moves.move import Move, is_refusal
 from kube_rebalancer.moves.outcome import MoveEnded, Outcome
 from kube_rebalancer.moves.replica_set import is_ready, replicas_of, wait_for_no_surplus
 from kube_rebalancer.moves.steering import gate
+from kube_rebalancer.moves.steering.startup_probe import StartupProbe, probe_for
+from kube_rebalancer.moves.withdrawal import withdrawn
 
 _SIBLINGS_RECORDED = 50
+_LONGEST_WAIT_FOR_A_PORT = timedelta(minutes=2)
 
 
 class _ShortOfReplicas(Exception):
@@ -28,6 +34,8 @@ class Surge(Move):
     reversible = True
     steered = False
     """Whether the replacement was nominated to its node."""
+    probe: StartupProbe | None = None
+    """The one that we have given the replacement."""
 
     def start(self) -> Pod:
         replicas = self.require_whole()
@@ -48,7 +56,13 @@ class Surge(Move):
         self._hand_over(replicas)
         self.await_creation()
 
+    def choose_probe(self, replica_set: Json | None) -> StartupProbe | None:
+        wanted = self.workload.metadata.uid not in self.context.unprobed
+        return probe_for(self.context.api, replica_set) if replica_set and wanted else None
+
     def finish(self) -> None:
+        if self.probe:
+            self._await_port(self.probe.port)
         self.await_serving(self.context.limits.min_overlap.total_seconds())
         if affinity_group := self.affinity_group:
             what = "the replacements of the pods that it is tied to were not Ready"
@@ -79,7 +93,12 @@ class Surge(Move):
     def undo(self) -> str:
         if not self.begun:
             return ""
-        return take_back(self.context.api, self.path, self.replacement.name if self.replacement else None)
+        return take_back(
+            self.context.api,
+            self.path,
+            self.context.limits.withdrawal,
+            self.replacement.name if self.replacement else None,
+        )
 
     def watch_workload(self) -> None:
         super().watch_workload()
@@ -113,6 +132,28 @@ class Surge(Move):
         if not all(is_ready(each) for each in replicas if each["metadata"]["uid"] in counted_on):
             raise _ShortOfReplicas("a replacement was not Ready any more")
 
+    def _await_port(self, port: int) -> None:
+        """The time counts from when its containers run, so that a slow image is not taken for a shut port."""
+        clock, longest = (
+            self.context.clock,
+            min(self.context.limits.ready_timeout / 2, _LONGEST_WAIT_FOR_A_PORT),
+        )
+        self.wait(
+            lambda: self.latest_replacement().phase == "Running",
+            Outcome.NOT_READY,
+            "the replacement was not Ready",
+        )
+        deadline = clock.monotonic() + longest.total_seconds()
+
+        def is_settled() -> bool:
+            return self.latest_replacement().ready or clock.monotonic() >= deadline
+
+        self.wait(is_settled, Outcome.NOT_READY, "the replacement was not Ready")
+        if not (pod := self.latest_replacement()).ready and not pod.restarts:
+            self.port_stayed_shut = True
+            shut = f"the replacement did not listen on port {port} within {format_duration(longest)}"
+            raise MoveEnded(Outcome.DEFERRED, f"{shut}, so the next will not wait for that")
+
     def _stop_unless_stopped(self) -> None:
         if not self.is_stopped():
             self.stop_old_pod()
@@ -126,8 +167,9 @@ class Surge(Move):
         if not any(including and each["metadata"]["uid"] == including.uid for each in replicas):
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, f"something else removed {called}")
         # The status knows about minReadySeconds, and the pods are fresher.
-        available = min(sum(map(is_ready, replicas)), workload.status.available_replicas if workload else 0)
-        if available < self.needed:
+        ready, counted = sum(map(is_ready, replicas)), sum(map(self.counts_as_ready, replicas))
+        available = min(ready, workload.status.available_replicas if workload else 0)
+        if available + counted - ready < self.needed:
             raise _ShortOfReplicas("too few of the other replicas were available")
         return replicas
 
@@ -179,7 +221,7 @@ class Surge(Move):
             raise MoveEnded(Outcome.DEFERRED, "the pod is already going")
 
 
-def take_back(api: Api, path: str, replacement: str | None = None) -> str:
+def take_back(api: Api, path: str, withdrawal: timedelta, replacement: str | None = None) -> str:
     """Returns a handed-over pod to its ReplicaSet, which then drops the replacement."""
     pod = api.find(path)
     if pod is None or marks.mark_of(pod) != Mark.HANDED_OVER or "deletionTimestamp" in pod["metadata"]:
@@ -189,16 +231,24 @@ def take_back(api: Api, path: str, replacement: str | None = None) -> str:
     replicas, wanted = replicas_of(api, namespace, owner)
     newcomers = [each for each in _newest_first(replicas) if each["metadata"]["name"] not in record.siblings]
     surplus = min(newcomers, key=lambda each: each["metadata"]["name"] != replacement, default=None)
-    if surplus and len(replicas) >= wanted:
-        gate.release(api, marks.path_of(kinds.POD, surplus))
-        marks.mark_first_to_go(api, marks.path_of(kinds.POD, surplus), surplus["metadata"]["uid"])
+    leaving = surplus if len(replicas) >= wanted else None
+    if leaving:
+        gate.release(api, marks.path_of(kinds.POD, leaving))
+        marks.mark_first_to_go(api, marks.path_of(kinds.POD, leaving), leaving["metadata"]["uid"])
 
     def restore(current: Json) -> Json | None:
         if marks.mark_of(current) != Mark.HANDED_OVER:
             return None
         return {"metadata": {**marks.unmarked(), "ownerReferences": marks.with_controller(current, owner)}}
 
-    api.amend(path, restore)
+    # Beside an unready pod, the ReplicaSet drops that one, and a replacement that serves should stay.
+    is_sure_to_go = leaving and all(map(is_ready, (pod, *replicas)))
+    with (
+        withdrawn(api, marks.path_of(kinds.POD, leaving), leaving["metadata"]["uid"], withdrawal)
+        if leaving and is_sure_to_go
+        else nullcontext()
+    ):
+        api.amend(path, restore)
     wait_for_no_surplus(api, namespace, owner)
     if surplus:
         marks.unmark_first_to_go(api, marks.path_of(kinds.POD, surplus))

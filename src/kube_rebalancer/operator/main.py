@@ -58,7 +58,9 @@ class Endpoints:
         return cls(parse_address(health) if health else None, hook)
 
 
-def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direct_steering: bool) -> None:
+def operate(
+    api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direct_steering: bool | None
+) -> None:
     gc.freeze()  # What was imported stays, and walking it would take most of each collection's pause.
     if not is_served(api, kinds.POLICY):
         raise RebalancerError(
@@ -118,10 +120,10 @@ def operate(api: Api, endpoints: Endpoints, interrupt: threading.Event, *, direc
         raise RebalancerError(failures[0])
 
 
-def _choose_steering(api: Api, home: str, *, direct: bool, serving: bool) -> Steering | None:
-    """Also checks the permissions. Whoever serves webhooks only for the guard grants none for steering."""
+def _choose_steering(api: Api, home: str, *, direct: bool | None, serving: bool) -> Steering | None:
+    """Also checks the permissions. If no flag says how to steer, a webhook that is served does it."""
     steering: Steering | None = DirectSteering() if direct else None
-    if serving and not direct:
+    if serving and direct is None:
         if permissions.is_granted(api, permissions.TO_NOMINATE):
             steering = WebhookSteering(api.clock)
         else:

@@ -19,6 +19,7 @@ from kube_rebalancer.planning.output.plan import (
     to_points,
 )
 from kube_rebalancer.planning.output.setting_warnings import idle_policy_values, idle_without_balance
+from kube_rebalancer.planning.output.warnings import warnings_for, withdrawal_notes
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import CURED_BY_STEERING, Reason, Refusal
 from kube_rebalancer.planning.rehearsal import pools_with_moves, rehearse
@@ -104,7 +105,8 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
         ],
         moves=described,
         skipped=[describe_skipped(pod, why) for pod, why in staying],
-        notes=notes,
+        notes=[*notes, *withdrawal_notes(snapshot, spec, situation, moves)],
+        warnings=warnings_for(snapshot, spec, moves),
         packing=findings.packing,
         pending=findings.pending,
         unknown_usage=unknown_usage,

@@ -19,6 +19,10 @@ class Purpose(StrEnum):
 
 
 class Reason(StrEnum):
+    # What a move may cost.
+    NO_READINESS_PROBE = "NoReadinessProbe"
+    NO_PRE_STOP = "NoPreStop"
+    RESIZED = "Resized"
     # What the pod is.
     DAEMON_SET = "DaemonSet"
     MIRROR_POD = "MirrorPod"
@@ -32,6 +36,7 @@ class Reason(StrEnum):
     SYSTEM_CRITICAL = "SystemCritical"
     LOCAL_STORAGE = "LocalStorage"
     DEVICES = "Devices"
+    LOCAL_TRAFFIC = "LocalTraffic"
     UNPREDICTABLE = "Unpredictable"
     FEW_REPLICAS = "FewReplicas"
     HIGH_PRIORITY = "HighPriority"
@@ -142,6 +147,10 @@ REMEDIES = {
     Reason.SYSTEM_CRITICAL: "Allow SystemCritical.",
     Reason.LOCAL_STORAGE: "List the volume in protect.disposableVolumes, or allow LocalStorage.",
     Reason.DEVICES: "Allow Devices.",
+    Reason.LOCAL_TRAFFIC: "Set the Service's internalTrafficPolicy to Cluster.",
+    Reason.NO_READINESS_PROBE: "Add a readiness probe, or turn on steering.",
+    Reason.NO_PRE_STOP: "Add a preStop sleep.",
+    Reason.RESIZED: "Put the new size in its template.",
     Reason.UNPREDICTABLE: "Move it by hand.",
     Reason.FEW_REPLICAS: "Add replicas, or lower protect.minReplicas.",
     Reason.HIGH_PRIORITY: "Raise protect.belowPriority.",

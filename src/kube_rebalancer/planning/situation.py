@@ -13,6 +13,8 @@ class Situation:
     now: datetime
     cooldowns: Cooldowns = field(default_factory=dict)
     steering: bool = False
+    may_withdraw: bool = True
+    """Whether we are permitted to take a pod out of its Services."""
     unsteerable: Mapping[str, str] = field(default_factory=dict)
     """By the key of a workload, why its Surges must do without steering."""
     older_policies: tuple[Policy, ...] = ()

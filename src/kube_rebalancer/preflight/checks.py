@@ -17,6 +17,7 @@ CHECKS: dict[str, Probe] = {
     "plan": rights.to_plan,
     "apply": rights.to_apply,
     "drain": rights.to_drain,
+    "withdrawal": rights.to_withdraw,
     "admission": admission.for_the_caller,
     "operator": rights.to_operate,
     "operator-admission": admission.for_the_operator,

@@ -31,6 +31,20 @@ def to_apply(survey: Survey) -> Iterator[Finding]:
     yield _of_the_caller(survey, permissions.to_run(strategy, survey.state_namespace), good)
 
 
+def to_withdraw(survey: Survey) -> Iterator[Finding]:
+    if not survey.policy.spec.limits.withdrawal:
+        yield Finding(Status.OFF, "The policy's limits.withdrawal is 0s.")
+        return
+    needed = permissions.TO_WITHDRAW
+    lack = f"may not {needed}, so a pod is stopped while it is still in its Services."
+    if survey.may(needed):
+        yield Finding(Status.OK, "You may take a pod out of its Services before it is stopped.")
+    else:
+        yield Finding(Status.WARNING, f"You {lack}", _ASK, [str(needed)])
+    if survey.operator and not _is_granted_to(survey.api, survey.operator, needed):
+        yield Finding(Status.WARNING, f"The operator {lack}", "Apply the chart's RBAC again.", [str(needed)])
+
+
 def to_drain(survey: Survey) -> Iterator[Finding]:
     strategy = Strategy.EVICT if survey.policy.spec.strategy == Strategy.EVICT else Strategy.AUTO
     needed = [*permissions.to_run(strategy, survey.state_namespace), permissions.TO_CORDON]

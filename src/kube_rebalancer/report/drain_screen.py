@@ -1,16 +1,13 @@
 """A drain's forecast and its result, as a person reads them in a terminal."""
 
 from collections import Counter
-from itertools import groupby
 
-from kube_rebalancer.model.values.words import counted
-from kube_rebalancer.planning.drain.forecast import DrainPlan, Problem
+from kube_rebalancer.planning.drain.forecast import DrainPlan
+from kube_rebalancer.report.problems import pods_of, show_problems, show_warnings
 from kube_rebalancer.report.runs import show_skipped
 from kube_rebalancer.report.text import Printer, either, styled
 from kube_rebalancer.run.sources.drain.result import DrainResult
 from kube_rebalancer.scheduler.landing import Certainty
-
-_PODS_NAMED = 3
 
 
 def show_forecast(out: Printer, plan: DrainPlan) -> None:
@@ -31,16 +28,17 @@ def show_forecast(out: Printer, plan: DrainPlan) -> None:
         out.table(("POD", "STRATEGY", "TO"), rows, indent=2)
     if plan.problems:
         out.heading("Problems")
-        _show_problems(out, plan.problems)
+        show_problems(out, plan.problems)
     if further := Counter(each.reason for each in plan.without_surges):
         tally = ", ".join(f"{count} {reason}" for reason, count in further.most_common())
         out.heading("Without replacements first", f", as in `kubectl drain`: also {tally}")
         for reason in further:
             out.paragraph(
-                f"{reason}: {_pods([e for e in plan.without_surges if e.reason == reason])}",
+                f"{reason}: {pods_of([e for e in plan.without_surges if e.reason == reason])}",
                 indent=2,
                 hanging=2,
             )
+    show_warnings(out, plan.warnings)
     needs = [f"The drain needs {' '.join(plan.missing_flags)}."] if plan.missing_flags else []
     out.notes([*needs, *plan.notes])
 
@@ -56,18 +54,3 @@ def show_drain(out: Printer, result: DrainResult) -> None:
         out.paragraph(
             f"Still cordoned; to undo that: kubectl uncordon {' '.join(result.cordoned)}", hanging=2
         )
-
-
-def _show_problems(out: Printer, problems: list[Problem]) -> None:
-    for _, group in groupby(problems, lambda each: (each.reason, each.message, each.certain, each.workload)):
-        alike = list(group)
-        first = alike[0]
-        title = styled(f"{first.reason}{'' if first.certain else ' (uncertain)'}", "yellow")
-        out.paragraph(title, f" {_pods(alike)}: {first.message.rstrip('.')}.", indent=2, hanging=2)
-        out.paragraph(styled(first.remedy, "dim"), indent=4)
-
-
-def _pods(problems: list[Problem]) -> str:
-    more = len(problems) - _PODS_NAMED
-    named = ", ".join(f"{each.namespace}/{each.pod}" for each in problems[:_PODS_NAMED])
-    return f"{named} and {counted(more, 'more pod')}" if more > 0 else named

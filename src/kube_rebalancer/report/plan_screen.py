@@ -18,6 +18,7 @@ from kube_rebalancer.report.grouping import (
     quoted_patch,
     strategies_of,
 )
+from kube_rebalancer.report.problems import show_warnings
 from kube_rebalancer.report.text import Cell, Printer, styled
 
 _POOLS_SHOWN = 3
@@ -47,6 +48,7 @@ def show_plan(out: Printer, plan: Plan, *, detail: bool = False) -> None:
         _show_moves(out, plan)
         _show_staying(out, plan)
     _show_findings(out, plan, most=None if detail else _FINDINGS_SHOWN)
+    show_warnings(out, plan.warnings, most=None if detail else 1)
     out.notes(plan.notes)
     show_advice(out, plan)
 

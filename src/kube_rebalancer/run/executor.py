@@ -161,6 +161,8 @@ class Executor:
             return
         self._announce(flight)
         state.results[flight] = result
+        if flight.move.port_stayed_shut:
+            state.unprobed.add(flight.move.workload.metadata.uid)
         state.trust.note_end(flight, result.outcome)
         if result.outcome == Outcome.MOVED:
             self._giving_way_takes = _GIVE_WAY_SECONDS

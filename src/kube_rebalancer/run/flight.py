@@ -136,7 +136,10 @@ class Flight:
         if self.move.affinity_group:
             self.move.affinity_group.break_up()
         try:
-            return self.move.undo()
+            undone = self.move.undo()
+            if self.move.begun:
+                self.move.remove_failed_replacements()
+            return undone
         except RebalancerError as error:
             self.left_behind = True
             return f"not yet undone: {error}"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.cluster.permissions import may_withdraw
 from kube_rebalancer.cluster.usage.reader import view_for
 from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.kube.pod import Pod
@@ -50,11 +51,8 @@ Planner = Callable[[Api, PlanRequest], FreshPlan]
 def plan_afresh(api: Api, request: PlanRequest) -> FreshPlan:
     """It answers all that is asked of the snapshot, which therefore need not leave the process."""
     view, spec = view_for(api, request.spec), request.spec
-    snapshot, situation, started = (
-        view.snapshot,
-        replace(request.situation, now=view.taken_at),
-        api.clock.monotonic(),
-    )
+    snapshot, started = view.snapshot, api.clock.monotonic()
+    situation = replace(request.situation, now=view.taken_at, may_withdraw=may_withdraw(api, snapshot))
     plan, situation = vetted_plan(api, request.steering, snapshot, spec, situation, advise=request.advise)
     seconds, reviewed = api.clock.monotonic() - started, list(request.reviewed)
     holds = bool(reviewed) and not look_ahead(snapshot, spec, situation, reviewed).skipped

@@ -36,6 +36,8 @@ class RunState:
         self.steering = steering
         self.steering_failed = False
         self.unsteerable: dict[str, str] = {}
+        self.unprobed: set[str] = set()
+        """The UIDs of the workloads whose port did not open under a startup probe of ours."""
         self.started: list[Flight] = []
         self.flights: list[Flight] = []
         """Those that have not ended."""

@@ -115,7 +115,7 @@ def test_without_permission_to_create_pods_nothing_starts_but_a_plan_is_still_ma
     cluster.arrange(*piled())
     account = f"--kubeconfig={cluster.operator_kubeconfig()}"
     assert cluster.operate("--steering").wait(60) == 1
-    assert "missing permission to create pods, patch pods/status" in cluster.log()
+    assert "missing permission to create pods" in cluster.log()
     flags = ["--steering", "--policy=-", "-o", "json", account]
     refused = cli("apply", "--yes", *flags, stdin=json.dumps(policy()), code=1)
     assert "missing permission to create pods" in error_line(refused)

@@ -3,6 +3,7 @@
 import io
 import itertools
 import json
+import re
 import threading
 from collections import deque
 
@@ -155,5 +156,7 @@ class FakeApi(Api):
 def _is_selected(item, query):
     labels = item["metadata"].get("labels", {})
     wanted = [each.partition("=") for each in query.get("labelSelector", "").split(",") if each]
-    named = query.get("fieldSelector", "").removeprefix("metadata.name=") in ("", item["metadata"]["name"])
+    fields = {"metadata.name": item["metadata"]["name"], "status.phase": item.get("status", {}).get("phase")}
+    terms = re.findall(r"([\w.]+)(!?)=([^,]*)", query.get("fieldSelector", ""))
+    named = all((fields[key] == value) != bool(negated) for key, negated, value in terms)
     return named and all(key in labels and (not sign or labels[key] == value) for key, sign, value in wanted)

@@ -141,6 +141,8 @@ class World:
             if uid in self._deleted_at:
                 if now >= self._deleted_at[uid] + 1:
                     self.store.delete("pods", name_of(pod))
+            elif "Withdrawn" in str(pod["status"]):
+                continue
             elif app in self.elects_a_leader:
                 if "nodeName" in pod["spec"] and not self.ready()[app]:
                     self.set_ready(pod, True)

@@ -224,7 +224,7 @@ def test_a_snapshot_reads_back_in_each_format_and_a_cut_one_does_not(tmp_path):
 
 def test_snapshots_are_written_in_format_4_and_may_carry_notes():
     saved = json.loads(cli("snapshot", "--example").stdout)
-    assert saved["formatVersion"] == 4
+    assert saved["formatVersion"] == 5
     assert read(json.dumps({**saved, "notes": ["From a dump."]}).encode()).snapshot.notes == ["From a dump."]
 
 

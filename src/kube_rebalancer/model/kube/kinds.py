@@ -8,6 +8,7 @@ from kube_rebalancer.model.base import ApiObject
 from kube_rebalancer.model.kube import autoscalers, jobs, rollouts, storage, workloads
 from kube_rebalancer.model.kube.node import Node
 from kube_rebalancer.model.kube.pod import ApiPod
+from kube_rebalancer.model.kube.services import Service
 from kube_rebalancer.model.kube.vertical_autoscalers import VerticalPodAutoscaler
 
 
@@ -45,7 +46,7 @@ class Kind(Resource, Generic[T_co]):
 NODE = Kind("Node", "v1", "nodes", False, type=Node)
 NAMESPACE = Kind("Namespace", "v1", "namespaces", False, type=ApiObject)
 POD = Kind("Pod", "v1", "pods", type=ApiPod)
-SERVICE = Kind("Service", "v1", "services", type=workloads.Service)
+SERVICE = Kind("Service", "v1", "services", type=Service)
 DEPLOYMENT = Kind("Deployment", "apps/v1", "deployments", type=workloads.Deployment)
 REPLICA_SET = Kind("ReplicaSet", "apps/v1", "replicasets", type=workloads.ReplicaSet)
 STATEFUL_SET = Kind("StatefulSet", "apps/v1", "statefulsets", type=workloads.StatefulSet)

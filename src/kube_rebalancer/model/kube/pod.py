@@ -78,6 +78,8 @@ class Pod(msgspec.Struct, kw_only=True, eq=False, gc=False):
     started: datetime | None = None
     deleted: datetime | None = None
     ready: bool = True
+    withdrawn: bool = False
+    """Whether it is not Ready only because we are about to stop it."""
     unschedulable: bool = False
     nominated: str = ""
     resize: Resize | None = None
@@ -168,10 +170,11 @@ class Interner:
         node, raw.spec.node_name = raw.spec.node_name, ""
         if status.extended_resource_claim_status:
             raw.spec.resource_claims += (DEVICE_CLAIM,)
-        ready = unschedulable = infeasible = False
+        ready = withdrawn = unschedulable = infeasible = False
         for condition in status.conditions:
             if condition.type == "Ready":
                 ready = condition.status == "True"
+                withdrawn = not ready and condition.reason == names.WITHDRAWN
             elif condition.reason == "Unschedulable":
                 unschedulable = True
             elif condition.type == "PodResizePending":
@@ -195,7 +198,7 @@ class Interner:
             ready=ready,
             unschedulable=unschedulable,
         )
-        pod.nominated = status.nominated_node_name
+        pod.nominated, pod.withdrawn = status.nominated_node_name, withdrawn
         if metadata.generation != 1:
             pod.resized = _RESIZER in metadata.managed_fields
         if statuses := status.container_statuses + status.init_container_statuses:

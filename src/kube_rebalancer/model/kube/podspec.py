@@ -13,6 +13,7 @@ from kube_rebalancer.model.values.quantity import ResourceList, check_resources
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+_SLEEP = re.compile(r"(?:\S*sh +-\w*c +)?\s*(?:\S*/)?sleep +([0-9]{1,9})s?(?:[\s;]|$)(?! *&(?!&))")
 DEFAULT_SCHEDULER = "default-scheduler"
 PACKING_SCHEDULER = "gke.io/optimize-utilization-scheduler"
 
@@ -23,6 +24,7 @@ class Resources(Part):
 
 
 class Port(Part):
+    name: str = ""
     container_port: int = 0
     host_port: int = 0
     host_ip: str = field(name="hostIP", default="")
@@ -42,6 +44,33 @@ class RestartRule(Part):
     action: str = ""
 
 
+class Present(Part):
+    """A field that matters only by being there."""
+
+
+class Sleep(Part):
+    seconds: int = 0
+
+
+class Exec(Part):
+    command: tuple[str, ...] = ()
+
+
+class PreStop(Part):
+    sleep: Sleep | None = None
+    exec: Exec | None = None
+
+    def __post_init__(self) -> None:
+        """A command may hold secrets, so only the sleep that it begins with is kept."""
+        if self.exec and (found := _SLEEP.match(" ".join(self.exec.command))):
+            self.sleep = Sleep(int(found[1]))
+        self.exec = None
+
+
+class Lifecycle(Part):
+    pre_stop: PreStop | None = None
+
+
 class Container(Part):
     name: str
     image: str = ""
@@ -51,8 +80,16 @@ class Container(Part):
     volume_mounts: tuple[Mount, ...] = ()
     """Only those of emptyDir volumes, and those with bind options, are kept."""
     restart_policy_rules: tuple[RestartRule, ...] = ()
+    readiness_probe: Present | None = None
+    startup_probe: Present | None = None
+    lifecycle: Lifecycle | None = None
     boosted: Resources | None = None
     """Ours: what a replacement asks for until it has started, if that is more than `resources`."""
+
+    @property
+    def pre_stop_seconds(self) -> int:
+        hook = self.lifecycle and self.lifecycle.pre_stop
+        return hook.sleep.seconds if hook and hook.sleep else 0
 
     @property
     def is_sidecar(self) -> bool:
@@ -122,10 +159,6 @@ class SpreadConstraint(Part):
     node_affinity_policy: str = "Honor"
     node_taints_policy: str = "Ignore"
     match_label_keys: tuple[str, ...] = ()
-
-
-class Present(Part):
-    """A field that matters only by being there."""
 
 
 class EmptyDir(Part):

@@ -228,11 +228,3 @@ class QuotaStatus(Part):
 class ResourceQuota(ApiObject):
     spec: QuotaSpec = field(default_factory=QuotaSpec)
     status: QuotaStatus = field(default_factory=QuotaStatus)
-
-
-class ServiceSpec(Part):
-    selector: Labels = {}
-
-
-class Service(ApiObject):
-    spec: ServiceSpec = field(default_factory=ServiceSpec)

@@ -195,12 +195,18 @@ class Limits(Section):
     """How long a replacement may take to be scheduled, and then to be Ready."""
     min_overlap: Span = Duration(seconds=10)
     """In a Surge, how long both pods serve, for load balancers to catch up."""
+    withdrawal: Annotated[
+        Duration, _DURATION, cel("duration(self) <= duration('8s')", "must be at most 8s")
+    ] = Duration(seconds=3)
+    """How long an old pod is out of its Services before it is stopped. 0s turns that off."""
     cooldown: Span = Duration(minutes=30)
     """Before a later run touches a workload again. Doubles on each failure."""
 
     def __post_init__(self) -> None:
         if self.ready_timeout < timedelta(seconds=1):
             raise InputError("readyTimeout must be at least 1s")
+        if self.withdrawal > timedelta(seconds=8):
+            raise InputError("withdrawal must be at most 8s, since the kubelet undoes it every 10s")
 
 
 MOST_VOLUMES = 256

@@ -78,6 +78,8 @@ class DirectSurge(Surge):
             raise MoveEnded(Outcome.DEFERRED, f"the {self.owner['kind']} was deleted")
         self._require_first_to_go(replicas)
         wanted = own_pod.manifest(replica_set, self.workload_as_controller(), self.old_pod_among(replicas))
+        if probe := self.choose_probe(replica_set):
+            self.probe, wanted["spec"] = probe, probe.added_to(wanted["spec"])
         # First, since our pod will take the name, and perhaps the last of a quota.
         with _ending_if_refused(own_pod.TWIN_REFUSED):
             twin = own_pod.dry_run(api, own_pod.twin_of(wanted, replica_set))
@@ -135,11 +137,11 @@ class DirectSurge(Surge):
         if not self.begun:
             return ""
         api = self.context.api
-        withdrawn = own_pod.withdraw(api, self._own_path)
-        if not withdrawn:
+        removed = own_pod.remove(api, self._own_path, self.context.limits.withdrawal)
+        if not removed:
             wait_for_no_surplus(api, self.pod.namespace, self.owner)
         marks.unmark_first_to_go(api, self.path)
-        if not withdrawn:
+        if not removed:
             return ""
         return "undone, but the old pod went" if self.is_gone() else "undone, and the old pod stays"
 

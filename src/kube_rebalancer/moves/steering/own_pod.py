@@ -3,6 +3,8 @@
 import json
 import re
 import secrets
+from datetime import timedelta
+from functools import partial
 
 from kube_rebalancer.cluster.client.api import Api, ApiError, has_status
 from kube_rebalancer.cluster.client.retry import retrying
@@ -14,7 +16,8 @@ from kube_rebalancer.moves import marks
 from kube_rebalancer.moves.marks import Mark, MoveRecord
 from kube_rebalancer.moves.move import eviction_of
 from kube_rebalancer.moves.replica_set import is_ready, replicas_of, wait_for_no_surplus
-from kube_rebalancer.moves.steering import gate
+from kube_rebalancer.moves.steering import gate, startup_probe
+from kube_rebalancer.moves.withdrawal import withdrawn
 
 # A name as the API server would generate it.
 _LONGEST_PREFIX = 58
@@ -130,6 +133,8 @@ def _traits(pod: Json) -> Json:
     traits: Json = json.loads(_TOKEN_VOLUME.sub("token", json.dumps(pod["spec"] | metadata)))
     traits.pop("serviceAccount", None)  # An alias of serviceAccountName.
     containers = (*traits["containers"], *traits.get("initContainers", ()))
+    for each in containers:
+        startup_probe.remove_ours(each)
     sizes = {each["name"]: each.pop("resources", {}) for each in containers}
     sizes[""] = traits.pop("resources", {})
     traits["resources"] = {
@@ -169,14 +174,14 @@ def hand_over(api: Api, path: str, *, first_to_go: bool = False) -> Json | None:
     return api.amend(path, change)
 
 
-def withdraw(api: Api, path: str) -> bool:
+def remove(api: Api, path: str, withdrawal: timedelta) -> bool:
     """Removes a pod of ours that was not handed over, if there is one. It needs no `delete` on pods."""
     return retrying(api.clock, lambda error: has_status(error, 404, 409), _CONFLICT_SECONDS)(
-        _withdraw, api, path
+        _remove, api, path, withdrawal
     )
 
 
-def _withdraw(api: Api, path: str) -> bool:
+def _remove(api: Api, path: str, withdrawal: timedelta) -> bool:
     pod = api.find(path)
     if pod is None or marks.mark_of(pod) != Mark.CREATED or "deletionTimestamp" in pod["metadata"]:
         return False
@@ -191,21 +196,27 @@ def _withdraw(api: Api, path: str) -> bool:
     if old:
         marks.unmark_first_to_go(api, marks.path_of(kinds.POD, old))
     # With the old pod gone, ours may be all that keeps the workload whole.
-    if (old is None and is_ready(pod)) or not _evict(api, pod):
+    if (old is None and is_ready(pod)) or not _evict(api, pod, withdrawal):
         hand_over(api, path, first_to_go=True)
         wait_for_no_surplus(api, namespace, owner)
         marks.unmark_first_to_go(api, path)
     return True
 
 
-def _evict(api: Api, pod: Json) -> bool:
+def _evict(api: Api, pod: Json, withdrawal: timedelta) -> bool:
     """Only as it was read: a hand-over whose answer was lost may still arrive."""
-    metadata = pod["metadata"]
-    eviction = eviction_of(
-        metadata["namespace"], metadata["name"], {key: metadata[key] for key in ("uid", "resourceVersion")}
-    )
+    path = marks.path_of(kinds.POD, pod)
+
+    def evict(seen: Json, *, dry_run: bool = False) -> None:
+        metadata = seen["metadata"]
+        same = {key: metadata[key] for key in (("uid",) if dry_run else ("uid", "resourceVersion"))}
+        eviction = eviction_of(metadata["namespace"], metadata["name"], same, dry_run=dry_run)
+        api.impatient().write("POST", f"{path}/eviction", eviction)
+
+    ask = partial(evict, pod, dry_run=True)
     try:
-        api.impatient().write("POST", f"{marks.path_of(kinds.POD, pod)}/eviction", eviction)
+        with withdrawn(api, path, pod["metadata"]["uid"], withdrawal, ask_budgets=ask) as out:
+            evict(out if out and marks.mark_of(out) == Mark.CREATED else pod)
     except RebalancerError as error:
         if has_status(error, 404, 409):
             raise

@@ -11,8 +11,10 @@ from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.kube.workloads import ReplicaOwner
 from kube_rebalancer.moves.move import MoveContext
+from kube_rebalancer.moves.replica_set import find_controller
 from kube_rebalancer.moves.steering import gate
 from kube_rebalancer.moves.steering.method import Steering
+from kube_rebalancer.moves.steering.startup_probe import StartupProbe
 from kube_rebalancer.moves.surge import Surge
 
 _ARMED_SECONDS = 30
@@ -22,6 +24,7 @@ _GATED_POD_SECONDS = 5
 @dataclass
 class Entry:
     expires: float
+    probe: StartupProbe | None
     claimed: bool = False
 
 
@@ -41,21 +44,21 @@ class WebhookSteering(Steering):
         return WebhookSurge(context, pod, workload, aim, self)
 
     @contextmanager
-    def armed(self, replica_set_uid: str) -> Iterator[Entry]:
-        entry = self._entries[replica_set_uid] = Entry(self._clock.monotonic() + _ARMED_SECONDS)
+    def armed(self, replica_set_uid: str, probe: StartupProbe | None = None) -> Iterator[Entry]:
+        entry = self._entries[replica_set_uid] = Entry(self._clock.monotonic() + _ARMED_SECONDS, probe)
         try:
             yield entry
         finally:
             with self._lock:
                 self._entries.pop(replica_set_uid, None)
 
-    def claim(self, replica_set_uid: str) -> bool:
+    def claim(self, replica_set_uid: str) -> Entry | None:
         with self._lock:
             entry = self._entries.pop(replica_set_uid, None)
             if entry is None or self._clock.monotonic() > entry.expires:
-                return False
+                return None
             entry.claimed, self.last_claim = True, self._clock.monotonic()
-            return True
+            return entry
 
 
 class WebhookSurge(Surge):
@@ -71,10 +74,11 @@ class WebhookSurge(Surge):
         self._webhook_steering = webhook_steering
 
     def start_replacement(self, replicas: list[Json]) -> None:
-        with self._webhook_steering.armed(self.owner["uid"]) as entry:
+        probe = self.choose_probe(find_controller(self.context.api, self.pod.namespace, self.owner))
+        with self._webhook_steering.armed(self.owner["uid"], probe) as entry:
             super().start_replacement(replicas)
         if entry.claimed and (gated := self.context.feed.wait_for(self._gated_newcomers, _GATED_POD_SECONDS)):
-            self.replacement, self.steered = gated[0], True
+            self.replacement, self.steered, self.probe = gated[0], True, probe
             path = kinds.POD.path(*gated[0].key)
             try:
                 gate.nominate(self.context.api, path, self.aim)

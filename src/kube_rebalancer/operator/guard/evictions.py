@@ -126,7 +126,7 @@ class Guard:
             pod = (live and live.feed.pod(key)) or self._read_pod(key)
             if pod and _is_ours(pod):
                 return Decision.OWN
-            if not (pod and pod.serving):
+            if not (pod and (pod.serving or (pod.active and pod.withdrawn and self.holds.knows(pod)))):
                 return Decision.NOT_READY
             node = live and live.feed.get(kinds.NODE, ("", pod.node))
             # A drainer's first eviction can overtake the news of its cordon.
@@ -141,7 +141,7 @@ class Guard:
 
     def _hold_if_it_helps(self, pod: Pod, node: Node, policy: Policy) -> Decision:
         """A new leader holds it even before it has read the cluster: its predecessor was drained too."""
-        refusal = self.surge_check.why_no_surge(pod, policy.spec)
+        refusal = None if pod.withdrawn else self.surge_check.why_no_surge(pod, policy.spec)
         # Room that there was may come back, as after a node's blink. The drain decides whether to wait.
         if refusal and not (refusal.reason == Reason.NO_FIT and self.holds.knows(pod)):
             return Decision.NO_FIT if refusal.reason == Reason.NO_FIT else Decision.CANNOT_SURGE

@@ -75,11 +75,12 @@ def _gate(webhook_steering: WebhookSteering, request: Json) -> list[Json] | None
         return None
     gates = [*pod["spec"].get("schedulingGates", ()), {"name": names.STEERING_GATE}]
     labels = {**pod["metadata"].get("labels", {}), names.MOVE_LABEL: Mark.GATED.value}
-    if not webhook_steering.claim(owner["uid"]):
+    if not (entry := webhook_steering.claim(owner["uid"])):
         return None
     return [
         {"op": "add", "path": "/spec/schedulingGates", "value": gates},
         {"op": "add", "path": "/metadata/labels", "value": labels},
+        *(entry.probe.patch_for(pod["spec"]) if entry.probe else ()),
     ]
 
 

@@ -16,7 +16,8 @@ from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.simulation import Simulation
 from kube_rebalancer.planning.drain.terms import Cause, Terms
 from kube_rebalancer.planning.output.notes import future_notes, snapshot_notes
-from kube_rebalancer.planning.output.plan import PlannedMove, WorkloadName, describe_move
+from kube_rebalancer.planning.output.plan import PlannedMove, Problem, WorkloadName, describe_move
+from kube_rebalancer.planning.output.warnings import warnings_for, withdrawal_notes
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import REMEDIES, Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
@@ -24,18 +25,6 @@ from kube_rebalancer.scheduler.ledger import Ledger
 
 _NAMED = 20
 _SURGE_FIRST = "Drain with `kube-rebalancer drain`, or under the guard."
-
-
-class Problem(Record):
-    namespace: str
-    pod: str
-    node: str
-    workload: WorkloadName
-    reason: Reason
-    message: str
-    remedy: str
-    certain: bool
-    """Whether it happens whoever drains, in whatever order: to this pod, or to a sibling in its place."""
 
 
 class Availability(Record, kw_only=True):
@@ -86,6 +75,8 @@ class DrainPlan(Document, kw_only=True):
     lost_volumes: list[LostVolume]
     missing_flags: list[str]
     notes: list[str]
+    warnings: list[Problem] = []
+    """What its moves may cost, such as failed requests. They fail no `--check`."""
 
     def verdict(self) -> str:
         nodes = ", ".join(self.nodes) if len(self.nodes) <= 3 else counted(len(self.nodes), "node")
@@ -132,7 +123,13 @@ def forecast_drain(
         ],
         lost_volumes=[lost for each in departures if not each.kept for lost in LostVolume.all_of(each)],
         missing_flags=[],
-        notes=[*future_notes(ledger), *snapshot_notes(snapshot), *_notes(ledger, departures)],
+        notes=[
+            *future_notes(ledger),
+            *snapshot_notes(snapshot),
+            *_notes(ledger, departures),
+            *withdrawal_notes(snapshot, spec, situation, ours.moves),
+        ],
+        warnings=warnings_for(snapshot, spec, ours.moves, draining=True),
     )
 
 

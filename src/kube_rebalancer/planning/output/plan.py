@@ -101,6 +101,18 @@ class Skipped(Record):
     """All that stands in its way, starting with `reason`. Nothing, if there is no call to move it."""
 
 
+class Problem(Record):
+    namespace: str
+    pod: str
+    node: str
+    workload: WorkloadName
+    reason: Reason
+    message: str
+    remedy: str
+    certain: bool
+    """Whether it happens whoever drains, in whatever order: to this pod, or to a sibling in its place."""
+
+
 class PoolChange(Record):
     name: str
     nodes: int
@@ -149,6 +161,8 @@ class Plan(Document, kw_only=True):
     moves: list[PlannedMove]
     skipped: list[Skipped]
     notes: list[str]
+    warnings: list[Problem] = []
+    """What its moves may cost, such as failed requests."""
     packing: Packing | None = None
     pending: list[PendingPod] = []
     unknown_usage: str = ""

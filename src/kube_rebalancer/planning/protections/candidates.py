@@ -97,6 +97,10 @@ class Candidates:
             return Refusal(
                 Reason.NOT_SELECTED, why, remedy=f"Leave it to {owner.name}, or narrow that policy."
             )
+        if service := self._setting.last_local_pods.get(pod.uid):
+            return Refusal(
+                Reason.LOCAL_TRAFFIC, f"the clients on its node reach the Service {service} only through it"
+            )
         own = None
         for rule in NOT_NOW_FOR_THE_POD:
             if refusal := rule(pod, self._setting):

@@ -37,6 +37,19 @@ class Setting:
     def _budgets(self) -> dict[str, list[Budget]]:
         return self._snapshot.by_namespace(kinds.BUDGET)
 
+    @cached_property
+    def last_local_pods(self) -> dict[str, str]:
+        """For each Service that keeps requests on their node, a pod on each: its UID, and that name."""
+        services = [e for e in self._snapshot.all(kinds.SERVICE) if e.spec.internal_traffic_policy == "Local"]
+        pods = sorted(self._snapshot.pods.items()) if services else []
+        kept = {
+            (service.key, pod.node): pod.uid
+            for service in services
+            for (namespace, _), pod in pods
+            if namespace == service.metadata.namespace and pod.serving and service.selects(pod.labels)
+        }
+        return {uid: name for ((_, name), _), uid in kept.items()}
+
     def has_budget(self, pod: Pod) -> bool:
         """Each is looked up again, since it may have been changed or deleted during a run."""
         current = (

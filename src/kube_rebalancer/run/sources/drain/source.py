@@ -266,6 +266,7 @@ class Drain(Source):
             limits=Limits(),
             interrupt=state.interrupt,
             draining=True,
+            unprobed=state.unprobed,
             grace_period=self._grace_period,
         )
         return self._starter.choose(

@@ -105,7 +105,9 @@ class Starter:
         timeout = flight.move.context.limits.ready_timeout.total_seconds()
         in_time = now - self._first_try.setdefault(uid, flight.launched) < timeout
         final = outcome in (Outcome.NOT_READY, Outcome.NOT_PERMITTED)
-        return in_time and not final and self._failures[uid] < _MOST_FAILURES
+        return (
+            (in_time or flight.move.port_stayed_shut) and not final and self._failures[uid] < _MOST_FAILURES
+        )
 
     def _failure(self, departure: Departure) -> Refusal | None:
         why = self._account.failure(departure.workload.key) if departure.pod.ready else ""

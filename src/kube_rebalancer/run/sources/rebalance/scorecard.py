@@ -82,7 +82,7 @@ class Scorecard:
         workload, outcome = flight.workload_key, result.outcome
         self._misses[workload] += outcome == Outcome.MISSED
         retry = outcome == Outcome.MISSED and self._misses[workload] < _MISSES_PER_WORKLOAD
-        if outcome != Outcome.MOVED and not retry:
+        if outcome != Outcome.MOVED and not (retry or flight.move.port_stayed_shut):
             self.finished_workloads.add(workload)
         self._cool_workload(flight, outcome)
         if outcome.failed:

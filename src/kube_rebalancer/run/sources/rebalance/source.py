@@ -68,7 +68,11 @@ class Rebalance(Source):
         nodes = NodeChanges(view.snapshot.all(kinds.NODE), self._spec, self._older_policies)
         self._with_quota = view.snapshot.by_namespace(kinds.QUOTA).keys()
         self._context = MoveContext(
-            api=state.api, feed=self.feed, limits=self._spec.limits, interrupt=state.interrupt
+            api=state.api,
+            feed=self.feed,
+            limits=self._spec.limits,
+            interrupt=state.interrupt,
+            unprobed=state.unprobed,
         )
         self._tracker = Tracker(self._supply, self.feed, nodes)
         self._started_before = len(state.started)

@@ -1,0 +1,101 @@
+"""Failed requests on real nodes, while each contender moves the same servers."""
+
+import time
+from collections import Counter
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import descheduler
+from kube_rebalancer.model.base import Json
+from tests.support.builders import merged
+from tests.support.charts import helm
+from tests.support.commands import run
+from tests.support.drainers import drain, guard
+from tests.support.real.cluster import WITHDRAWING, RealCluster, server
+from tests.support.real.sandbox import RealSandbox
+from tests.support.real.traffic import Traffic
+
+_LISTENS_AFTER = 4
+_IDLE_SECONDS = 20
+_SERVERS = {
+    "one-exit": (1, "exit", {}),
+    "one-graceful": (1, "graceful", {}),
+    "one-ignore": (1, "ignore", {}),
+    "one-no-probe": (1, "graceful", {"probe": False, "listens_after": _LISTENS_AFTER}),
+    "three-exit": (3, "exit", {}),
+    "three-graceful": (3, "graceful", {}),
+    "three-ignore": (3, "ignore", {}),
+    "three-pre-stop": (3, "graceful", {"pre_stop": 3}),
+    "three-no-probe": (3, "graceful", {"probe": False, "listens_after": _LISTENS_AFTER}),
+    "stateful": (3, "graceful", {"kind": "StatefulSet"}),
+}
+_POLICY = merged(WITHDRAWING, {"allow": ["StatefulSets"], "limits": {"cooldown": "0s"}})
+
+
+def measure(rounds: int, descheduler_binary: Path | None) -> Json:
+    helm()  # There is no route out once the nodes run.
+    with RealSandbox() as sandbox:
+        cluster = RealCluster(sandbox)
+        cluster.install_operator()
+        cluster.add(
+            *(
+                e
+                for name, (count, mode, more) in _SERVERS.items()
+                for e in server(name, count, mode, cpu="100m", **more)
+            )
+        )
+        tallies: dict[str, Counter[str]] = {}
+
+        def count(title: str, act: Callable[..., object], *arguments: object) -> None:
+            tallies.setdefault(title, Counter()).update(_counted(cluster, act, *arguments))
+            print(title, dict(tallies[title]), flush=True)
+
+        count("idle", lambda _: time.sleep(_IDLE_SECONDS))
+        for number in range(rounds):
+            flags = ["--steering"] * (number % 2)
+            count("kubectl drain", _kubectl_drain)
+            if descheduler_binary:
+                count("descheduler", _deschedule, descheduler_binary)
+            count(" ".join(["drain", *flags]), _drain, flags)
+            count(" ".join(["apply", *flags]), lambda each, flags=flags: each.apply(*flags, **_POLICY))
+        guard(cluster, sandbox.folder / "guard-tls", **_POLICY)
+        for _ in range(rounds):
+            count("kubectl drain under the guard", _kubectl_drain)
+        return {title: dict(sorted((+tally).items())) for title, tally in tallies.items()}
+
+
+def _counted(cluster: RealCluster, act: Callable[..., object], *arguments: object) -> Counter[str]:
+    cluster.await_settled()
+    cluster.wait(lambda: cluster.age_of_newest_pod() > _LISTENS_AFTER + 3, "every server to listen")
+    before, started = {each["metadata"]["uid"] for each in cluster.pods()}, time.monotonic()
+    with Traffic(cluster, *_SERVERS) as traffic:
+        act(cluster, *arguments)
+        seconds = time.monotonic() - started
+        cluster.await_settled()
+        cluster.wait(lambda: cluster.age_of_newest_pod() > _LISTENS_AFTER + 3, "every server to listen")
+    cluster.uncordon(cluster.sandbox.nodes)
+    tally = Counter(
+        moves=len(before - {each["metadata"]["uid"] for each in cluster.pods()}), seconds=round(seconds)
+    )
+    for (name, kind), sent in traffic.sent.items():
+        tally[f"{kind} sent"] += sent
+        tally[f"{kind} failed"] += traffic.failed[name, kind]
+        if traffic.failed[name, kind]:
+            tally[f"{kind} failed: {name}"] += traffic.failed[name, kind]
+    return tally
+
+
+def _fullest(cluster: RealCluster) -> str:
+    return cluster.layout().most_common(1)[0][0]
+
+
+def _kubectl_drain(cluster: RealCluster) -> None:
+    cluster.kubectl("drain", _fullest(cluster), "--timeout=300s")
+
+
+def _drain(cluster: RealCluster, flags: list[str]) -> None:
+    drain(cluster, _fullest(cluster), *flags, **_POLICY)
+
+
+def _deschedule(cluster: RealCluster, binary: Path) -> None:
+    run(*descheduler.one_pass(binary, cluster.sandbox), cwd=cluster.sandbox.folder)
