@@ -1,12 +1,17 @@
 """Failed requests on real nodes, while each contender moves the same servers."""
 
+import statistics
 import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import descheduler
+from kube_rebalancer.cluster.watch.watch import Watch
 from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.moves.replica_set import is_ready
+from kube_rebalancer.moves.withdrawal import is_withdrawn
 from tests.support.builders import merged
 from tests.support.charts import helm
 from tests.support.commands import run
@@ -44,6 +49,7 @@ def measure(rounds: int, descheduler_binary: Path | None) -> Json:
                 for e in server(name, count, mode, cpu="100m", **more)
             )
         )
+        stops = _Stops(cluster)
         tallies: dict[str, Counter[str]] = {}
 
         def count(title: str, act: Callable[..., object], *arguments: object) -> None:
@@ -57,11 +63,38 @@ def measure(rounds: int, descheduler_binary: Path | None) -> Json:
             if descheduler_binary:
                 count("descheduler", _deschedule, descheduler_binary)
             count(" ".join(["drain", *flags]), _drain, flags)
+            count("apply, undone", _apply_and_undo, flags)
             count(" ".join(["apply", *flags]), lambda each, flags=flags: each.apply(*flags, **_POLICY))
         guard(cluster, sandbox.folder / "guard-tls", **_POLICY)
         for _ in range(rounds):
             count("kubectl drain under the guard", _kubectl_drain)
-        return {title: dict(sorted((+tally).items())) for title, tally in tallies.items()}
+        figures = {title: dict(sorted((+tally).items())) for title, tally in tallies.items()}
+        return {**figures, "withdrawals": stops.figures()}
+
+
+class _Stops:
+    """How long each pod was out of its Services before it was told to stop, from the first time on."""
+
+    def __init__(self, cluster: RealCluster) -> None:
+        self._since: dict[str, float] = {}
+        self._seconds: dict[str, tuple[str, float]] = {}
+        self._watch = Watch(cluster.api, kinds.POD.path("default"), Json, on_change=self._see, on_list=list)
+
+    def _see(self, pod: Json, _: bool) -> None:
+        uid, now = pod["metadata"]["uid"], time.monotonic()
+        if "deletionTimestamp" not in pod["metadata"] and is_withdrawn(pod):
+            self._since.setdefault(uid, now)
+        elif "deletionTimestamp" in pod["metadata"] and uid in self._since:
+            self._seconds.setdefault(uid, (pod["metadata"]["labels"]["app"], now - self._since[uid]))
+
+    def figures(self) -> Json:
+        self._watch.stop()
+        seconds = [each for _, each in self._seconds.values()]
+        return {
+            "median seconds": round(statistics.median(seconds), 1),
+            "longest seconds": round(max(seconds), 1),
+            "pods": dict(Counter(app for app, _ in self._seconds.values())),
+        }
 
 
 def _counted(cluster: RealCluster, act: Callable[..., object], *arguments: object) -> Counter[str]:
@@ -69,7 +102,7 @@ def _counted(cluster: RealCluster, act: Callable[..., object], *arguments: objec
     cluster.wait(lambda: cluster.age_of_newest_pod() > _LISTENS_AFTER + 3, "every server to listen")
     before, started = {each["metadata"]["uid"] for each in cluster.pods()}, time.monotonic()
     with Traffic(cluster, *_SERVERS) as traffic:
-        act(cluster, *arguments)
+        done = act(cluster, *arguments)
         seconds = time.monotonic() - started
         cluster.await_settled()
         cluster.wait(lambda: cluster.age_of_newest_pod() > _LISTENS_AFTER + 3, "every server to listen")
@@ -77,6 +110,7 @@ def _counted(cluster: RealCluster, act: Callable[..., object], *arguments: objec
     tally = Counter(
         moves=len(before - {each["metadata"]["uid"] for each in cluster.pods()}), seconds=round(seconds)
     )
+    tally.update(done if isinstance(done, Counter) else ())
     for (name, kind), sent in traffic.sent.items():
         tally[f"{kind} sent"] += sent
         tally[f"{kind} failed"] += traffic.failed[name, kind]
@@ -95,6 +129,22 @@ def _kubectl_drain(cluster: RealCluster) -> None:
 
 def _drain(cluster: RealCluster, flags: list[str]) -> None:
     drain(cluster, _fullest(cluster), *flags, **_POLICY)
+
+
+def _apply_and_undo(cluster: RealCluster, flags: list[str]) -> Counter[str]:
+    """It is interrupted once its first replacements have served for a while."""
+    before, spec = (
+        cluster.pod_names(),
+        merged(WITHDRAWING, {"strategy": "Surge", "limits": {"minOverlap": "5m"}}),
+    )
+    process = cluster.start_apply(None, "--ignore-cooldowns", *flags, **spec)
+    cluster.wait(lambda: process.poll() is not None or cluster.pod_names() - before, "a replacement")
+    cluster.wait(
+        lambda: cluster.age_of_newest_pod() > _LISTENS_AFTER + 3 and all(map(is_ready, cluster.pods())),
+        "all to serve",
+    )
+    process.terminate()
+    return Counter(undone=len(cluster.finish_apply(process, code=None)["moves"]))
 
 
 def _deschedule(cluster: RealCluster, binary: Path) -> None:

@@ -41,6 +41,9 @@ class Image:
     def buildah(self, *arguments):
         return run(*self._buildah, *arguments).stdout.strip()
 
+    def save(self, archive, name):
+        self.buildah("push", _NAME, f"docker-archive:{archive}:{name}")
+
     def create_container(self):
         return self.buildah("from", "--pull-never", _NAME)
 
