@@ -34,6 +34,14 @@ def installed(pytestconfig, tmp_path):
         ]
         run(program, "install", "kube-rebalancer", CHART, *flags, *(f"--set={each}" for each in settings))
         yield RealCluster(sandbox)
+        print(
+            *(
+                each
+                for each in sandbox.processes.log_of("kube-apiserver").read_text().splitlines()
+                if "failing open" in each
+            ),
+            sep="\n",
+        )
         for host in sandbox.nodes.values():
             print(host.shell(f"tail -n 40 /var/log/pods/{NAMESPACE}_*/*/*.log || true"))
 

@@ -27,7 +27,7 @@ class Traffic:
 
     def __enter__(self):
         # Or a port that is used again could meet the entry of an earlier round.
-        self._host.shell("conntrack -F")
+        self._host.shell("conntrack --delete --proto tcp --orig-port-dst 80 || true")
         self._thread = threading.Thread(target=self._run, args=(self._send_all,))
         self._thread.start()
         return self
