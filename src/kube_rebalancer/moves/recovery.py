@@ -85,7 +85,7 @@ def _remedy(api: Api, kind: kinds.Resource, item: Json) -> _Remedy:
         case "Pod", Mark.CREATED:
             marks.recorded_owner(item)
             return _Remedy(
-                "withdraw the replacement", partial(own_pod.remove, api, path, Limits().withdrawal)
+                "remove the replacement", partial(own_pod.remove, api, path, Limits().withdrawal)
             )
         case "Pod", Mark.FIRST_TO_GO:
             marks.record_of(item)

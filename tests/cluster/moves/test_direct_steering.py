@@ -176,7 +176,7 @@ def test_a_sibling_that_fails_in_the_instant_of_the_hand_over_is_reported_as_the
 
 
 @pytest.mark.parametrize("replicas", [1, 3])
-def test_scaling_mid_move_withdraws_our_pod(cluster, steering, replicas):
+def test_scaling_mid_move_removes_our_pod(cluster, steering, replicas):
     process, _, ours, _ = steering
     with Witness(cluster.sandbox) as witness:
         cluster.scale("web", replicas)
@@ -223,7 +223,7 @@ def test_when_our_pod_is_deleted_mid_move_the_old_one_stays(cluster, steering):
     assert cluster.pod_names() == originals
 
 
-def test_a_signal_withdraws_our_pod(cluster, steering):
+def test_a_signal_removes_our_pod(cluster, steering):
     process, originals, *_ = steering
     process.send_signal(signal.SIGINT)
     (move,) = cluster.finish_apply(process, code=1)["moves"]
