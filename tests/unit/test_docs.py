@@ -59,7 +59,7 @@ def test_example_commands_parse_and_those_that_need_no_cluster_run(tmp_path):
 
 
 def test_make_targets_and_files_in_the_examples_exist():
-    targets = re.findall(r"(?m)^(\w+):", (ROOT / "Makefile").read_text())
+    targets = re.findall(r"(?m)^([\w-]+):", (ROOT / "Makefile").read_text())
     for line in command_lines():
         assert not line.startswith("make ") or line.split()[1] in targets
         assert all((ROOT / path).exists() for path in re.findall(r"\b(?:config|deploy)/[\w./-]+", line)), line

@@ -187,7 +187,7 @@ def test_a_steering_entry_serves_one_pod_within_half_a_minute(clock, seconds, cl
     webhook_steering = WebhookSteering(clock)
     with webhook_steering.armed("uid"):
         clock.advance(seconds)
-        assert [webhook_steering.claim("uid"), webhook_steering.claim("uid")] == claims
+        assert [bool(webhook_steering.claim("uid")) for _ in range(2)] == claims
 
 
 class Launched:

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TypeVar
 
 import msgspec
@@ -130,13 +130,17 @@ class Move(ABC):
         self.require_enough_replicas()
         self.single_out()
         self.require_fit_node()
-        context, span = self.context, self.context.limits.withdrawal
-        ask = partial(evict, context, self.pod, dry_run=True)
-        self.withdrawn = None
-        with withdrawn(
-            context.api, self.path, self.pod.uid, span, ask_budgets=ask, watch=self._watch_while_out
-        ) as self.withdrawn:
-            if self.withdrawn:
+        context, self.withdrawn = self.context, None
+        has_waited = False
+
+        def ask_budgets() -> None:
+            nonlocal has_waited
+            evict(context, self.pod, dry_run=True)
+            has_waited = True
+
+        pod = context.api, self.path, self.pod.uid, context.limits.withdrawal
+        with withdrawn(*pod, ask_budgets=ask_budgets, watch=self._watch_while_out) as self.withdrawn:
+            if has_waited:
                 self.require_enough_replicas()
                 self._require_budgets_met()
                 self.require_fit_node()

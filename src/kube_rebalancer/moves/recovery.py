@@ -84,9 +84,7 @@ def _remedy(api: Api, kind: kinds.Resource, item: Json) -> _Remedy:
             return _Remedy("return it to its ReplicaSet", partial(take_back, api, path, Limits().withdrawal))
         case "Pod", Mark.CREATED:
             marks.recorded_owner(item)
-            return _Remedy(
-                "remove the replacement", partial(own_pod.remove, api, path, Limits().withdrawal)
-            )
+            return _Remedy("remove the replacement", partial(own_pod.remove, api, path, Limits().withdrawal))
         case "Pod", Mark.FIRST_TO_GO:
             marks.record_of(item)
             return _Remedy("restore its deletion cost", partial(_restore_cost, api, item))

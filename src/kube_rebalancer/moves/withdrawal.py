@@ -14,6 +14,7 @@ import msgspec
 from kube_rebalancer.cluster.client.api import Api, ApiError, has_status
 from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.decoding import decode_fresh
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.podspec import PodSpec
@@ -65,6 +66,10 @@ def is_withdrawn(pod: Json) -> bool:
     return not is_ready(pod) and _ready_condition(pod).get("reason") == names.WITHDRAWN
 
 
+def spec_of(pod: Json) -> PodSpec:
+    return decode_fresh(msgspec.json.encode(pod["spec"]), PodSpec)
+
+
 def services_of(api: Api, namespace: str, labels: dict[str, str]) -> list[Service]:
     listed = msgspec.convert(api.items(kinds.SERVICE.path(namespace)), list[Service])
     return heeding_readiness(listed, labels)
@@ -74,10 +79,7 @@ def _would_spare_requests(api: Api, pod: Json, span: timedelta) -> bool:
     if not (is_active(pod) and is_ready(pod)):
         return False
     services = services_of(api, pod["metadata"]["namespace"], pod["metadata"].get("labels", {}))
-    if (
-        not services
-        or pre_stop_seconds(services, msgspec.convert(pod["spec"], PodSpec)) >= span.total_seconds()
-    ):
+    if not services or pre_stop_seconds(services, spec_of(pod)) >= span.total_seconds():
         return False
     # A Service's last pod would only be missing for longer.
     return all(_has_another_endpoint(api, each, pod) for each in services)

@@ -45,8 +45,7 @@ def shop(cluster):
 
 def install_everything(cluster):
     hooks = our_webhook("Mutating", "steer", bundle()), our_webhook("Validating", "evict", bundle())
-    cluster.add(*hooks, endpoint(ready=True), policy(**GUARDED))
-    cluster.grant({"apiGroups": [""], "resources": ["pods/status"], "verbs": ["patch"]})
+    cluster.add(*hooks, endpoint(ready=True), policy(**GUARDED, limits={"withdrawal": "3s"}))
     add_operator(cluster)
     set_guarding(cluster, "True", "Armed")
 
@@ -132,7 +131,8 @@ def test_an_impersonated_user_with_no_rights_gets_every_check_as_that_user(shop,
     assert "list pods" in found.only("plan", "Failed")["subjects"]
     assert "create pods/eviction" in found.only("apply", "Failed")["subjects"]
     assert "patch nodes" in found.only("drain", "Failed")["subjects"]
-    for name in CHECKS.keys() - {"version", "plan", "apply", "drain", "metrics"}:
+    assert found.only("withdrawal", "Warning")["subjects"] == ["patch pods/status"]
+    for name in CHECKS.keys() - {"version", "plan", "apply", "drain", "withdrawal", "metrics"}:
         assert "you may not" in found.only(name, "Unknown")["message"]
     assert 'User "nobody" cannot list' in error_line(named)
 
@@ -163,7 +163,7 @@ def test_an_operator_that_is_down_or_lacks_a_permission_fails(cluster):
     down, lacking = preflight(cluster).all("operator")
     assert (down["status"], lacking["status"]) == ("Failed", "Failed")
     assert "no Ready pod" in down["message"]
-    assert lacking["subjects"] == ["create pods", "patch pods/status"]
+    assert lacking["subjects"] == ["create pods"]
 
 
 def test_an_admission_policy_is_named_with_each_write_that_it_refuses(shop):

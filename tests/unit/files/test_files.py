@@ -121,7 +121,7 @@ def laughs():
         (b'{"a":' * 100_000, "nested too deeply"),
         (b"a: !!python/object/apply:os.getcwd []", "not valid YAML"),
         (
-            b'{"apiVersion":"kube-rebalancer.io/v1alpha1","kind":"Snapshot","formatVersion":5}',
+            b'{"apiVersion":"kube-rebalancer.io/v1alpha1","kind":"Snapshot","formatVersion":6}',
             "needs a newer release",
         ),
     ],

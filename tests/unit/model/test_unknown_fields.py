@@ -61,8 +61,8 @@ HARMLESS_IN_A_SPEC = """
     hostnameOverride
 """
 HARMLESS_IN_A_CONTAINER = """
-    command args workingDir envFrom env resizePolicy volumeDevices livenessProbe readinessProbe startupProbe
-    lifecycle terminationMessagePath terminationMessagePolicy imagePullPolicy securityContext stdin stdinOnce
+    command args workingDir envFrom env resizePolicy volumeDevices livenessProbe
+    terminationMessagePath terminationMessagePolicy imagePullPolicy securityContext stdin stdinOnce
     tty
 """
 HARMLESS_VOLUMES = """

@@ -87,6 +87,23 @@ def test_the_wait_starts_again_if_the_kubelet_puts_the_pod_back(world_of):
     assert world.evicted[0][1] - withdrawals.times[1] >= 3
 
 
+def test_a_pod_that_keeps_being_put_back_goes_at_last_but_not_if_its_sibling_has_failed(world_of):
+    def restless(*, sibling_fails):
+        world, withdrawals = served(world_of, deployment("web", "1", on={"a": 2}))
+
+        def put_back():
+            if pod := withdrawals.out:
+                world.set_ready(pod, True)
+                if sibling_fails and len(withdrawals.times) == 3:
+                    world.set_ready(next(e for e in world.pods() if name_of(e) != name_of(pod)), False)
+
+        world.when(put_back, None)
+        return outcomes(world.rebalance(strategy="Evict", **ON)), len(withdrawals.times)
+
+    assert restless(sibling_fails=False) == (["Moved"], 3)
+    assert restless(sibling_fails=True) == (["Deferred"], 3)
+
+
 def test_a_budget_that_refuses_is_asked_before_the_pod_is_touched(world_of):
     world, withdrawals = served(world_of, deployment("web", "1", on={"a": 2}))
     world.api.hooks.append(

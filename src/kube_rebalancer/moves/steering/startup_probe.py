@@ -2,13 +2,10 @@
 
 from typing import NamedTuple
 
-import msgspec
-
 from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.model.base import Json
-from kube_rebalancer.model.kube.podspec import PodSpec
 from kube_rebalancer.model.kube.services import unprobed
-from kube_rebalancer.moves.withdrawal import services_of
+from kube_rebalancer.moves.withdrawal import services_of, spec_of
 
 # It is never reached, so the probe never restarts a container. It also tells our probe from any other.
 _THRESHOLD = 2**31 - 1
@@ -44,7 +41,7 @@ class StartupProbe(NamedTuple):
 def probe_for(api: Api, replica_set: Json) -> StartupProbe | None:
     """It goes by the template, since the old pod may have a probe of ours."""
     template = replica_set["spec"]["template"]
-    spec = msgspec.convert(template["spec"], PodSpec)
+    spec = spec_of(template)
     if all(each.readiness_probe or each.startup_probe for each in spec.containers):
         return None
     labels = template.get("metadata", {}).get("labels", {})
