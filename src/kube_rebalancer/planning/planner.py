@@ -4,10 +4,10 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.advice.trials import find_advice, steering_for_packing
+from kube_rebalancer.planning.output.findings import Findings
 from kube_rebalancer.planning.output.notes import cluster_notes, pools_not_selected
 from kube_rebalancer.planning.output.plan import (
     PLAN_FORMAT,
-    Findings,
     Imbalance,
     NodeChange,
     Plan,

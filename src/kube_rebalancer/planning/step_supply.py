@@ -6,7 +6,7 @@ from kube_rebalancer.model.kube.kinds import Kind
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.planning.judge import Judge
-from kube_rebalancer.planning.output.plan import Findings
+from kube_rebalancer.planning.output.findings import Findings
 from kube_rebalancer.planning.protections.candidates import Candidates, Movable
 from kube_rebalancer.planning.recheck import recheck
 from kube_rebalancer.planning.search.search import Search

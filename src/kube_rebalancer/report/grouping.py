@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kube_rebalancer.model.policy.spec import Strategy
+from kube_rebalancer.planning.output.findings import PendingPod
 from kube_rebalancer.planning.output.plan import (
     Advice,
     Blocker,
     NodeChange,
-    PendingPod,
     Plan,
     PlannedMove,
     PoolChange,

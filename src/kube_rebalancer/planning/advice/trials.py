@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from kube_rebalancer.planning.advice.changes import PolicyChange
 from kube_rebalancer.planning.advice.ranking import Staying, find_prospects
-from kube_rebalancer.planning.output.plan import Advice, Packing, to_points
+from kube_rebalancer.planning.output.findings import Packing
+from kube_rebalancer.planning.output.plan import Advice, to_points
 from kube_rebalancer.planning.reasons import Lever, Lift
 from kube_rebalancer.planning.rehearsal import Rehearsal, rehearse
 from kube_rebalancer.planning.situation import Situation

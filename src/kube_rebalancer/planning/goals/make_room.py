@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.planning.goals.goal import Effect, Goal, Project
-from kube_rebalancer.planning.output.plan import Findings, PendingPod
+from kube_rebalancer.planning.output.findings import Findings, PendingPod
 from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import Purpose, Refusal

@@ -8,7 +8,7 @@ from kube_rebalancer.model import names
 from kube_rebalancer.model.kube.pod import Pod, belongs_to_its_node
 from kube_rebalancer.model.policy.spec import Mode
 from kube_rebalancer.planning.goals.goal import Effect, Goal, Objection, Project
-from kube_rebalancer.planning.output.plan import Findings, KeptNode, Packing
+from kube_rebalancer.planning.output.findings import Findings, KeptNode, Packing
 from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.state.cluster_state import ClusterState

@@ -9,7 +9,7 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import RecycleSpec
 from kube_rebalancer.model.values.words import a_few
 from kube_rebalancer.planning.goals.goal import Effect, Goal, Project
-from kube_rebalancer.planning.output.plan import Findings
+from kube_rebalancer.planning.output.findings import Findings
 from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.reasons import Purpose
 from kube_rebalancer.planning.state.cluster_state import ClusterState

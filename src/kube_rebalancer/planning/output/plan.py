@@ -11,39 +11,12 @@ from msgspec import field, json
 from kube_rebalancer.model.base import Document, Record
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import Strategy
+from kube_rebalancer.planning.output.findings import Packing, PendingPod
 from kube_rebalancer.planning.reasons import REMEDIES, Purpose, Reason, Refusal
 from kube_rebalancer.planning.steps import Proposal, Step
 from kube_rebalancer.scheduler.landing import Certainty
 
 PLAN_FORMAT = 1
-
-
-class KeptNode(Record):
-    name: str
-    reason: Reason
-    message: str
-
-
-class Packing(Record):
-    freed: list[str]
-    """The nodes that the plan empties."""
-    empty: list[str]
-    """Those that were empty before."""
-    kept: list[KeptNode]
-
-
-class PendingPod(Record):
-    namespace: str
-    pod: str
-    message: str
-    node: str = ""
-    """Where it would start, once the plan has made room."""
-
-
-class Findings(Record):
-    packing: Packing | None = None
-    pending: list[PendingPod] = []
-    notes: list[str] = []
 
 
 class State(StrEnum):

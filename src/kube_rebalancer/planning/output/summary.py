@@ -5,7 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from kube_rebalancer.model.values.words import counted
-from kube_rebalancer.planning.output.plan import Advice, Packing, Plan, PoolChange, Skipped, State
+from kube_rebalancer.planning.output.findings import Packing
+from kube_rebalancer.planning.output.plan import Advice, Plan, PoolChange, Skipped, State
 from kube_rebalancer.planning.reasons import REMEDIES, Purpose, Reason
 
 _POOLS_NAMED = 3
