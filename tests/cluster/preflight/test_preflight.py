@@ -131,7 +131,9 @@ def test_an_impersonated_user_with_no_rights_gets_every_check_as_that_user(shop,
     assert "list pods" in found.only("plan", "Failed")["subjects"]
     assert "create pods/eviction" in found.only("apply", "Failed")["subjects"]
     assert "patch nodes" in found.only("drain", "Failed")["subjects"]
-    assert found.only("withdrawal", "Warning")["subjects"] == ["patch pods/status"]
+    yours, operators = found.all("withdrawal")
+    assert (yours["status"], yours["subjects"]) == ("Warning", ["patch pods/status"])
+    assert (operators["status"], operators["subjects"]) == ("Unknown", ["list deployments"])
     for name in CHECKS.keys() - {"version", "plan", "apply", "drain", "withdrawal", "metrics"}:
         assert "you may not" in found.only(name, "Unknown")["message"]
     assert 'User "nobody" cannot list' in error_line(named)
