@@ -13,7 +13,7 @@ from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.moves.replica_set import is_ready
 from kube_rebalancer.moves.withdrawal import is_withdrawn
 from tests.support.builders import merged
-from tests.support.charts import helm
+from tests.support.charts import enable_direct_steering, helm
 from tests.support.commands import run
 from tests.support.drainers import drain, guard
 from tests.support.real.cluster import WITHDRAWING, RealCluster, server
@@ -65,9 +65,15 @@ def measure(rounds: int, descheduler_binary: Path | None) -> Json:
             count(" ".join(["drain", *flags]), _drain, flags)
             count("apply, undone", _apply_and_undo, flags)
             count(" ".join(["apply", *flags]), lambda each, flags=flags: each.apply(*flags, **_POLICY))
-        guard(cluster, sandbox.folder / "guard-tls", **_POLICY)
-        for _ in range(rounds):
-            count("kubectl drain under the guard", _kubectl_drain)
+        for title, steered in (("guard", False), ("guard, steering", True)):
+            flags = [enable_direct_steering(cluster)] if steered else []
+            guard(cluster, sandbox.folder / f"guard-tls-{steered}", *flags, **_POLICY)
+            for _ in range(rounds // 2):
+                count(title, _kubectl_drain)
+            sandbox.processes.stop("operator")
+            cluster.kubectl(
+                "delete", "rebalancepolicy/test", "validatingwebhookconfiguration/kube-rebalancer"
+            )
         figures = {title: dict(sorted((+tally).items())) for title, tally in tallies.items()}
         return {**figures, "withdrawals": stops.figures()}
 

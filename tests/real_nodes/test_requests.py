@@ -36,9 +36,9 @@ def test_without_withdrawal_the_same_drain_fails_some(cluster):
 
 
 def test_the_guard_holds_a_pod_while_it_is_withdrawn(cluster, tmp_path):
-    cluster.start_on("node-2", *server("one", 1), *server("web", 2))
+    cluster.start_on("node-2", *server("one", 1), *server("web", 2), *server("db", 2, kind="StatefulSet"))
     guard(cluster, tmp_path, **WITHDRAWING)
-    with Traffic(cluster, "one", "web") as traffic:
+    with Traffic(cluster, "one", "web", "db") as traffic:
         cluster.kubectl("drain", "node-2", "--timeout=120s")
         cluster.await_settled()
     assert traffic.failures("new") == {}

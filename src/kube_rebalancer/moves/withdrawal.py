@@ -18,7 +18,7 @@ from kube_rebalancer.model.decoding import decode_fresh
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.podspec import PodSpec
-from kube_rebalancer.model.kube.services import Service, heeding_readiness, pre_stop_seconds
+from kube_rebalancer.model.kube.services import Service, heeding_readiness, needs_withdrawal
 from kube_rebalancer.moves.marks import is_active
 from kube_rebalancer.moves.replica_set import is_ready
 
@@ -79,7 +79,7 @@ def _would_spare_requests(api: Api, pod: Json, span: timedelta) -> bool:
     if not (is_active(pod) and is_ready(pod)):
         return False
     services = services_of(api, pod["metadata"]["namespace"], pod["metadata"].get("labels", {}))
-    if not services or pre_stop_seconds(services, spec_of(pod)) >= span.total_seconds():
+    if not needs_withdrawal(services, spec_of(pod), span):
         return False
     # A Service's last pod would only be missing for longer.
     return all(_has_another_endpoint(api, each, pod) for each in services)

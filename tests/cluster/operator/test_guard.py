@@ -6,12 +6,14 @@ import signal
 import pytest
 
 from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.moves.withdrawal import is_withdrawn
 from tests.support.builders import (
     budget,
     deployment,
     node,
     piled,
     policy,
+    service,
     singles,
 )
 from tests.support.charts import enable_direct_steering
@@ -117,6 +119,23 @@ def test_no_budget_is_overridden(cluster, guarded):
     before = cluster.pod_names()
     cluster.wait(lambda: "disruption budget" in ask("frozen", "Held")[0][1], "the budget's own refusal")
     assert (cluster.pod_names(), cluster.traces()) == (before, [])
+
+
+def test_a_pod_that_cannot_surge_is_withdrawn_and_evicted_but_only_while_its_drainer_asks(cluster, guarded):
+    db = deployment("db", on={"a": 1, "b": 1}, kind="StatefulSet")
+    ask = guarded(db, service("db"), budget("db", maxUnavailable=0), limits={"withdrawal": "2s"})
+    assert is_held(ask("db", "Held")[0])
+    cluster.await_words("it goes when its drainer asks again", "operator")
+    cluster.patch(kinds.BUDGET.path("default", "db"), {"spec": {"maxUnavailable": 1}})
+    cluster.wait(
+        lambda: cluster.api.get(kinds.BUDGET.path("default", "db"))["status"]["disruptionsAllowed"], "room"
+    )
+    assert (cluster.layout(), any(map(is_withdrawn, cluster.pods()))) == ({"a": 1, "b": 1}, False)
+    draining = start_kubectl_drain(cluster, "a")
+    cluster.wait(lambda: any(map(is_withdrawn, cluster.pods())), "the withdrawal")
+    assert draining.wait(60) == 0
+    cluster.await_settled()
+    assert cluster.layout() == {"b": 2}
 
 
 def test_with_room_for_only_one_the_other_is_let_through_at_its_next_try(cluster, tmp_path):

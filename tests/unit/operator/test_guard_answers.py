@@ -10,7 +10,18 @@ from kube_rebalancer.operator.guard.evictions import Guard
 from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.policy.cache import PolicyCache
 from kube_rebalancer.operator.server.metrics import Metrics
-from tests.support.builders import annotated, apart, deployment, mount, node, pod, policy, singles, volume
+from tests.support.builders import (
+    annotated,
+    apart,
+    deployment,
+    mount,
+    node,
+    pod,
+    policy,
+    service,
+    singles,
+    volume,
+)
 from tests.support.fake.world import name_of
 
 
@@ -64,6 +75,21 @@ def test_a_pod_is_held_until_it_stops_being_ready(guarded):
 )
 def test_a_pod_that_cannot_or_must_not_run_twice_passes_at_once(guarded, objects):
     assert guarded(*objects)[1]("app") == "CannotSurge"
+
+
+@pytest.mark.parametrize(
+    ("fields", "answer"),
+    [
+        ({"kind": "StatefulSet"}, "Held"),
+        ({"cpu": "3"}, "Held"),
+        ({"kind": "StatefulSet", "on": {"a": 1}}, "CannotSurge"),
+        ({"kind": "StatefulSet", **annotated(skip="true")}, "CannotSurge"),
+    ],
+    ids=["StatefulSet", "fits nowhere", "only replica", "skip"],
+)
+def test_a_pod_that_cannot_surge_is_held_if_a_withdrawal_spares_its_requests(guarded, fields, answer):
+    app = deployment("app", **{"on": {"a": 1, "b": 1}} | fields)
+    assert guarded(app, service("app"), limits={"withdrawal": "3s"})[1]("app") == answer
 
 
 def test_a_pod_whose_replacement_fits_nowhere_passes_at_once(guarded):

@@ -1,6 +1,7 @@
 """Services, and what they expect of the pods behind them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
 from typing import NamedTuple
 
 from msgspec import field
@@ -68,7 +69,14 @@ def unprobed(services: Iterable[Service], spec: PodSpec) -> list[Listener]:
     ]
 
 
+def serving_containers(services: Iterable[Service], spec: PodSpec) -> Sequence[Container]:
+    return [each.container for each in listeners(services, spec)] or spec.containers
+
+
 def pre_stop_seconds(services: Iterable[Service], spec: PodSpec) -> int:
     """For how long all of the pod's serving containers are sure to go on, once it is told to stop."""
-    serving = [each.container for each in listeners(services, spec)] or spec.containers
-    return min((each.pre_stop_seconds for each in serving), default=0)
+    return min((each.pre_stop_seconds for each in serving_containers(services, spec)), default=0)
+
+
+def needs_withdrawal(services: Sequence[Service], spec: PodSpec, span: timedelta) -> bool:
+    return bool(services) and pre_stop_seconds(services, spec) < span.total_seconds()

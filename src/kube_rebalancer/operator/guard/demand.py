@@ -42,6 +42,9 @@ class OperatorDemand(Demand):
         self.policies |= {uid: terms.policy.name for uid, (_, terms) in asked.items()}
         return list(asked.values())
 
+    def is_still_asked_for(self, pod: Pod) -> bool:
+        return self._guard.holds.was_just_asked_for(pod, self._clock.now())
+
     def give_up(self, pod: Pod, why: Refusal, *, failed: bool) -> None:
         unable = Decision.NO_FIT if why.reason == Reason.NO_FIT else Decision.CANNOT_SURGE
         self._guard.holds.release(pod, Decision.SURGE_FAILED if failed else unable, self._clock.now())

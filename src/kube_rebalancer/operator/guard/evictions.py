@@ -1,4 +1,4 @@
-"""Answers other people's evictions: "not yet" while a Surge can spare the workload, and otherwise "go on"."""
+"""Answers other people's evictions: "not yet" while we can spare the workload, and otherwise "go on"."""
 
 import logging
 import os
@@ -37,7 +37,7 @@ _LENT_SECONDS = 6
 # Well within the webhook's own two seconds.
 _LOOK_SECONDS = 0.5
 _EVENTS = {
-    Decision.HELD: ("EvictionHeld", "its eviction is held back while its replacement starts"),
+    Decision.HELD: ("EvictionHeld", "its eviction is held back until it can go unnoticed"),
     Decision.WOULD_HOLD: (
         "EvictionWouldBeHeld",
         "its eviction would be held back, but the policy is in dry-run",
@@ -141,7 +141,7 @@ class Guard:
 
     def _hold_if_it_helps(self, pod: Pod, node: Node, policy: Policy) -> Decision:
         """A new leader holds it even before it has read the cluster: its predecessor was drained too."""
-        refusal = None if pod.withdrawn else self.surge_check.why_no_surge(pod, policy.spec)
+        refusal = None if pod.withdrawn else self.surge_check.why_not_held(pod, policy.spec)
         # Room that there was may come back, as after a node's blink. The drain decides whether to wait.
         if refusal and not (refusal.reason == Reason.NO_FIT and self.holds.knows(pod)):
             return Decision.NO_FIT if refusal.reason == Reason.NO_FIT else Decision.CANNOT_SURGE

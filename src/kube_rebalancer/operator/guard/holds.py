@@ -43,6 +43,7 @@ class _Hold:
     released: Decision | None = None
     released_at: datetime | None = None
     announced: Decision | None = None
+    awaits_drainer: bool = False
 
 
 @dataclass
@@ -57,13 +58,13 @@ class Holds:
 
     def __init__(self) -> None:
         self.revision = 0
-        """Rises whenever a pod comes to need a Surge."""
+        """Rises whenever a pod comes to need a move."""
         self._holds: dict[str, _Hold] = {}
         self._drains: dict[str, _Drain] = {}
         self._lock = threading.Lock()
 
     def ask(self, pod: Pod, node: Node, policy: Policy, now: datetime) -> tuple[Decision, bool]:
-        """For a pod that may be able to surge. Also says whether that answer is news."""
+        """For a pod that holding may help. Also says whether that answer is news."""
         with self._lock:
             known = self._holds.get(pod.uid)
             hold = self._holds[pod.uid] = known or _Hold(pod, now)
@@ -71,13 +72,21 @@ class Holds:
             if policy.dry_run:
                 decision = Decision.WOULD_HOLD
             else:
-                self.revision += hold.announced in (None, Decision.WOULD_HOLD)
+                self.revision += hold.awaits_drainer or hold.announced in (None, Decision.WOULD_HOLD)
+                hold.awaits_drainer = False
                 decision = hold.released or self._by_the_clock(node, policy, now, retry)
             news, hold.announced = decision != hold.announced, decision
             return decision, news
 
     def knows(self, pod: Pod) -> bool:
         return pod.uid in self._holds
+
+    def was_just_asked_for(self, pod: Pod, now: datetime) -> bool:
+        """So that no pod is evicted for a drainer that has given up. If not, its next request is news."""
+        with self._lock:
+            if hold := self._holds.get(pod.uid):
+                hold.awaits_drainer = now - hold.asked > _USUAL_RETRY
+            return bool(hold and not hold.awaits_drainer)
 
     def release(self, pod: Pod, decision: Decision, now: datetime) -> None:
         with self._lock:

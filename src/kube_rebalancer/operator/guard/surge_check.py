@@ -1,4 +1,4 @@
-"""Whether a pod could Surge, from a ledger that is kept ready, so that the guard need not ask the cluster."""
+"""Whether holding a pod helps, from a ledger that is kept ready, so that the cluster need not be asked."""
 
 import logging
 import math
@@ -10,7 +10,7 @@ from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.operator.memory import return_free_memory
-from kube_rebalancer.planning.drain.triage import has_unknown_owner, why_no_surge
+from kube_rebalancer.planning.drain.triage import has_unknown_owner, why_not_held
 from kube_rebalancer.planning.reasons import Refusal
 from kube_rebalancer.run.live_ledger import LiveLedger
 from kube_rebalancer.scheduler.replacement import Admission
@@ -37,7 +37,7 @@ class SurgeCheck:
         known = self._known
         return known[0] if known else None
 
-    def why_no_surge(self, pod: Pod, spec: PolicySpec) -> Refusal | None:
+    def why_not_held(self, pod: Pod, spec: PolicySpec) -> Refusal | None:
         with self._lock:
             if not self._known:
                 return None
@@ -46,7 +46,7 @@ class SurgeCheck:
                 live.sync()
             if has_unknown_owner(live.snapshot, pod):
                 self._read_again_at = -math.inf
-            return why_no_surge(live.ledger, admission, pod, spec, self._clock.now(), fit=not live.outdated)
+            return why_not_held(live.ledger, admission, pod, spec, self._clock.now(), fit=not live.outdated)
 
     def tend(self) -> None:
         try:

@@ -23,11 +23,11 @@ from kube_rebalancer.operator.server.http_server import Answer
 
 logger = logging.getLogger(__name__)
 
-# Every drainer retries a 429, as it does when a budget refuses.
+# As a budget refuses, which most drainers retry.
 _NOT_YET = {
     "code": 429,
     "reason": "TooManyRequests",
-    "message": "its replacement is starting; try again soon",
+    "message": "the pod is being moved; try again soon",
 }
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.kube.services import heeding_readiness, needs_withdrawal
 from kube_rebalancer.model.policy.spec import Allow, EmptyDirs, Policy, PolicySpec, Protect, Strategy
 from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.terms import Cause, Terms, covers
@@ -54,6 +55,8 @@ class Departure(NamedTuple):
     whole: bool
     """Whether all of its workload's replicas serve."""
     serving: int
+    may_be_evicted: bool
+    """By us. Under the guard, that is only for the sake of withdrawing it first."""
 
     @property
     def pod(self) -> Pod:
@@ -139,6 +142,7 @@ class Departures:
             kept,
             whole,
             serving,
+            terms.cause != Cause.EVICTION or (serving > 1 and is_worth_withdrawing(subject)),
         )
 
     def _behind_a_sibling(self, pod: Pod, workload: Workload) -> Refusal | None:
@@ -211,6 +215,15 @@ def never_surges(subject: Subject, cause: Cause) -> Refusal | None:
     return next(_against_any_surge(subject, cause), None) or against_running_twice(
         subject.ledger, subject.pod, subject.workload
     )
+
+
+def is_worth_withdrawing(subject: Subject) -> bool:
+    """Whether other replicas could take its requests. Of a kind that we do not know, nobody can tell."""
+    pod, workload, span = subject.pod, subject.workload, subject.spec.limits.withdrawal
+    if isinstance(workload, Stray) or workload.replicas < 2 or any(rules.skipped(subject)):
+        return False
+    services = subject.ledger.snapshot.by_namespace(kinds.SERVICE).get(pod.namespace, ())
+    return needs_withdrawal(heeding_readiness(services, pod.labels), pod.spec, span)
 
 
 def _against_any_surge(subject: Subject, cause: Cause) -> Iterator[Refusal]:

@@ -115,15 +115,15 @@ class Evacuation:
             ahead += [departure] * scarce
 
     def way_out(self, departure: Departure, others: Collection[Departure] = ()) -> Way | Refusal:
-        against, cause = departure.against_surge, departure.terms.cause
+        against, may_evict = departure.against_surge, departure.may_be_evicted
         if departure.kept:
             return departure.kept
-        if against and (against.reason in BY_BUDGETS or cause == Cause.EVICTION):
+        if against and (against.reason in BY_BUDGETS or not may_evict):
             return against  # A budget that refuses an eviction after a Surge refuses one without it.
         way = None if against else self._steered(departure, others) or self._way(departure, Strategy.SURGE)
-        if way is None or (way.trouble and cause != Cause.EVICTION):
+        if way is None or (way.trouble and may_evict):
             way = self._way(departure, Strategy.EVICT)
-        if way.trouble and cause != Cause.COMMAND:
+        if way.trouble and (departure.terms.cause == Cause.CORDON or not may_evict):
             return way.trouble._replace(temporary=self.depends_on_others(departure))
         if way.move.strategy == Strategy.EVICT and (refusal := departure.against_eviction):
             why = way.trouble or against

@@ -17,7 +17,7 @@ class Cause(StrEnum):
     CORDON = "Cordon"
     """Nobody is watching, so the pod stays unless the policy allows what its move costs."""
     EVICTION = "Eviction"
-    """Someone else evicts the pod. All that we add is a Surge."""
+    """Someone else evicts the pod. All that we add is a Surge, or else a withdrawal."""
 
 
 class Terms(NamedTuple):

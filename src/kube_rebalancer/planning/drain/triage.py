@@ -5,7 +5,7 @@ from datetime import datetime
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.drain.departures import never_surges
+from kube_rebalancer.planning.drain.departures import is_worth_withdrawing, never_surges
 from kube_rebalancer.planning.drain.terms import Cause
 from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.protections.subject import Setting, Subject
@@ -18,7 +18,7 @@ from kube_rebalancer.scheduler.rules import Rule, binds_placement
 from kube_rebalancer.workloads import catalog
 
 
-def why_no_surge(
+def why_not_held(
     ledger: Ledger, admission: Admission, pod: Pod, spec: PolicySpec, now: datetime, *, fit: bool
 ) -> Refusal | None:
     """`fit` says whether the books know every node."""
@@ -27,8 +27,10 @@ def why_no_surge(
     workload = find_workload(ledger.snapshot, pod)
     if isinstance(workload, Refusal):
         return None if workload.temporary or has_unknown_owner(ledger.snapshot, pod) else workload
-    setting = Setting(ledger.snapshot, spec, Situation(now=now))
-    if refusal := never_surges(Subject(pod, workload, spec, ledger, setting), Cause.EVICTION):
+    subject = Subject(pod, workload, spec, ledger, Setting(ledger.snapshot, spec, Situation(now=now)))
+    if is_worth_withdrawing(subject):
+        return None
+    if refusal := never_surges(subject, Cause.EVICTION):
         return refusal
     shape = ledger.shape(admission.replacement(pod, workload))
     # Such a rule may come to hold when another pod has moved.

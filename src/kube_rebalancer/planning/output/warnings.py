@@ -9,8 +9,8 @@ from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.services import (
     Service,
     heeding_readiness,
-    listeners,
     pre_stop_seconds,
+    serving_containers,
     unprobed,
 )
 from kube_rebalancer.model.policy.spec import PolicySpec
@@ -70,7 +70,7 @@ def _of_traffic(
     for service in services:
         title, is_external = f"the Service {service.metadata.name}", service.spec.type == "LoadBalancer"
         if is_external and not pre_stop_seconds(services, template):
-            serving = [each.container for each in listeners(services, template)] or template.containers
+            serving = serving_containers(services, template)
             hook = {"lifecycle": {"preStop": {"sleep": {"seconds": _SLEEP_SECONDS}}}}
             patch = _patch(workload, [{"name": name, **hook} for name in sorted({e.name for e in serving})])
             message = (

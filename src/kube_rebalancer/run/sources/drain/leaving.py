@@ -36,6 +36,10 @@ class Demand(ABC):
     def pods(self, snapshot: Snapshot) -> list[tuple[Pod, Terms]]:
         """Those that have yet to go."""
 
+    def is_still_asked_for(self, pod: Pod) -> bool:
+        """Whether whoever evicts the pod is still at it."""
+        return True
+
     def give_up(self, pod: Pod, why: Refusal, *, failed: bool) -> None:  # noqa: B027
         """Hears of a pod that this drain will not move as things stand."""
 

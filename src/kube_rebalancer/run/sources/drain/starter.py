@@ -24,6 +24,7 @@ _MOST_IN_FLIGHT = 100
 _MOST_FAILURES = 3
 _LONGEST_PAUSE_SECONDS = 5
 _BY_HAND = "Mend that, or use `kubectl drain`, which evicts it regardless."
+_UNASKED = Refusal(Reason.NOT_REACHED, "it goes when its drainer asks again", temporary=True)
 _UNTRUSTED = Refusal(Reason.DESTINATION_FAILED, "it may land where a replacement did not start")
 
 
@@ -127,9 +128,9 @@ class Starter:
         longest = departure.terms.policy.spec.limits.ready_timeout.total_seconds() / 2
         if departure.terms.cause == Cause.CORDON or (departure.is_last_replica and waited < longest):
             return True
-        if departure.terms.cause == Cause.EVICTION:
+        if not departure.may_be_evicted:
             self._refuse(departure, against._replace(temporary=False))
-        return departure.terms.cause == Cause.EVICTION
+        return not departure.may_be_evicted
 
     def _refuse(self, departure: Departure, why: Refusal, *, failed: bool = False) -> None:
         uid = departure.pod.uid
@@ -160,6 +161,9 @@ class Starter:
         ):
             if not state.flights:
                 self.hindrances[uid] = _UNTRUSTED
+            return None
+        if held and not surges and not self._demand.is_still_asked_for(departure.pod):
+            self.hindrances[uid] = _UNASKED
             return None
         context = replace(context, limits=limits)
         if surges and not self._may_surge(evacuation, way):
