@@ -65,7 +65,8 @@ versions: install
 	done
 
 drains: install
-	$(BIN)/pytest -s tests/oracle/test_drain_forecast.py --drains=50 --first-seed=100 $(ARGS)
+	$(BIN)/pytest -s tests/oracle/test_drain_forecast.py tests/oracle/test_resilience.py --timeout=900 \
+		--drains=50 --first-seed=100 $(ARGS)
 
 oracle: install
 	$(MAKE) --jobs=2 --output-sync oracle-oldest oracle-newest

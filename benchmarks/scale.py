@@ -49,10 +49,12 @@ def planning(cluster: Cluster, descheduler_binary: Path | None) -> Json:
         "plan": (*COMMAND, "plan", *flags),
         "plan --no-advice": (*COMMAND, "plan", "--no-advice", *flags),
     }
+    resilience, losses = (*COMMAND, "resilience", flags[0], "-o", "json"), []
     ours, theirs = defaultdict(list), []
     for _ in range(_REPEATS):
         for title, command in commands.items():
             ours[title].append(metered(*command))
+        losses.append(metered(*resilience))
         if descheduler_binary:
             theirs.append(
                 metered(*descheduler.one_pass(descheduler_binary, sandbox), "--dry-run", cwd=sandbox.folder)
@@ -63,6 +65,13 @@ def planning(cluster: Cluster, descheduler_binary: Path | None) -> Json:
         results[title] = {**typical(readings), "moves": plan["moveCount"], **plan["imbalance"]}
         if theirs:
             results[title]["time ratio"] = round(results[title]["seconds"] / typical(theirs)["seconds"], 2)
+    failures = json.loads(losses[0].output)["failures"]
+    results["resilience"] = {
+        **typical(losses),
+        "times one plan": round(typical(losses)["seconds"] / results["plan"]["seconds"], 2),
+        "losses": len(failures),
+        "pods Pending": sum(len(each["pending"]) for each in failures),
+    }
     if theirs:
         evictions = theirs[0].log.count("Evicted pod in dry run mode")
         results["descheduler"] = {**typical(theirs), "moves": evictions}

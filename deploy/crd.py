@@ -39,6 +39,7 @@ _COLUMNS = [
     ("Advice", "string", ".status.plan.advice[0].summary"),
 ]
 _WIDE_COLUMNS = [
+    ("Confirmed", "date", ".status.confirmedAt"),
     ("Plan", "string", ".status.plan.id"),
     ("Verdict", "string", '.status.conditions[?(@.type=="Balanced")].message'),
 ]

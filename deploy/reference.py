@@ -14,6 +14,7 @@ from kube_rebalancer.planning.drain.forecast import DrainPlan
 from kube_rebalancer.planning.output.explain import Explanation, WorkloadExplanation
 from kube_rebalancer.planning.output.node_report import NodeReport
 from kube_rebalancer.planning.output.plan import Plan
+from kube_rebalancer.planning.resilience.failures import Resilience
 from kube_rebalancer.preflight.result import Preflight
 from kube_rebalancer.run.result import RunResult
 from kube_rebalancer.run.sources.drain.result import DrainResult
@@ -28,6 +29,7 @@ _DOCUMENTS = {
     RunResult: "`apply`",
     DrainPlan: "`drain --dry-run`",
     DrainResult: "`drain`",
+    Resilience: "`resilience`",
     NodeReport: "`nodes`",
     Explanation: "`explain`, for a pod",
     WorkloadExplanation: "`explain`, for a workload",

@@ -50,6 +50,10 @@ spec:
     - name: Advice
       type: string
       jsonPath: .status.plan.advice[0].summary
+    - name: Confirmed
+      type: date
+      priority: 1
+      jsonPath: .status.confirmedAt
     - name: Plan
       type: string
       priority: 1
@@ -292,6 +296,12 @@ spec:
                         x-kubernetes-validations:
                         - rule: self.all(name, name.matches('^[a-zA-Z_][a-zA-Z0-9_]*$'))
                           message: must be Prometheus label names
+                      tenant:
+                        description: Sent as X-Scope-OrgID, which Mimir needs.
+                        type: string
+                        maxLength: 150
+                        pattern: ^[-A-Za-z0-9_.|]*$
+                        default: ''
                       queries:
                         description: In place of the queries for cAdvisor's metrics.
                         type: object
@@ -331,7 +341,15 @@ spec:
                     x-kubernetes-validations:
                     - rule: duration(self) <= duration('8760h')
                       message: must be at most 8760h
-                    default: 5m
+                    default: 4m
+                  nodeAutoscaler:
+                    description: Whether something adds a node for a Pending pod. Auto looks for Karpenter and cluster-autoscaler.
+                    type: string
+                    enum:
+                    - Auto
+                    - Present
+                    - Absent
+                    default: Auto
                 default: {}
               recycle:
                 description: When a pod is replaced for its age or its restarts.
@@ -588,6 +606,10 @@ spec:
                 x-kubernetes-list-type: map
                 x-kubernetes-list-map-keys:
                 - type
+              confirmedAt:
+                description: Renewed each minute by the operator that leads. If it is old, so is the rest.
+                type: string
+                format: date-time
               imbalance:
                 description: The worst pool's fullest minus emptiest node, in points, at the last plan.
                 type: number

@@ -10,4 +10,4 @@ spec:
     mode: None
   evacuate:
     when: [Eviction]
-    maxDelay: 5m
+    maxDelay: 4m

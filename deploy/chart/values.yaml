@@ -57,10 +57,18 @@ guard:
   enabled: false
   # As steering.certManager. The two webhooks share one certificate.
   certManager: false
+  # Drainers whose evictions are never held, such as those that do not retry a 429.
+  exemptUsers: []
+  exemptGroups: []
+
+# Where the API server calls the webhooks. A private GKE cluster lets it reach only 443 and 10250.
+webhookPort: 9443
 
 prometheus:
   # For a policy's usage.prometheus: a Secret in this namespace, whose key `token` is sent as a bearer token.
   tokenSecret: ""
+  # A Secret in this namespace, whose key `ca.crt` holds the authority of that server.
+  caSecret: ""
 
 monitoring:
   serviceMonitor: false

@@ -1,131 +1,114 @@
-"""The forecast against what a real `kubectl drain` then does."""
+"""The forecast against what a real drain then does: kubectl's, and our own."""
 
 import json
+import re
+import time
 from collections import Counter
 
 import pytest
 
-from kube_rebalancer.model.kube import kinds
-from tests.oracle.drain_worlds import drain_world
-from tests.support.drainers import EVERYTHING, ask_to_evict
+from tests.oracle.drain_worlds import Troubles, drain_world
+from tests.oracle.rest import (
+    await_rest,
+    controller_of,
+    failed_jobs,
+    is_terminating,
+    seed_batches,
+    unfinished_pods,
+)
+from tests.support.drainers import EVERYTHING, ask_to_evict, start_drain
 from tests.support.witness import Witness
 
-_AT_ONCE = 10
+pytest_generate_tests = seed_batches
+_BLOCKS = ("DisruptionBudget", "NodeUnreachable", "Job", "AwaitsOperator")
+# Longer than our drain pauses between two tries.
+_QUIET_SECONDS = 7
 
 
-def pytest_generate_tests(metafunc):
-    first, count = (metafunc.config.getoption(name) for name in ("--first-seed", "--drains"))
-    seeds = range(first, first + count)
-    metafunc.parametrize(
-        "seeds", [seeds[start : start + _AT_ONCE] for start in range(0, count, _AT_ONCE)], ids=str
-    )
+def left_on(cluster, drained):
+    return [each for each in unfinished_pods(cluster) if each["spec"].get("nodeName") in drained]
 
 
-def mishaps(cluster, drained):
-    """By workload and reason, the pods that are Pending or have not gone."""
-    found = Counter()
-    for pod in cluster.pods():
-        place = pod["spec"].get("nodeName")
-        if place is None or place in drained:
-            found[pod["metadata"]["labels"]["app"], "DisruptionBudget" if place else "NoFit"] += 1
-    return found
+def is_refused(cluster, pod):
+    return is_terminating(pod) or ask_to_evict(cluster, pod, dryRun="All")[0] == 429
 
 
-def is_at_rest(cluster, drained):
-    """Every pod serves or was just refused by the scheduler, and the budgets refuse all that are left."""
-    pods = cluster.api.items(kinds.POD.path())
-    wanted = sum(
-        each["spec"]["replicas"]
-        for kind in (kinds.DEPLOYMENT, kinds.STATEFUL_SET)
-        for each in cluster.api.items(kind.path())
-    )
-    if len(pods) != wanted or any("deletionTimestamp" in each["metadata"] for each in pods):
-        return False
-    serving = Counter(
-        each["metadata"]["labels"]["app"] for each in pods if each["status"]["phase"] == "Running"
-    )
-    budgets = cluster.api.items(kinds.BUDGET.path())
-    if any(each["status"]["currentHealthy"] != serving[each["metadata"]["name"]] for each in budgets):
-        return False
-    waiting = {each["metadata"]["uid"] for each in pods if each["status"]["phase"] != "Running"}
-    left = (each for each in pods if each["spec"].get("nodeName") in drained)
-    return waiting <= _refused(cluster) and all(
-        ask_to_evict(cluster, each, dryRun="All")[0] == 429 for each in left
-    )
+def drain_with_kubectl(cluster, drained):
+    sandbox = cluster.sandbox
+    flags = f"--kubeconfig={sandbox.kubeconfig}", f"--cache-dir={sandbox.folder / 'kubectl'}"
+    kubectl = sandbox.programs / "kubectl", *flags, "drain"
+    drains = {name: sandbox.processes.start(name, [*kubectl, name, *EVERYTHING]) for name in drained}
+    try:
+        cluster.wait(
+            lambda: all(
+                e.poll() is not None or "evicting" in cluster.log(name) for name, e in drains.items()
+            ),
+            "kubectl to begin",
+        )
+        await_rest(cluster, lambda: all(is_refused(cluster, each) for each in left_on(cluster, drained)))
+    finally:
+        for name in drained:
+            sandbox.processes.stop(name)
 
 
-def await_rest(cluster, drained):
-    """The scheduler backs off, so a new one is asked about each Pending pod until nothing changes."""
-    layout = None
-    while True:
-        cluster.wait(lambda: is_at_rest(cluster, drained), "the drains to come to rest")
-        if layout == (
-            layout := {each["metadata"]["uid"]: each["spec"].get("nodeName") for each in cluster.pods()}
-        ):
-            return
-        cluster.stop_scheduler()
-        for pod in (each for each in cluster.pods() if "nodeName" not in each["spec"]):
-            cluster.set_status(
-                kinds.POD, pod["metadata"]["name"], {"conditions": None}, pod["metadata"]["namespace"]
-            )
-        cluster.sandbox.start_scheduler()
+def drain_ourselves(cluster, drained):
+    """It waits for ever at a block, so it is stopped once it has long had a reason for each pod left."""
+    process, since = start_drain(cluster, *drained, "--allow-pending", limits={"maxConcurrent": 20}), {}
 
+    def is_stuck():
+        left, log = left_on(cluster, drained), " ".join(cluster.log("apply").split())
+        waiting = set(re.findall(r"Waiting: [^/ ]+/([^: ]+):", log))
+        quiet = time.monotonic() - since.setdefault(len(log), time.monotonic()) > _QUIET_SECONDS
+        return quiet and all(is_terminating(each) or each["metadata"]["name"] in waiting for each in left)
 
-def _refused(cluster):
-    return {
-        pod["metadata"]["uid"]
-        for pod in cluster.pods()
-        if any(each.get("reason") == "Unschedulable" for each in pod["status"].get("conditions", ()))
-    }
+    await_rest(cluster, lambda: process.poll() is not None or is_stuck())
+    process.terminate()
+    cluster.finish_apply(process, code=None)
 
 
 @pytest.mark.early
-def test_whatever_is_left_pending_or_blocked_was_named_and_what_was_certain_comes_true(cluster, seeds):
+@pytest.mark.parametrize("drainer", [drain_with_kubectl, drain_ourselves], ids=["kubectl", "ours"])
+def test_whatever_is_left_pending_or_blocked_was_named_and_what_was_certain_comes_true(
+    cluster, seeds, drainer
+):
     worlds = [drain_world(seed) for seed in seeds]
+    troubles = [Troubles(seed, *world) for seed, world in zip(seeds, worlds, strict=True)]
     drained = [name for _, nodes in worlds for name in nodes]
     cluster.arrange(*(each for objects, _ in worlds for each in objects))
     cluster.await_scheduler()
-    named, certain = Counter(), Counter()
+    for each in troubles:
+        each.bring_about(cluster)
+    await_rest(cluster)
+    is_ours, named, certain = drainer is drain_ourselves, set(), Counter()
     for name in drained:
         plan = json.loads(cluster.cli("drain", name, "--dry-run", "-o", "json").stdout)
-        for each in plan["problems"] + plan["withoutSurges"]:
-            named[each["workload"]["name"], each["reason"]] += 1
-            certain[each["workload"]["name"], each["reason"]] += each["certain"]
+        for each in plan["problems"] + plan.get("warnings", []) + ([] if is_ours else plan["withoutSurges"]):
+            key = each["workload"]["name"], "Blocked" if each["reason"] in _BLOCKS else each["reason"]
+            named.add(key)
+            certain[key] += each["certain"]
+    were_pending = {each["metadata"]["uid"] for each in cluster.pods() if "nodeName" not in each["spec"]}
 
-    sandbox = cluster.sandbox
-    kubectl = [
-        sandbox.programs / "kubectl",
-        f"--kubeconfig={sandbox.kubeconfig}",
-        f"--cache-dir={sandbox.folder / 'kubectl'}",
+    with Witness(cluster.sandbox) as witness:
+        drainer(cluster, drained)
+
+    pending = [
+        e for e in cluster.pods() if "nodeName" not in e["spec"] and e["metadata"]["uid"] not in were_pending
     ]
-    with Witness(sandbox) as witness:
-        drains = [sandbox.processes.start(name, [*kubectl, "drain", name, *EVERYTHING]) for name in drained]
-        try:
-            cluster.wait(
-                lambda: all(
-                    each.poll() is not None or "evicting" in cluster.log(name)
-                    for each, name in zip(drains, drained, strict=True)
-                ),
-                "kubectl to begin",
-            )
-            await_rest(cluster, drained)
-        finally:
-            for name in drained:
-                sandbox.processes.stop(name)
-
-    happened = mishaps(cluster, drained)
-    happened_too = happened + Counter((app, "Downtime") for app in witness.emptied)
-    lasting = {key for key in named if key[1] != "Downtime"}
+    happened = Counter((controller_of(each), "NoFit") for each in pending)
+    happened.update((controller_of(each), "Blocked") for each in left_on(cluster, drained))
+    happened.update((name, "Blocked") for name in failed_jobs(cluster))
+    came_true = happened + Counter((app, "Downtime") for app in witness.emptied)
+    uncertain = {key for key in named - (+certain).keys() if key[1] in ("NoFit", "Blocked")}
     figures = {
         "clusters": len(worlds),
         "workloads left Pending": sum(reason == "NoFit" for _, reason in happened),
         "workloads blocked": sum(reason != "NoFit" for _, reason in happened),
-        "of those not named": len(happened.keys() - named.keys()),
+        "of those not named": len(happened.keys() - named),
         "named as certain": len(+certain),
-        "of those false": len(certain - happened_too),
-        "named as uncertain": len(lasting - (+certain).keys()),
-        "of those true": len((lasting - (+certain).keys()) & happened.keys()),
+        "of those false": len(certain - came_true),
+        "named as uncertain": len(uncertain),
+        "of those true": len(uncertain & happened.keys()),
     }
-    print(f"\nFIGURES {json.dumps(figures)}")
-    assert happened.keys() - named.keys() == set()
-    assert certain - happened_too == {}
+    print(f"\nFIGURES {drainer.__name__} {json.dumps(figures)}")
+    assert (happened.keys() - named, certain - came_true) == (set(), {})
+    cluster.operators.clear()  # Its log is worth showing only for a failure.

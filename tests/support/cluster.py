@@ -129,6 +129,19 @@ class Cluster(Commands, Operators, Admin):
     def set_status(self, kind, name, status, namespace="default"):
         self.patch(f"{kind.path(namespace, name)}/status", {"status": status})
 
+    def set_unready(self, pod):
+        status = {"conditions": [{"type": "Ready", "status": "False"}]}
+        self.set_status(kinds.POD, pod["metadata"]["name"], status, pod["metadata"]["namespace"])
+
+    def cut_off(self, node):
+        """As the node lifecycle controller marks it, which the sandbox does not run."""
+        self.kubelet.silent_nodes.add(node)
+        self.set_status(kinds.NODE, node, {"conditions": [{"type": "Ready", "status": "Unknown"}]})
+        taints = [builders.taint("node.kubernetes.io/unreachable")]
+        self.patch(kinds.NODE.path(name=node), {"spec": {"taints": taints}})
+        for pod in (each for each in self.pods() if each["spec"].get("nodeName") == node):
+            self.set_unready(pod)
+
     def scale(self, name, replicas):
         self.kubectl("scale", f"deployment/{name}", f"--replicas={replicas}")
 
@@ -299,6 +312,7 @@ class Cluster(Commands, Operators, Admin):
 
     def reset_kubelet(self):
         self.kubelet.release()
+        self.kubelet.silent_nodes.clear()
         self.kubelet.start_delay, self.kubelet.stop_delay = 0.1, 0.5
 
     def _state(self):

@@ -15,7 +15,7 @@ class Commands:
         return commands.run(self.sandbox.programs / "kubectl", *flags, *arguments, **options)
 
     def paste(self, remedy):
-        program, *arguments = shlex.split(remedy)
+        program, *arguments = shlex.split(remedy, comments=True)
         assert program == "kubectl"
         self.kubectl(*arguments)
 

@@ -54,10 +54,10 @@ def start_kubectl_drain(cluster, *arguments):
     return sandbox.processes.start("kubectl", [sandbox.programs / "kubectl", *flags, "drain", *arguments])
 
 
-def install_guard(cluster, folder):
+def install_guard(cluster, folder, *values):
     """The chart's webhook, but aimed at loopback. Returns the operator's flags."""
     (port,) = free_ports(1)
-    configuration = by_name(render("guard.enabled=true").stdout)[
+    configuration = by_name(render("guard.enabled=true", *values).stdout)[
         "ValidatingWebhookConfiguration", "kube-rebalancer"
     ]
     (hook,) = configuration["webhooks"]

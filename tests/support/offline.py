@@ -63,6 +63,10 @@ def _pods(workload, owner, nodes):
         yield resource("v1", "Pod", pod, namespace, metadata=metadata, spec=placed, status=running)
 
 
+def bound(volume_and_claim):
+    return [each | {"status": {"phase": "Bound"}} for each in volume_and_claim]
+
+
 def changed(objects, kind, name, **fields):
     """A copy of the list, with these fields merged into one object."""
     (found,) = (each for each in objects if (each["kind"], each["metadata"]["name"]) == (kind, name))

@@ -69,15 +69,27 @@ def mutating(cluster, folder, patch_for, operation="CREATE", denial=None):
     `patch_for` gives a JSON patch. With `denial`, a Status, it refuses instead.
     """
 
+    def review(request):
+        patch = patch_for(request) if "app" in request["object"]["metadata"].get("labels", {}) else []
+        encoded = base64.b64encode(json.dumps(patch).encode()).decode()
+        return (
+            {"allowed": False, "status": denial} if denial else {"patchType": "JSONPatch", "patch": encoded}
+        )
+
+    with reviewing(folder, review) as (url, bundle):
+        register(cluster, "mutate", url, bundle, operation)
+        yield
+
+
+@contextmanager
+def reviewing(folder, response_for):
+    """Serves admission reviews, and gives its URL and caBundle."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             review = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             request = review.pop("request")
-            patch = patch_for(request) if "app" in request["object"]["metadata"].get("labels", {}) else []
-            encoded = base64.b64encode(json.dumps(patch).encode()).decode()
-            response = {"uid": request["uid"], "allowed": True, "patchType": "JSONPatch", "patch": encoded}
-            if denial:
-                response = {"uid": request["uid"], "allowed": False, "status": denial}
+            response = {"uid": request["uid"], "allowed": True, **response_for(request)}
             body = json.dumps({**review, "response": response}).encode()
             self.send_response(200)
             self.send_header("Content-Type", "application/json")
@@ -94,7 +106,6 @@ def mutating(cluster, folder, patch_for, operation="CREATE", denial=None):
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
         try:
-            register(cluster, "mutate", f"https://127.0.0.1:{server.server_port}/", bundle, operation)
-            yield
+            yield f"https://127.0.0.1:{server.server_port}/", bundle
         finally:
             server.shutdown()

@@ -1,5 +1,7 @@
 {{- $webhooks := include "kube-rebalancer.webhooks" . -}}
 {{- $token := (.Values.prometheus).tokenSecret -}}
+{{- $authority := (.Values.prometheus).caSecret -}}
+{{- $port := .Values.webhookPort | default 9443 | int -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -38,7 +40,7 @@ spec:
         - --state-namespace={{ .Values.stateNamespace }}
         {{- end }}
         {{- if $webhooks }}
-        - --webhook-addr=:9443
+        - --webhook-addr=:{{ $port }}
         - --webhook-cert-dir=/etc/kube-rebalancer/tls
         {{- end }}
         {{- if eq (include "kube-rebalancer.steering" .) "direct" }}
@@ -52,10 +54,13 @@ spec:
         {{- if $token }}
         - {name: KUBE_REBALANCER_PROMETHEUS_TOKEN_FILE, value: /etc/kube-rebalancer/prometheus/token}
         {{- end }}
+        {{- if $authority }}
+        - {name: KUBE_REBALANCER_PROMETHEUS_CA_FILE, value: /etc/kube-rebalancer/prometheus-ca/ca.crt}
+        {{- end }}
         ports:
         - {name: metrics, containerPort: 8080}
         {{- if $webhooks }}
-        - {name: webhook, containerPort: 9443}
+        - {name: webhook, containerPort: {{ $port }}}
         {{- end }}
         startupProbe:
           httpGet: {path: /healthz, port: metrics}
@@ -72,6 +77,7 @@ spec:
       {{- $secrets := dict }}
       {{- if $webhooks }}{{ $_ := set $secrets "tls" "kube-rebalancer-webhook" }}{{ end }}
       {{- if $token }}{{ $_ := set $secrets "prometheus" $token }}{{ end }}
+      {{- if $authority }}{{ $_ := set $secrets "prometheus-ca" $authority }}{{ end }}
       {{- with $secrets }}
         volumeMounts:
         {{- range $volume, $_ := . }}

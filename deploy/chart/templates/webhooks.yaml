@@ -86,6 +86,12 @@ webhooks:
   objectSelector:
     matchExpressions:
     - {key: pod-template-hash, operator: Exists}
+  {{- else if or $.Values.guard.exemptUsers $.Values.guard.exemptGroups }}
+  {{- $users := $.Values.guard.exemptUsers | default list | toJson }}
+  {{- $groups := $.Values.guard.exemptGroups | default list | toJson }}
+  matchConditions:
+  - name: not-exempt
+    expression: {{ printf "!(request.userInfo.username in %s) && !(has(request.userInfo.groups) && request.userInfo.groups.exists(each, each in %s))" $users $groups | toJson }}
   {{- end }}
 {{- end }}
 {{- end }}

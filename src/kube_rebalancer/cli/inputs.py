@@ -37,6 +37,11 @@ class Inputs:
     older_policies: tuple[Policy, ...] = ()
     api: Api | None = None
 
+    @property
+    def stored_policy(self) -> str:
+        """Its name, if it is one of the cluster's."""
+        return self.policy.name if self.policy_is_stored else ""
+
     def situation(
         self, *, steering: bool = False, ignore_cooldowns: bool = False, namespaces: Sequence[str] = ()
     ) -> Situation:

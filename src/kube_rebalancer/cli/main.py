@@ -16,6 +16,7 @@ from kube_rebalancer.cli import options
 from kube_rebalancer.cli.commands.convert import convert
 from kube_rebalancer.cli.commands.drain_flags import KubectlSwitches, drain
 from kube_rebalancer.cli.commands.preflight import preflight
+from kube_rebalancer.cli.commands.resilience import resilience
 from kube_rebalancer.cli.options import (
     EXIT_FOUND,
     OUTPUT,
@@ -27,7 +28,7 @@ from kube_rebalancer.cli.options import (
 )
 from kube_rebalancer.model.errors import InputError, RebalancerError
 
-_BRIEF_COMMANDS = ("nodes", "plan", "explain")
+_BRIEF_COMMANDS = ("nodes", "plan", "explain", "resilience")
 
 app = typer.Typer(
     add_completion=False,
@@ -124,9 +125,16 @@ def plan(
     if output == PlanOutput.HTML:
         from kube_rebalancer.report.html import to_html
 
-        write(to_html(result, policy=inputs.policy_title, taken_at=inputs.view.taken_at))
+        write(
+            to_html(
+                result,
+                policy=inputs.policy_title,
+                taken_at=inputs.view.taken_at,
+                stored_policy=inputs.stored_policy,
+            )
+        )
     else:
-        emit(result, output, partial(show_plan, detail=detail))
+        emit(result, output, partial(show_plan, detail=detail, stored_policy=inputs.stored_policy))
     if check and result.moves:
         raise typer.Exit(EXIT_FOUND)
 
@@ -215,6 +223,7 @@ def apply(
 
 
 app.command(cls=KubectlSwitches)(drain)
+app.command()(resilience)
 
 
 @app.command()

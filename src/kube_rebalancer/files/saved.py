@@ -26,7 +26,7 @@ from kube_rebalancer.model.snapshot import Snapshot, Unreadable, View
 from kube_rebalancer.model.usage import Readings
 
 SNAPSHOT_KIND = "Snapshot"
-SNAPSHOT_FORMAT = 5
+SNAPSHOT_FORMAT = 6
 _NAMESPACE = re.compile(r"[-a-z0-9]*")
 _KINDS = {(kind.group, kind.name): kind for kind in kinds.DRAIN_KINDS}
 _METRICS = {(kind.group, kind.name): kind for kind in (kinds.POD_METRICS, kinds.NODE_METRICS)}

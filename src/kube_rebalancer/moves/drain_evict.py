@@ -16,6 +16,10 @@ _SECOND_TRY_SECONDS = 15
 _CREATION_SECONDS = 45
 
 
+class _Refused(Exception):
+    """In a dry run."""
+
+
 class DrainEvict(Move):
     """It asks once. If it is refused, the drain decides afresh whether to ask again."""
 
@@ -26,12 +30,14 @@ class DrainEvict(Move):
         super().__init__(context, pod, workload, aim)
         self.unreplaced = False
         """Whether its controller, which we do not know, has turned out to make no new pod."""
+        self.is_signal = False
+        """Whether the eviction is sent even if it will be refused, since the pod's operator acts on it."""
         self._unawaited = unawaited
 
     def start(self) -> Pod:
         self._known = {each.uid for each in self.context.feed.owned_by((self.pod.owner or self.pod).uid)}
         try:
-            self.stop_old_pod()
+            self._stop_or_signal()
         except RebalancerError as error:
             raise self._ending_for(error) or error from None
         self.begun = True
@@ -41,6 +47,21 @@ class DrainEvict(Move):
             self._await_sign_of_replacement()
         self.await_creation()
         return self.await_binding()
+
+    def _stop_or_signal(self) -> None:
+        try:
+            self.stop_old_pod()
+        except _Refused:
+            self.withdrawn = None
+            self.remove()
+
+    def ask_budgets(self) -> None:
+        try:
+            super().ask_budgets()
+        except ApiError as error:
+            if _is_denial(error) or (self.is_signal and is_refusal(error)):
+                raise _Refused from error
+            raise
 
     def undo(self) -> str:
         return ""
@@ -71,9 +92,6 @@ class DrainEvict(Move):
     def require_fit_node(self) -> None:
         if self.aim:
             super().require_fit_node()
-
-    def node_trouble(self) -> str | None:
-        return super().node_trouble() if self.node else None
 
     def require_current_feed(self) -> None:
         if self.owner["kind"] in catalog.pod_owners():
@@ -114,7 +132,15 @@ class DrainEvict(Move):
             error.message if isinstance(error, ApiError) else str(error),
             is_refusal(error),
         )
+        if isinstance(error, ApiError) and _is_denial(error):
+            self.refused = self.denied = True
+            return MoveEnded(Outcome.DEFERRED, message)
         passing = is_transient(error) or has_status(error, 404, 409, 429) or "is being terminated" in message
         if (self.refused and has_status(error, 500)) or (has_status(error, 400, 403, 422) and not passing):
             return MoveEnded(Outcome.NOT_PERMITTED, message)
         return MoveEnded(Outcome.DEFERRED, message) if passing else None
+
+
+def _is_denial(error: ApiError) -> bool:
+    """A webhook's "not yet". Strimzi's has the code 500."""
+    return has_status(error, 429, 500) and "denied the request" in error.message

@@ -1,5 +1,6 @@
 """What all moves share: finding the replacement, waiting until it serves, and stopping the old pod."""
 
+import math
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection
@@ -86,6 +87,12 @@ class Move(ABC):
         """What keeps the old pod from going, although its replacement serves."""
         self.refused = False
         """Whether it ended because a budget or a webhook would not let the old pod go."""
+        self.denied = False
+        """Whether that was a webhook, which a dry run may not have shown."""
+        self.awaits_node = False
+        """Whether the replacement may be Pending, since that is what brings its node."""
+        self.deadline = math.inf
+        """Of what it is waiting for, by the monotonic clock."""
         self.path = kinds.POD.path(*pod.key)
         self.needed = workload.spec.replicas
         """How many replicas must be available throughout."""
@@ -135,7 +142,7 @@ class Move(ABC):
 
         def ask_budgets() -> None:
             nonlocal has_waited
-            evict(context, self.pod, dry_run=True)
+            self.ask_budgets()
             has_waited = True
 
         pod = context.api, self.path, self.pod.uid, context.limits.withdrawal
@@ -145,6 +152,14 @@ class Move(ABC):
                 self._require_budgets_met()
                 self.require_fit_node()
             self.remove()
+
+    def require_still_withdrawn(self) -> None:
+        """For a removal by the controller, which can have no precondition. A conflict is tried again."""
+        if self.withdrawn and (pod := self.context.api.find(self.path)) and is_ready(pod):
+            raise ApiError(409, b"the kubelet has put the pod back in its Services", f"GET {self.path}")
+
+    def ask_budgets(self) -> None:
+        evict(self.context, self.pod, dry_run=True)
 
     def _watch_while_out(self) -> None:
         self.watch_for_trouble()
@@ -214,7 +229,7 @@ class Move(ABC):
     def node_trouble(self) -> str | None:
         """As the watch has it. Once the old pod is gone, a node that merely gets no more pods will do."""
         check = self._unfit if self.reversible or not self.begun else destination.lost
-        return check(self.node, self.context.feed.get(kinds.NODE, ("", self.node)))
+        return check(self.node, self.context.feed.get(kinds.NODE, ("", self.node))) if self.node else None
 
     def require_fit_node(self) -> None:
         """The last thing to be done before an old pod goes, so not left to a watch."""
@@ -283,6 +298,7 @@ class Move(ABC):
             return condition()
 
         timeout = self.context.limits.ready_timeout
+        self.deadline = self.context.clock.monotonic() + timeout.total_seconds() + extra
         try:
             if value := self.context.feed.wait_for(checked, timeout.total_seconds() + extra):
                 return value
@@ -329,7 +345,7 @@ class Move(ABC):
         def bound() -> Pod | None:
             pod = self.latest_replacement()
             # With the old pod gone there is nothing to go back to, and the scheduler will try again.
-            if pod.unschedulable and not pod.node and self.reversible:
+            if pod.unschedulable and not pod.node and self.reversible and not self.awaits_node:
                 raise MoveEnded(Outcome.NOT_SCHEDULED, f"the scheduler found no node for {pod.name}")
             return pod if pod.node else None
 

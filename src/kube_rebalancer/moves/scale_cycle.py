@@ -63,6 +63,7 @@ class ScaleCycle(Evict):
         self._before = frozenset(each["metadata"]["uid"] for each in self.require_whole())
 
     def remove(self) -> None:
+        self.require_still_withdrawn()
         self.begun = True
         scaled = self.context.api.amend(self._workload_path, self._scale_down)
         if scaled is None:

@@ -78,10 +78,10 @@ class Surge(Move):
                 isinstance(error, _ShortOfReplicas) or is_transient(error) or has_status(error, 404, 409, 429)
             )
 
+        seconds = self.context.limits.ready_timeout.total_seconds()
+        self.deadline = self.context.clock.monotonic() + seconds
         try:
-            retrying(self.context.clock, may_pass, self.context.limits.ready_timeout.total_seconds())(
-                self._stop_unless_stopped
-            )
+            retrying(self.context.clock, may_pass, seconds)(self._stop_unless_stopped)
         except _ShortOfReplicas as shortage:
             raise MoveEnded(Outcome.DEFERRED, str(shortage)) from None
         except ApiError as error:

@@ -203,6 +203,8 @@ class Controller:
             self._reconcilers.pop(uid).retire()
 
     def _step_down(self) -> None:
+        for reconciler in self._reconcilers.values() if self._lease.held else ():
+            reconciler.stop()
         if self._lease.held and self._services.guard.serving:
             with suppress(RebalancerError):  # Our successor does the same.
                 clean_up(self._lease.api.impatient())

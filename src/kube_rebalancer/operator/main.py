@@ -107,6 +107,7 @@ def operate(
         "the watch on nodes": partial(follow_nodes, node_feed, nodes, health, controller.wake, interrupt),
         "the watch on policies": partial(watch_policies, api, policies, health, identity=lease.identity),
         "the guard": partial(services.guard.keep, interrupt),
+        "the guard's probe": partial(services.guard.reach.keep, interrupt, lambda: services.guard.is_wanted),
         "the health check": partial(keep_watch, api, services.health, controller, interrupt),
     }
     for what, task in tasks.items():

@@ -23,6 +23,8 @@ class Reason(StrEnum):
     NO_READINESS_PROBE = "NoReadinessProbe"
     NO_PRE_STOP = "NoPreStop"
     RESIZED = "Resized"
+    AWAITS_OPERATOR = "AwaitsOperator"
+    AWAITS_NODE = "AwaitsNode"
     # What the pod is.
     DAEMON_SET = "DaemonSet"
     MIRROR_POD = "MirrorPod"
@@ -51,6 +53,7 @@ class Reason(StrEnum):
     MULTIPLE_BUDGETS = "MultipleBudgets"
     QUOTA = "Quota"
     DOWNTIME = "Downtime"
+    NODE_UNREACHABLE = "NodeUnreachable"
     # Not now.
     TOO_YOUNG = "TooYoung"
     NOT_READY = "NotReady"
@@ -151,6 +154,9 @@ REMEDIES = {
     Reason.NO_READINESS_PROBE: "Add a readiness probe, or turn on steering.",
     Reason.NO_PRE_STOP: "Add a preStop sleep.",
     Reason.RESIZED: "Put the new size in its template.",
+    Reason.AWAITS_OPERATOR: "Leave its budget as it is, and give the drain a --timeout.",
+    Reason.AWAITS_NODE: "If none will come, set evacuate.nodeAutoscaler: Absent.",
+    Reason.NODE_UNREACHABLE: "Bring the node back, or taint it as out of service.",
     Reason.UNPREDICTABLE: "Move it by hand.",
     Reason.FEW_REPLICAS: "Add replicas, or lower protect.minReplicas.",
     Reason.HIGH_PRIORITY: "Raise protect.belowPriority.",

@@ -45,3 +45,14 @@ def state(survey: Survey) -> Iterator[Finding]:
         yield Finding(Status.OK, f"The Lease and the cooldowns go in {state_namespace(survey.api)}.")
     except StateInDoubt as doubt:
         yield Finding(Status.FAILED, f"No command would act: {doubt}.")
+
+
+def leader(survey: Survey) -> Iterator[Finding]:
+    stale = sorted(each["metadata"]["name"] for each in survey.policies if each.get("status"))
+    if survey.leader:
+        yield Finding(Status.OK, f"{survey.leader} holds the Lease.")
+    elif stale:
+        message = f"No operator leads, so nothing acts on {a_few(stale)}, whatever its status says."
+        yield Finding(Status.FAILED, message, "See the operator's pods, and their log.", stale)
+    else:
+        yield Finding(Status.OFF, "No operator leads.")

@@ -20,6 +20,7 @@ CHECKS: dict[str, Probe] = {
     "withdrawal": rights.to_withdraw,
     "admission": admission.for_the_caller,
     "operator": rights.to_operate,
+    "leader": basics.leader,
     "operator-admission": admission.for_the_operator,
     "steering": webhooks.steering,
     "guard": webhooks.guard,

@@ -7,6 +7,7 @@ from kube_rebalancer.cluster.client.api import Api
 from kube_rebalancer.cluster.client.listing import pages, starting_over
 from kube_rebalancer.model.base import ApiObject, Part
 from kube_rebalancer.model.kube import kinds
+from kube_rebalancer.model.kube.podspec import program_in
 
 RUNNERS = (
     kinds.DEPLOYMENT,
@@ -52,7 +53,7 @@ def active_programs(api: Api, kind: kinds.Resource) -> list[Program]:
     def read() -> list[Program]:
         listed = pages(api, kind.path(), _Runner, on_unreadable=lambda _: None)
         return [
-            Program(_bare(container.image), f"{kind.name} {'/'.join(each.key)}")
+            Program(program_in(container.image), f"{kind.name} {'/'.join(each.key)}")
             for items, _ in listed
             for each in items
             for container in _active(each.spec)
@@ -67,7 +68,3 @@ def _active(spec: _Spec) -> Iterator[_Container]:
     if inner := spec.job_template or spec.template:
         yield from _active(inner.spec)
     yield from (each for each in spec.containers if {*each.command, *each.args}.isdisjoint(_DRY_RUN))
-
-
-def _bare(image: str) -> str:
-    return image.partition("@")[0].rpartition("/")[2].partition(":")[0]

@@ -1,6 +1,7 @@
 """What the checks share. Each thing is read once, and one that cannot be read spoils only its own checks."""
 
 from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import NamedTuple
 
@@ -13,6 +14,9 @@ from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import Policy
 from kube_rebalancer.model.snapshot import Snapshot
+
+# Twice its duration, since our clock may be ahead of its holder's.
+_LEASE_IS_STALE = timedelta(seconds=30)
 
 
 class DryApi(Api):
@@ -77,6 +81,14 @@ class Survey:
             return location.state_namespace(self.api)
         except (location.StateInDoubt, ApiError):
             return self.api.state_flag or location.DEFAULT
+
+    @cached_property
+    def leader(self) -> str:
+        """Who holds the Lease and renews it: an operator, or a command for which it may have stood aside."""
+        lease = self.api.find(location.lease_path(self.state_namespace)) or {}
+        renewed = lease.get("spec", {}).get("renewTime")
+        is_live = renewed and self.api.clock.now() - datetime.fromisoformat(renewed) < _LEASE_IS_STALE
+        return location.holder_of(lease) if is_live and not location.is_retired(lease) else ""
 
     @cached_property
     def operator(self) -> Operator | None:

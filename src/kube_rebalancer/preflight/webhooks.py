@@ -55,6 +55,10 @@ def guard(survey: Survey) -> Iterator[Finding]:
         yield from _health(survey.api, registered)
         if not wanted:
             yield Finding(Status.OFF, "The policy has no Eviction in evacuate.when.")
+        elif survey.policy_is_stored and survey.policy.status and not survey.leader:
+            yield Finding(
+                Status.FAILED, "No operator leads, so every eviction passes.", "See the operator's log."
+            )
         elif survey.policy_is_stored:
             yield _guarding(survey.policy.status)
     elif wanted:

@@ -2,45 +2,56 @@
 
 from collections import Counter
 
+from kube_rebalancer.model.values.words import counted
 from kube_rebalancer.planning.drain.forecast import DrainPlan
-from kube_rebalancer.report.problems import pods_of, show_problems, show_warnings
+from kube_rebalancer.planning.output.plan import PlannedMove
+from kube_rebalancer.report.grouping import strategies_of
+from kube_rebalancer.report.problems import pods_of, show_by_cause
 from kube_rebalancer.report.runs import show_skipped
 from kube_rebalancer.report.text import Printer, either, styled
 from kube_rebalancer.run.sources.drain.result import DrainResult
 from kube_rebalancer.scheduler.landing import Certainty
 
+_MOST_CAUSES, _MOST_WARNINGS = 4, 2
+_LINES, _LINES_OF_A_CAUSE = 24, 4
 
-def show_forecast(out: Printer, plan: DrainPlan) -> None:
+
+def show_forecast(out: Printer, plan: DrainPlan, *, detail: bool = False) -> None:
+    """On about one screen, with the gravest first."""
     out.paragraph(
         styled(plan.verdict(), "bold yellow" if plan.problems or plan.missing_flags else "bold green")
     )
-    if plan.moves:
-        out.heading("Moves")
-        rows = (
-            (
-                f"{move.namespace}/{move.pod}",
-                move.strategy,
-                ("probably " if move.certainty == Certainty.SAMPLED else "")
-                + either(move.candidates or [move.to]),
-            )
-            for move in plan.moves
+    show_by_cause(out, "Problems", plan.problems, most=None if detail else _MOST_CAUSES)
+    show_by_cause(out, "Warnings", plan.warnings, most=None if detail else _MOST_WARNINGS)
+    taken = _LINES_OF_A_CAUSE * (len(plan.problems) + len(plan.warnings))
+    _show_moves(out, plan.moves, listed=detail or len(plan.moves) + taken <= _LINES)
+    if detail:
+        show_by_cause(
+            out, "Without replacements first, as in `kubectl drain`", plan.without_surges, most=None
         )
-        out.table(("POD", "STRATEGY", "TO"), rows, indent=2)
-    if plan.problems:
-        out.heading("Problems")
-        show_problems(out, plan.problems)
-    if further := Counter(each.reason for each in plan.without_surges):
+    elif further := Counter(each.reason for each in plan.without_surges):
         tally = ", ".join(f"{count} {reason}" for reason, count in further.most_common())
         out.heading("Without replacements first", f", as in `kubectl drain`: also {tally}")
-        for reason in further:
-            out.paragraph(
-                f"{reason}: {pods_of([e for e in plan.without_surges if e.reason == reason])}",
-                indent=2,
-                hanging=2,
-            )
-    show_warnings(out, plan.warnings)
+        for reason in further if not plan.problems else ():
+            alike = [each for each in plan.without_surges if each.reason == reason]
+            out.paragraph(f"{reason}: {pods_of(alike)}", indent=2, hanging=2)
     needs = [f"The drain needs {' '.join(plan.missing_flags)}."] if plan.missing_flags else []
     out.notes([*needs, *plan.notes])
+
+
+def _show_moves(out: Printer, moves: list[PlannedMove], *, listed: bool) -> None:
+    if moves and listed:
+        out.heading("Moves")
+        rows = ((f"{each.namespace}/{each.pod}", each.strategy, _destination(each)) for each in moves)
+        out.table(("POD", "STRATEGY", "TO"), rows, indent=2)
+    elif moves:
+        out.heading("Moves", f": {counted(len(moves), 'pod')}, {strategies_of(moves)}; `--detail` lists them")
+
+
+def _destination(move: PlannedMove) -> str:
+    if move.certainty == Certainty.NEW_NODE:
+        return "a new node"
+    return "probably " * (move.certainty == Certainty.SAMPLED) + either(move.candidates or [move.to])
 
 
 def show_drain(out: Printer, result: DrainResult) -> None:

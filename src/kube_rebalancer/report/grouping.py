@@ -2,6 +2,7 @@
 
 import json
 import math
+import shlex
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -21,7 +22,11 @@ from kube_rebalancer.planning.output.plan import (
 from kube_rebalancer.planning.reasons import Reason
 
 NO_CALL_TO_MOVE = (Reason.DAEMON_SET, Reason.MIRROR_POD, Reason.WITHIN_TOLERANCE, Reason.NODE_KEPT)
-PATCH_COMMAND = "kubectl patch rbp POLICY --type=merge -p"
+_FLAGS = {
+    "Turn on steering": "Add --steering",
+    "turn on steering": "add --steering",
+    "set the run annotation": "add --ignore-cooldowns",
+}
 STEERING_HINT = "Add --steering to `plan` and `apply`, or set the chart's steering.enabled."
 
 
@@ -112,6 +117,18 @@ def alike(pods: Iterable[Skipped]) -> list[AlikePods]:
 def changes_policy(advice: Advice) -> bool:
     """Steering alone does not."""
     return any(advice.patch.values())
+
+
+def with_flags(remedy: str) -> str:
+    """As it is done on the command line."""
+    for words, flag in _FLAGS.items():
+        remedy = remedy.replace(words, flag)
+    return remedy
+
+
+def patch_command(stored_policy: str) -> str:
+    """All but the patch."""
+    return f"kubectl patch rbp {shlex.quote(stored_policy)} --type=merge -p"
 
 
 def quoted_patch(advice: Advice, width: float = math.inf) -> list[str]:

@@ -1,30 +1,28 @@
-"""A plan as one self-contained page. It has no script, and every value is escaped."""
+"""Results as self-contained pages. They have no script, and every value is escaped."""
 
 from collections import Counter
 from datetime import datetime
 
 import jinja2
 
-from kube_rebalancer.model.values.words import counted
+from kube_rebalancer.model.values.words import a_few, counted
 from kube_rebalancer.planning.output.plan import NodeChange, Plan
-from kube_rebalancer.planning.output.summary import staying_groups, verdict
+from kube_rebalancer.planning.output.summary import gain_of, staying_groups, verdict
+from kube_rebalancer.planning.resilience.failures import Resilience
 from kube_rebalancer.report import grouping
+from kube_rebalancer.report.resilience_screen import causes_of
 from kube_rebalancer.report.text import either, plain
 
 
-def to_html(plan: Plan, *, policy: str, taken_at: datetime) -> bytes:
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__, "."),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_printable,
-    )
-    page = environment.get_template("plan.html.j2").render(
+def to_html(plan: Plan, *, policy: str, taken_at: datetime, stored_policy: str = "") -> bytes:
+    return _page(
+        "plan",
+        title=f"Rebalancing plan: {counted(plan.move_count, 'move')}",
         plan=plan,
         policy=policy,
         taken_at=taken_at,
+        stored_policy=stored_policy,
+        gain_of=gain_of,
         verdict=verdict(plan),
         by_usage=any(each.endswith("-usage") for pool in plan.pools for each in pool.before),
         pools=grouping.loads_by_pool(plan),
@@ -33,12 +31,35 @@ def to_html(plan: Plan, *, policy: str, taken_at: datetime) -> bytes:
         leaving=Counter(move.source for move in plan.moves),
         arriving=Counter(move.to for move in plan.moves),
         grouping=grouping,
-        counted=counted,
         either=either,
         fullest_first=_fullest_first,
         histogram=_histogram,
     )
-    return page.encode()
+
+
+def resilience_page(result: Resilience, *, taken_at: datetime) -> bytes:
+    harmful = [each for each in result.failures if each.down or each.pending]
+    title = "The loss of a node or a zone"
+    return _page(
+        "resilience",
+        title=title,
+        result=result,
+        taken_at=taken_at,
+        harmful=harmful,
+        causes=causes_of(harmful),
+    )
+
+
+def _page(name: str, **values: object) -> bytes:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__, "."),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_printable,
+    )
+    return environment.get_template(f"{name}.html.j2").render(counted=counted, a_few=a_few, **values).encode()
 
 
 def _printable(value: object) -> object:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from kube_rebalancer.model.values.words import counted
 from kube_rebalancer.planning.output.plan import Blocker, NodeChange, Plan, PlannedMove
 from kube_rebalancer.planning.output.summary import staying_groups
-from kube_rebalancer.report.grouping import alike, loads_by_pool, not_steered, strategies_of
+from kube_rebalancer.report.grouping import alike, loads_by_pool, not_steered, strategies_of, with_flags
 from kube_rebalancer.report.text import BAR_WIDTH, Cell, Printer, either, styled
 
 _LOAD_HEADER = ("NODE", "RESOURCE", "BEFORE", "AFTER")
@@ -75,4 +75,4 @@ def _load_rows(out: Printer, nodes: list[NodeChange], bar_width: int) -> list[tu
 def show_blockers(out: Printer, blockers: Iterable[Blocker], *, indent: int) -> None:
     for each in blockers:
         out.paragraph(styled(each.reason, "yellow"), f": {each.message}.", indent=indent, hanging=2)
-        out.paragraph(styled(each.remedy, "dim"), indent=indent + 2)
+        out.paragraph(styled(with_flags(each.remedy), "dim"), indent=indent + 2)

@@ -8,17 +8,18 @@ from kube_rebalancer.planning.reasons import REMEDIES, Reason
 from kube_rebalancer.report import plan_detail
 from kube_rebalancer.report.grouping import (
     NO_CALL_TO_MOVE,
-    PATCH_COMMAND,
     STEERING_HINT,
     WorkloadMoves,
     changes_policy,
     findings_of,
     loads_by_pool,
     moves_by_workload,
+    patch_command,
     quoted_patch,
     strategies_of,
+    with_flags,
 )
-from kube_rebalancer.report.problems import show_warnings
+from kube_rebalancer.report.problems import show_by_cause
 from kube_rebalancer.report.text import Cell, Printer, styled
 
 _POOLS_SHOWN = 3
@@ -37,7 +38,7 @@ _STATE_STYLES = {
 }
 
 
-def show_plan(out: Printer, plan: Plan, *, detail: bool = False) -> None:
+def show_plan(out: Printer, plan: Plan, *, detail: bool = False, stored_policy: str = "") -> None:
     out.paragraph(styled(verdict(plan), f"bold {_STATE_STYLES[plan.state]}"))
     if detail:
         plan_detail.show_every_node(out, plan)
@@ -48,22 +49,24 @@ def show_plan(out: Printer, plan: Plan, *, detail: bool = False) -> None:
         _show_moves(out, plan)
         _show_staying(out, plan)
     _show_findings(out, plan, most=None if detail else _FINDINGS_SHOWN)
-    show_warnings(out, plan.warnings, most=None if detail else 1)
+    show_by_cause(out, "Warnings", plan.warnings, most=None if detail else 1)
     out.notes(plan.notes)
-    show_advice(out, plan)
+    show_advice(out, plan, stored_policy)
 
 
-def show_advice(out: Printer, plan: Plan) -> None:
+def show_advice(out: Printer, plan: Plan, stored_policy: str = "") -> None:
     if not plan.advice:
         return
-    patching = f": {PATCH_COMMAND} PATCH" if any(map(changes_policy, plan.advice)) else ""
-    out.heading("Advice", f", best first{patching}")
+    by_hand = not stored_policy and any(map(changes_policy, plan.advice))
+    out.heading("Advice", ", best first" + ". Merge one into a policy, and give that with --policy" * by_hand)
     for number, advice in enumerate(plan.advice, 1):
-        out.paragraph(f"{number}. ", styled(promise(advice), "green"), indent=2, hanging=3)
+        out.paragraph(f"{number}. ", styled(promise(advice, plan), "green"), indent=2, hanging=3)
         out.paragraph(f"Risk: {advice.risk}", indent=5)
         if advice.steering:
             out.paragraph(STEERING_HINT, indent=5)
         if changes_policy(advice):
+            if stored_policy:
+                out.line(" " * 5, styled(f"{patch_command(stored_policy)} \\", "cyan"))
             for line in quoted_patch(advice, out.width - 5):
                 out.line(" " * 5, styled(line, "cyan"))
 
@@ -157,6 +160,6 @@ def _show_staying(out: Printer, plan: Plan) -> None:
 
 def _remedy(group: StayingGroup) -> str:
     # The remedy for one volume answers a message that is not shown here.
-    remedy = REMEDIES[group.reason] if group.reason == Reason.LOCAL_STORAGE else group.remedy
+    remedy = with_flags(REMEDIES[group.reason] if group.reason == Reason.LOCAL_STORAGE else group.remedy)
     held = sum(any(each.reason != group.reason for each in pod.blockers) for pod in group.pods)
     return f"{remedy} {held} {'has' if held == 1 else 'have'} other blockers too." if held else remedy

@@ -1,14 +1,18 @@
 """Notices the moves that take unusually long, and says why they do."""
 
+import math
 import statistics
 from collections.abc import Collection
+from datetime import timedelta
 
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.model.policy.spec import Limits
+from kube_rebalancer.model.values.duration import format_duration
 from kube_rebalancer.run.flight import Flight
 
 _SLOW_SECONDS = 10
 _LOOK_AGAIN_SECONDS = 5
+_REPEAT_SECONDS = 30
 
 
 class Delays:
@@ -32,11 +36,21 @@ class Delays:
         return [each for each in late if each.move.hindrance or not each.move.serving]
 
     def describe(self, flight: Flight) -> str:
+        """It changes twice a minute, and so is said again."""
+        left, state = flight.move.deadline - self._clock.monotonic(), self._state_of(flight).rstrip(".")
+        if not 0 < left < math.inf:
+            return state
+        rounded = timedelta(seconds=math.ceil(left / _REPEAT_SECONDS) * _REPEAT_SECONDS)
+        return f"{state}; giving up within {format_duration(rounded)}"
+
+    def _state_of(self, flight: Flight) -> str:
         move, old = flight.move, f"{flight.planned.namespace}/{flight.planned.pod}"
         if move.hindrance:
             return f"{old} has its replacement, but cannot go yet: {move.hindrance}"
         if move.replacement is None:
             return f"{old} has no replacement yet"
+        if move.awaits_node and not flight.bound:
+            return f"{old} serves until an autoscaler has added a node for its replacement"
         looked, symptom = self._symptoms.get(flight, (None, ""))
         if looked is None or self._clock.monotonic() - looked > _LOOK_AGAIN_SECONDS:
             symptom = move.symptom() or symptom

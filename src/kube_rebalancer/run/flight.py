@@ -38,6 +38,7 @@ def move_for(context: MoveContext, proposal: Proposal, steering: Steering | None
     givens = context, candidate.pod, candidate.mobility.workload.object, proposal.to
     steered = steering.surge(*givens) if steering and proposal.certainty == Certainty.STEERED else None
     move = steered or _MOVES[proposal.strategy](*givens)
+    move.awaits_node = proposal.certainty == Certainty.NEW_NODE
     move.lenient |= candidate.ailing
     return move
 

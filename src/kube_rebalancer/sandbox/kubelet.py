@@ -51,6 +51,8 @@ class Kubelet:
     def __init__(self, api: Api) -> None:
         self.start_delay = 0.1
         self.stop_delay = 0.5
+        self.silent_nodes: set[str] = set()
+        """Their pods neither start nor end."""
         self._api = api
         self._holds: Callable[[_Pod], bool] = lambda _: False
         self._held: list[_Pod] = []
@@ -115,6 +117,8 @@ class Kubelet:
                     self._changed.wait(wait)
                     continue
                 pod = heapq.heappop(self._queue)[2]
+                if pod.spec.node_name in self.silent_nodes:
+                    continue
                 if pod.metadata.deletion_timestamp or not self._holds(pod):
                     return pod
                 self._held.append(pod)

@@ -1,8 +1,9 @@
 """kube-scheduler's filters, in its order and in its words, over all nodes at once."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
@@ -22,19 +23,32 @@ _SPREAD = "node(s) didn't match pod topology spread constraints"
 _ANY_ADDRESS = "0.0.0.0"
 
 
-def feasible(ledger: Ledger, shape: Shape) -> Mask:
+class Lost(NamedTuple):
+    """Nodes that have failed, and whose pods are no longer in the books."""
+
+    nodes: Mask
+    is_zone: bool
+    deleted: bool
+    """Until their objects are deleted, a spread constraint counts them as empty domains."""
+
+
+def feasible(ledger: Ledger, shape: Shape, lost: Lost | None = None) -> Mask:
     """Where it fits under every reading."""
     if shape.readings:
-        return reduce(np.logical_and, (feasible(ledger, each) for each in shape.readings))
+        return reduce(np.logical_and, (feasible(ledger, each, lost) for each in shape.readings))
     if rejection(ledger, shape):
         return ~ledger.table.all
-    refused = ~shape.placement.allowed
-    for stage in _pod_stages(ledger, shape):
+    refused = ~shape.placement.allowed | lost.nodes if lost else ~shape.placement.allowed
+    for stage in _pod_stages(ledger, shape, lost=lost):
         for _, nodes in stage:
             refused |= nodes
     for node, reasons in _reasons_with_nominees(ledger, shape):
         refused[node] |= bool(reasons)
     return ~refused
+
+
+def refused_by(stages: Iterable[Stage], ledger: Ledger) -> Mask:
+    return reduce(np.logical_or, (nodes for stage in stages for _, nodes in stage), ~ledger.table.all)
 
 
 def reasons_by_node(ledger: Ledger, shape: Shape) -> list[list[str]]:
@@ -53,21 +67,23 @@ def reasons_by_node(ledger: Ledger, shape: Shape) -> list[list[str]]:
     return reasons
 
 
-def summary(ledger: Ledger, shape: Shape) -> str:
+def summary(ledger: Ledger, shape: Shape, lost: Lost | None = None) -> str:
     """The scheduler's own line for a pod that it cannot place, without its remarks on preemption."""
     detail = rejection(ledger, shape)
-    refused = ~feasible(ledger, shape)
+    left = ~lost.nodes if lost else ledger.table.all
     if detail is None:
         counts: Counter[str] = Counter()
-        if ledger.nominees or shape.readings:
+        if (ledger.nominees or shape.readings) and not lost:
             counts.update(reason for reasons in reasons_by_node(ledger, shape) for reason in reasons)
         else:
-            for reason, nodes in _first_refusals(ledger, shape):
-                counts[reason] += int(np.count_nonzero(nodes))
+            for reason, nodes in _first_refusals(ledger, shape, lost=lost):
+                counts[reason] += int(np.count_nonzero(nodes & left))
         if ledger.minor_version < _UNTRIED_NODES_LISTED_SINCE:
             del counts[_UNTRIED]
         detail = ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items() if count))
-    available = f"{ledger.table.size - np.count_nonzero(refused)}/{ledger.table.size} nodes are available"
+    available = (
+        f"{np.count_nonzero(feasible(ledger, shape, lost))}/{np.count_nonzero(left)} nodes are available"
+    )
     return f"{available}: {detail}." if detail else f"{available}."
 
 
@@ -78,13 +94,18 @@ def rejection(ledger: Ledger, shape: Shape) -> str | None:
 
 
 def _first_refusals(
-    ledger: Ledger, shape: Shape, nominees: Sequence[Pod] = (), *, with_affinity: bool = True
+    ledger: Ledger,
+    shape: Shape,
+    nominees: Sequence[Pod] = (),
+    *,
+    with_affinity: bool = True,
+    lost: Lost | None = None,
 ) -> Stage:
     undecided = ledger.table.all
     refusals: Stage = []
     for stage in (
         *_node_stages(ledger, shape),
-        *_pod_stages(ledger, shape, nominees, with_affinity=with_affinity),
+        *_pod_stages(ledger, shape, nominees, with_affinity=with_affinity, lost=lost),
         [("node(s) didn't match Pod's required features", shape.placement.lacking_features)],
     ):
         refusals += [(reason, nodes & undecided) for reason, nodes in stage]
@@ -104,7 +125,7 @@ def _reasons_with_nominees(ledger: Ledger, shape: Shape) -> Iterator[tuple[int, 
     # The affinity plugin bows out before nominees are added, if it has found nothing to check by then.
     with_affinity = bool(waiting) and (
         any(term.required for term in shape.incoming_terms)
-        or any(nodes.any() for [(_, nodes)] in _affinity_stages(ledger, shape))
+        or any(nodes.any() for [(_, nodes)] in affinity_stages(ledger, shape))
     )
     for name in sorted({other.nominated for other in waiting}):
         placed = [msgspec.structs.replace(other, node=name) for other in waiting if other.nominated == name]
@@ -127,16 +148,25 @@ def _node_stages(ledger: Ledger, shape: Shape) -> Iterator[Stage]:
 
 
 def _pod_stages(
-    ledger: Ledger, shape: Shape, nominees: Sequence[Pod] = (), *, with_affinity: bool = True
+    ledger: Ledger,
+    shape: Shape,
+    nominees: Sequence[Pod] = (),
+    *,
+    with_affinity: bool = True,
+    lost: Lost | None = None,
 ) -> Iterator[Stage]:
     if shape.ports:
         yield [("node(s) didn't have free ports for the requested pod ports", _port_clashes(ledger, shape))]
-    yield ledger.memo(("shortages", *shape.held.items()), lambda: _shortages(ledger, shape))
+    yield shortages(ledger, shape)
     if shape.sample.spec.volumes:
         yield from ledger.volumes.stages(shape.sample)
-    yield from _spread_stages(ledger, shape, nominees)
+    yield from spread_stages(ledger, shape, nominees, lost=lost)
     if with_affinity:
-        yield from _affinity_stages(ledger, shape)
+        yield from affinity_stages(ledger, shape)
+
+
+def shortages(ledger: Ledger, shape: Shape) -> Stage:
+    return ledger.memo(("shortages", *shape.held.items()), lambda: _shortages(ledger, shape))
 
 
 def _shortages(ledger: Ledger, shape: Shape) -> Stage:
@@ -159,11 +189,20 @@ def _port_clashes(ledger: Ledger, shape: Shape) -> Mask:
     return clashes
 
 
-def _spread_stages(ledger: Ledger, shape: Shape, nominees: Sequence[Pod]) -> Iterator[Stage]:
+def spread_stages(
+    ledger: Ledger,
+    shape: Shape,
+    nominees: Sequence[Pod] = (),
+    *,
+    lost: Lost | None = None,
+    except_by: str = "",
+) -> Iterator[Stage]:
     for spread in shape.spreads:
-        if not spread.required:
+        if not spread.required or spread.key == except_by:
             continue
         topology, eligible = ledger.table.topology(spread.key), ledger.compiler.eligible(spread)
+        if lost and (lost.deleted or spread.honours_taints):
+            eligible = eligible & ~lost.nodes
         matching = ledger.census.tally(spread.matcher).staying
         if spread.matches_holder and spread.matcher == NOBODY:  # An empty selector counts nominees only.
             matching = Counter(
@@ -176,7 +215,7 @@ def _spread_stages(ledger: Ledger, shape: Shape, nominees: Sequence[Pod]) -> Ite
         yield [(_SPREAD, (counts + spread.matches_holder - fewest > spread.max_skew)[topology.domain])]
 
 
-def _affinity_stages(ledger: Ledger, shape: Shape) -> Iterator[Stage]:
+def affinity_stages(ledger: Ledger, shape: Shape, *, except_by: str = "") -> Iterator[Stage]:
     table = ledger.table
     if wanted := [term for term in shape.incoming_terms if term.required and term.attracts]:
         partners = ledger.census.tally(wanted[0].partner).seen
@@ -186,10 +225,10 @@ def _affinity_stages(ledger: Ledger, shape: Shape) -> Iterator[Stage]:
             unmet = ~table.topology(term.key).labelled if first_of_group else counts == 0
             yield [("node(s) didn't match pod affinity rules", unmet)]
     for term in shape.incoming_terms:
-        if term.required and not term.attracts:
+        if term.required and not term.attracts and term.key != except_by:
             rivals = table.topology(term.key).neighbours(ledger.census.tally(term.matcher).seen)
             yield [("node(s) didn't match pod anti-affinity rules", rivals > 0)]
     for term, holders in ledger.terms_about(shape.cohort):
-        if term.required and not term.attracts:
+        if term.required and not term.attracts and term.key != except_by:
             rivals = table.topology(term.key).neighbours(holders.seen)
             yield [("node(s) didn't satisfy existing pods anti-affinity rules", rivals > 0)]

@@ -21,6 +21,7 @@ class Certainty(StrEnum):
     TIED = "Tied"
     SAMPLED = "Sampled"
     STEERED = "Steered"
+    NEW_NODE = "NewNode"
 
 
 class Forecast(NamedTuple):

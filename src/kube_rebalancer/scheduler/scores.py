@@ -25,7 +25,7 @@ def plugin_scores(ledger: Ledger, shape: Shape, feasible: Mask) -> dict[str, Int
         "NodeAffinity": 2 * _share_of_highest(shape.placement.preference, feasible),
         "PodTopologySpread": 2 * _spread(ledger, shape, feasible),
         "InterPodAffinity": 2 * _affinity(ledger, shape, feasible),
-        "NodeResourcesFit": ledger.memo(("least", assumed), lambda: _least_allocated(ledger, assumed)),
+        "NodeResourcesFit": ledger.memo(("least", assumed), lambda: least_allocated(ledger, assumed)),
         "NodeResourcesBalancedAllocation": ledger.memo(
             ("even", real), lambda: _balanced_allocation(ledger, *real)
         ),
@@ -124,7 +124,7 @@ def _affinity(ledger: Ledger, shape: Shape, feasible: Mask) -> Ints | int:
     return (100 * ((raw - lowest) / (highest - lowest))).astype(np.int64) if highest > lowest else 0
 
 
-def _least_allocated(ledger: Ledger, sizes: tuple[int, int]) -> Ints:
+def least_allocated(ledger: Ledger, sizes: tuple[int, int]) -> Ints:
     table = ledger.table
     cpu, memory = (
         np.maximum(table.allocatable(resource) - size - used, 0) * 100 // table.divisor(resource)

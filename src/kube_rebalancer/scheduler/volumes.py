@@ -104,6 +104,18 @@ class VolumeBook:
         for volume in self.volumes(pod):
             yield [("node(s) had no available volume zone", self._outside_zone(volume))]
 
+    def reach(self, pod: Pod) -> Mask:
+        """The nodes to which all its volumes can be attached."""
+        reach = self._table.all
+        for volume in self.volumes(pod):
+            required = volume.spec.node_affinity.required
+            reach = (
+                reach
+                & ~self._outside_zone(volume)
+                & (self._table.matching_any(required) if required else True)
+            )
+        return reach
+
     def _waits_for_consumer(self, claim: Claim) -> bool:
         storage_class = self._snapshot.get(kinds.STORAGE_CLASS, "", claim.spec.storage_class_name or "")
         late = storage_class is not None and storage_class.volume_binding_mode == "WaitForFirstConsumer"

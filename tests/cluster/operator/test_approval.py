@@ -54,7 +54,7 @@ def test_an_approved_plan_is_carried_out_and_the_policy_stays_in_dry_run(cluster
 
 
 @pytest.mark.parametrize("kind", ["wrong", "empty", "stale"])
-def test_an_id_that_is_not_current_moves_nothing_and_gives_an_event(cluster, kind):
+def test_an_id_that_is_not_current_moves_nothing_and_says_so_with_the_new_id(cluster, kind):
     plan, _ = preview(cluster, node("a"), node("b"), *singles(6))
     if kind == "stale":
         cluster.scale(plan["moves"][0]["workload"]["name"], 0)
@@ -66,6 +66,9 @@ def test_an_id_that_is_not_current_moves_nothing_and_gives_an_event(cluster, kin
         lambda: "lastHandledApproval" in (s := cluster.status()) and s["plan"], "the status"
     )
     assert (event["type"], current["id"] in event["message"]) == ("Warning", True)
+    condition = cluster.await_condition("Approved", "PlanChanged")
+    assert (condition["status"], condition["message"]) == ("False", event["message"])
+    assert event["message"] in cluster.log()
     assert (current["id"] == plan["id"]) == (kind != "stale")
     cluster.run_now()
     assert (cluster.pod_names(), cluster.status().get("lastRun")) == (pods, None)

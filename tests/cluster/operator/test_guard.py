@@ -131,11 +131,23 @@ def test_a_pod_that_cannot_surge_is_withdrawn_and_evicted_but_only_while_its_dra
         lambda: cluster.api.get(kinds.BUDGET.path("default", "db"))["status"]["disruptionsAllowed"], "room"
     )
     assert (cluster.layout(), any(map(is_withdrawn, cluster.pods()))) == ({"a": 1, "b": 1}, False)
-    draining = start_kubectl_drain(cluster, "a")
-    cluster.wait(lambda: any(map(is_withdrawn, cluster.pods())), "the withdrawal")
-    assert draining.wait(60) == 0
-    cluster.await_settled()
-    assert cluster.layout() == {"b": 2}
+    with Witness(cluster.sandbox) as witness:
+        draining = start_kubectl_drain(cluster, "a")
+        cluster.wait(lambda: any(map(is_withdrawn, cluster.pods())), "the withdrawal")
+        assert draining.wait(60) == 0
+        cluster.await_settled()
+    assert (cluster.layout(), witness.removed) == ({"b": 2}, [("db", "a")])
+
+
+def test_a_drainer_that_asks_again_by_name_is_told_that_the_pod_is_gone_and_evicts_no_successor(
+    cluster, guarded
+):
+    db = deployment("db", on={"a": 1, "b": 1}, kind="StatefulSet")
+    ask = guarded(db, service("db"), limits={"withdrawal": "1s"})
+    (old,) = (each for each in cluster.pods() if each["spec"]["nodeName"] == "a")
+    assert is_held(ask("db", "Held")[0])
+    cluster.wait(lambda: cluster.layout() == {"b": 2}, "the replacement")
+    assert (ask_to_evict(cluster, old)[0], answers(cluster, "Gone"), cluster.layout()) == (404, 1, {"b": 2})
 
 
 def test_with_room_for_only_one_the_other_is_let_through_at_its_next_try(cluster, tmp_path):

@@ -92,7 +92,7 @@ def test_a_plan_leads_with_its_verdict_and_ends_with_advice(example_plan):
     assert re.findall(r"(?m)^\n(\w+)", shown) == ["Load", "Moves", "Staying", "Advice"]
     assert example_plan.advice
     for advice in example_plan.advice:
-        assert f"{promise(advice)} Risk: {advice.risk}" in flowed(shown)
+        assert f"{promise(advice, example_plan)} Risk: {advice.risk}" in flowed(shown)
 
 
 def test_replicas_share_one_row_and_evictions_come_first():
@@ -169,6 +169,19 @@ def test_a_long_patch_with_quotes_can_be_pasted_into_a_shell(example_plan):
     assert (
         json.loads(run("sh", "-c", f"printf %s {shown.partition('Risk: None.')[2].strip()}").stdout) == patch
     )
+
+
+def test_advice_says_from_where_it_gains_and_is_a_whole_command_for_a_stored_policy(example_plan):
+    shown, best = screen(show_advice, example_plan, "night"), example_plan.advice[0]
+    assert f"from {example_plan.imbalance.after:g} to {best.imbalance:g} points" in flowed(shown)
+    command = re.search(r"kubectl (patch.*\n.*)", shown)[1]
+    *words, patch = run("sh", "-c", f"printf '%s\\n' {command}").stdout.splitlines()
+    assert (words, json.loads(patch)) == (["patch", "rbp", "night", "--type=merge", "-p"], best.patch)
+
+
+def test_on_the_command_line_remedies_name_flags(example_plan):
+    for detail in (False, True):
+        assert "Add --steering, or turn off" in flowed(screen(show_plan, example_plan, detail=detail))
 
 
 def test_advice_to_steer_has_no_empty_patch(example_plan):

@@ -1,11 +1,13 @@
 """Figures that are unknown, and sources that misbehave."""
 
 import json
+import ssl
 import threading
 from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
+import trustme
 
 from kube_rebalancer.cluster.connect import connect
 from kube_rebalancer.cluster.usage import prometheus, reader
@@ -88,6 +90,38 @@ def test_a_slow_metrics_api_is_given_up_on_after_one_try_and_usage_is_then_unkno
 def test_an_answer_with_a_warning_counts_as_partial():
     body = {"data": {"result": []}, "warnings": ["a store is down"]}
     assert failure_of(StubApi(lambda _: Answer(body=body))) == "its answer may be partial: a store is down"
+
+
+def test_victoria_metrics_partial_answer_is_refused_and_a_notice_from_thanos_is_not():
+    assert (
+        failure_of(StubApi(lambda _: Answer(body={"data": {"result": []}, "isPartial": True})))
+        == "its answer is partial"
+    )
+    body = {"data": {"result": []}, "warnings": ["PromQL info: metric might not be a counter"]}
+    with StubApi(lambda _: Answer(body=body)) as server:
+        assert prometheus.pod_metrics(settings_for(server.url), NOW) == []
+
+
+def test_a_tenant_is_sent_to_mimir_and_its_plain_refusal_is_shown():
+    def mimir(seen):
+        refusal = Answer(401, "no org id", {"Content-Type": "text/plain; charset=utf-8"})
+        return Answer(body={"data": {"result": []}}) if seen.headers["X-Scope-OrgID"] == "team-a" else refusal
+
+    with StubApi(mimir) as server:
+        assert prometheus.pod_metrics(settings_for(server.url, tenant="team-a"), NOW) == []
+    assert failure_of(StubApi(mimir)) == 'it answered 401: "no org id"'
+    with pytest.raises(InputError, match="tenant"):
+        settings_for(server.url, tenant="a\r\nX-Other: b")
+
+
+def test_a_private_authority_is_trusted_once_its_file_is_named(monkeypatch, tmp_path):
+    authority, tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.crt")
+    assert "CERTIFICATE_VERIFY_FAILED" in failure_of(StubApi(tls=tls))
+    monkeypatch.setenv(prometheus.CA_FILE_VARIABLE, str(tmp_path / "ca.crt"))
+    with StubApi(lambda _: Answer(body={"data": {"result": []}}), tls) as server:
+        assert prometheus.pod_metrics(settings_for(server.url), NOW) == []
 
 
 def test_the_token_is_sent_and_never_repeated(monkeypatch, tmp_path):

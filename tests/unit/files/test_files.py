@@ -121,7 +121,7 @@ def laughs():
         (b'{"a":' * 100_000, "nested too deeply"),
         (b"a: !!python/object/apply:os.getcwd []", "not valid YAML"),
         (
-            b'{"apiVersion":"kube-rebalancer.io/v1alpha1","kind":"Snapshot","formatVersion":6}',
+            b'{"apiVersion":"kube-rebalancer.io/v1alpha1","kind":"Snapshot","formatVersion":7}',
             "needs a newer release",
         ),
     ],
@@ -222,9 +222,9 @@ def test_a_snapshot_reads_back_in_each_format_and_a_cut_one_does_not(tmp_path):
     )
 
 
-def test_snapshots_are_written_in_format_4_and_may_carry_notes():
+def test_snapshots_are_written_in_format_6_and_may_carry_notes():
     saved = json.loads(cli("snapshot", "--example").stdout)
-    assert saved["formatVersion"] == 5
+    assert saved["formatVersion"] == 6
     assert read(json.dumps({**saved, "notes": ["From a dump."]}).encode()).snapshot.notes == ["From a dump."]
 
 

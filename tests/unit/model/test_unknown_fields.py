@@ -57,7 +57,7 @@ def test_a_field_that_is_null_is_unset_whether_known_or_not():
 HARMLESS_IN_A_SPEC = """
     ephemeralContainers dnsPolicy serviceAccountName serviceAccount automountServiceAccountToken
     hostPID hostIPC shareProcessNamespace securityContext imagePullSecrets hostname subdomain hostAliases
-    dnsConfig readinessGates runtimeClassName enableServiceLinks preemptionPolicy setHostnameAsFQDN os
+    dnsConfig readinessGates runtimeClassName enableServiceLinks setHostnameAsFQDN os
     hostnameOverride
 """
 HARMLESS_IN_A_CONTAINER = """

@@ -78,7 +78,9 @@ def test_each_kind_of_problem_is_named_with_its_cure():
         ("store", "LocalStorage", True),
         ("twice", "MultipleBudgets", True),
     ]
-    assert all(each["remedy"].endswith(".") for each in plan["problems"])
+    assert all(
+        each["remedy"].endswith(".") or each["remedy"].startswith("kubectl ") for each in plan["problems"]
+    )
     assert plan["missingFlags"] == ["--delete-emptydir-data", "--force"]
     costs = {
         each["name"]: (each["ready"], each["fewestReady"], each["readyAfter"]) for each in plan["workloads"]

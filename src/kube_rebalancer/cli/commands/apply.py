@@ -200,7 +200,7 @@ class Apply:
         )
 
     def _show(self, plan: Plan) -> None:
-        show_plan(Printer(sys.stderr), plan, detail=self.detail)
+        show_plan(Printer(sys.stderr), plan, detail=self.detail, stored_policy=self.inputs.stored_policy)
 
     def _held_back(self) -> Stop | None:
         if self.inputs.policy.suspended:

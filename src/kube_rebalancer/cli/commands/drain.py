@@ -25,7 +25,7 @@ from kube_rebalancer.moves.steering.method import Steering
 from kube_rebalancer.planning.drain.accepted_harm import Ceiling
 from kube_rebalancer.planning.drain.forecast import DrainPlan, forecast_drain
 from kube_rebalancer.planning.drain.request import DrainRequest, refusal_for
-from kube_rebalancer.planning.drain.terms import Cause, Terms
+from kube_rebalancer.planning.drain.terms import Terms
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.report.drain_screen import show_drain, show_forecast
 from kube_rebalancer.report.text import Printer
@@ -40,7 +40,7 @@ from kube_rebalancer.run.state import RunState
 def forecast(inputs: Inputs, request: DrainRequest, *, steering: bool) -> DrainPlan:
     snapshot, now = inputs.view.snapshot, inputs.view.taken_at
     situation = _situation(inputs, request, steering=steering)
-    terms = Terms(inputs.policy, Cause.COMMAND, request.force)
+    terms = request.terms(inputs.policy)
     pods = [(pod, terms) for pod in request.pods_in(snapshot, situation.leaving, now)]
     plan = forecast_drain(snapshot, inputs.policy.spec, situation, pods)
     plan.missing_flags = list(request.missing_flags(snapshot, plan, now))
@@ -65,7 +65,7 @@ class _Command(Demand):
         self.ceiling.accept(plan)
         self._situation = _situation(inputs, self._request, steering=plan.steering)
         self._foreseen = {pod.uid for pod in inputs.view.snapshot.pods.values() if pod.node in plan.nodes}
-        self._terms = Terms(inputs.policy, Cause.COMMAND, self._request.force)
+        self._terms = self._request.terms(inputs.policy)
         self._unasked = command.confirmed
         self._clock = clock
         self._listed: list[Pod] | None = None
@@ -114,6 +114,7 @@ class DrainCommand:
     steering: Steering | None = None
     grace_period: int | None = None
     seconds_for_a_node: float = 0
+    detail: bool = False
 
     def carry_out(self, output: str) -> None:
         view = self.inputs.view
@@ -124,7 +125,7 @@ class DrainCommand:
         steered = self.steering.permissions if self.steering else ()
         needed = permissions.to_run(strategy, state_namespace(self.api))
         permissions.require(self.api, [*needed, permissions.TO_CORDON, *steered])
-        show_forecast(Printer(sys.stderr), plan)
+        show_forecast(Printer(sys.stderr), plan, detail=self.detail)
         if self.confirmed or is_confirmed(f"Drain {', '.join(plan.nodes)} in {self.api.host}?"):
             with showing_connection_trouble(), catching_signals() as interrupt:
                 result = self._drain(plan, interrupt)

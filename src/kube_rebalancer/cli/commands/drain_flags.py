@@ -1,14 +1,18 @@
 """The flags of `drain`, which are kubectl's wherever they mean something here."""
 
 from datetime import timedelta
-from typing import Annotated, Any
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer.core import TyperCommand
 
 from kube_rebalancer.cli import options
 from kube_rebalancer.cli.options import EXIT_FOUND, OUTPUT, Output, source_of
-from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.errors import InputError, quoted
+
+if TYPE_CHECKING:
+    from kube_rebalancer.planning.output.plan import Severity
 
 _SWITCHES = (
     "--dry-run",
@@ -45,6 +49,11 @@ def drain(
     check: Annotated[
         bool, typer.Option("--check", help="With --dry-run, exit 3 on a problem or a refusal.")
     ] = False,
+    fail_on: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SEVERITY,...", help="With --check, only these count: Stuck, Loss, Outage."),
+    ] = None,
+    detail: Annotated[bool, typer.Option("--detail", help="Show every move, problem and warning.")] = False,
     ignore_daemonsets: Annotated[
         bool, typer.Option("--ignore-daemonsets", help="Leave the pods of DaemonSets.")
     ] = False,
@@ -67,6 +76,7 @@ def drain(
         int, typer.Option(metavar="SECONDS", help="Do not wait for pods that are overdue by this much.")
     ] = 0,
     disable_eviction: Annotated[bool, typer.Option("--disable-eviction", hidden=True)] = False,
+    chunk_size: Annotated[int, typer.Option(hidden=True)] = 500,
     yes: options.Yes = False,
     steering: options.Steering = False,
     output: Annotated[Output, OUTPUT] = Output.TABLE,
@@ -92,6 +102,9 @@ def drain(
         raise InputError("--disable-eviction would override disruption budgets, which only kubectl does")
     if (check or files or example) and not dry_run:
         raise InputError("--check, -f and --example need --dry-run")
+    if fail_on is not None and not check:
+        raise InputError("--fail-on needs --check")
+    severities = _severities(fail_on)
     if max(grace_period, skip_wait_for_delete_timeout) >= 2**31:
         raise InputError("--grace-period and --skip-wait-for-delete-timeout must be below 2147483648")
     seconds = options.duration("--timeout", timeout).total_seconds()
@@ -109,8 +122,8 @@ def drain(
     inputs = source_of(call).gather(policy, DRAIN_KINDS, any_will_do=True)
     if dry_run or not inputs.api:
         plan = forecast(inputs, request, steering=steering)
-        emit(plan, output, show_forecast)
-        raise typer.Exit(EXIT_FOUND if check and (plan.problems or plan.missing_flags) else 0)
+        emit(plan, output, partial(show_forecast, detail=detail))
+        raise typer.Exit(EXIT_FOUND if check and plan.fails(severities) else 0)
     DrainCommand(
         inputs=inputs,
         api=inputs.api,
@@ -119,4 +132,15 @@ def drain(
         steering=direct_steering(inputs.api) if steering else None,
         grace_period=grace_period if grace_period >= 0 else None,
         seconds_for_a_node=seconds,
+        detail=detail,
     ).carry_out(output)
+
+
+def _severities(lists: list[str] | None) -> "list[Severity]":
+    from kube_rebalancer.planning.output.plan import Severity
+
+    known = {each.lower(): each for each in Severity}
+    words = [word.strip().lower() for word in ",".join(lists or known).split(",")]
+    for word in (each for each in words if each not in known):
+        raise InputError(f"--fail-on: {quoted(word)} is not one of {', '.join(Severity)}")
+    return [known[word] for word in words]

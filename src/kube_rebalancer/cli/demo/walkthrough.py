@@ -63,7 +63,7 @@ def run_demo() -> None:
         out.heading("4. Starting the operator with a policy in dry-run. Its status.plan says:")
         admin.start_operator()
         admin.create([_POLICY])
-        show_plan(out, msgspec.convert(_await_status(admin, "plan"), Plan))
+        show_plan(out, msgspec.convert(_await_status(admin, "plan"), Plan), stored_policy="demo")
 
         out.heading("5. Ending the dry-run. Each replacement serves before the old pod goes")
         admin.api.write(
@@ -83,7 +83,7 @@ def run_demo() -> None:
 
         out.heading("7. What is left, and what would help")
         out.paragraph(verdict(left))
-        show_advice(out, left)
+        show_advice(out, left, "demo")
 
 
 def hold_open() -> None:

@@ -16,10 +16,13 @@ from kube_rebalancer.model.usage import ContainerMetrics, PodMetrics
 from kube_rebalancer.model.values.quantity import CPU, MEMORY, ResourceList
 
 TOKEN_FILE_VARIABLE = "KUBE_REBALANCER_PROMETHEUS_TOKEN_FILE"
+CA_FILE_VARIABLE = "KUBE_REBALANCER_PROMETHEUS_CA_FILE"
 
 _SECONDS = 15
 _LARGEST_ANSWER = 64 * 2**20
 _LONGEST_MESSAGE = 200
+# Far more than is shown, so that a token is not cut before it is redacted.
+_LONGEST_TEXT = 2**16
 _SAMPLES, _LEAST_STEP_SECONDS = 60, 15
 # The inner `max` drops the repeats of a second job or replica, and of a container that has restarted.
 _OF_PODS = "sum by (namespace, pod) (max by (namespace, pod, container) ({}))"
@@ -38,16 +41,18 @@ class _Vector(msgspec.Struct):
     result: list[_Sample]
 
 
-class _Answer(msgspec.Struct):
+class _Answer(msgspec.Struct, rename="camel"):
     data: _Vector | None = None
     error: str = ""
     warnings: list[str] = []
+    is_partial: bool = False
+    """VictoriaMetrics' way of warning."""
 
 
 def pod_metrics(settings: Prometheus, now: datetime) -> list[PodMetrics]:
     token, usage = _token(), dict[tuple[str, str], ResourceList]()
     for resource in (CPU, MEMORY):
-        for sample in _ask(settings.url, query_for(settings, resource), token):
+        for sample in _ask(settings, query_for(settings, resource), token):
             key = sample.metric.get("namespace", ""), sample.metric.get("pod", "")
             if all(key) and (size := _size(sample)) is not None:
                 known = usage.setdefault(key, {})
@@ -93,20 +98,22 @@ def _token() -> str:
     return token
 
 
-def _ask(url: str, query: str, token: str) -> list[_Sample]:
+def _ask(settings: Prometheus, query: str, token: str) -> list[_Sample]:
     def failure(message: str) -> RebalancerError:
         """An answer may repeat what it was sent."""
         redacted = message.replace(token, "[token]") if token else message
         return RebalancerError(" ".join(redacted.split())[:_LONGEST_MESSAGE])
 
+    headers = {"Authorization": token and f"Bearer {token}", "X-Scope-OrgID": settings.tenant}
+    authority, timeout = os.environ.get(CA_FILE_VARIABLE) or None, urllib3.Timeout(total=_SECONDS)
     try:
         # Following a redirect would take the token along.
-        with urllib3.PoolManager(retries=False, timeout=urllib3.Timeout(total=_SECONDS)) as http:
+        with urllib3.PoolManager(retries=False, timeout=timeout, ca_certs=authority) as http:
             response = http.request(
                 "POST",
-                f"{url.rstrip('/')}/api/v1/query",
+                f"{settings.url.rstrip('/')}/api/v1/query",
                 fields={"query": query, "timeout": f"{_SECONDS}s"},
-                headers={"Authorization": f"Bearer {token}"} if token else {},
+                headers={name: value for name, value in headers.items() if value},
                 encode_multipart=False,
                 preload_content=False,
             )
@@ -121,9 +128,18 @@ def _ask(url: str, query: str, token: str) -> list[_Sample]:
     try:
         answer = msgspec.json.decode(body, type=_Answer)
     except (msgspec.DecodeError, RecursionError):
-        raise failure(f"it answered {response.status}, with no list of samples") from None
-    if answer.warnings:
-        raise failure(f"its answer may be partial: {answer.warnings[0]}")
+        is_words = response.status != 200 and response.headers.get("Content-Type", "").startswith(
+            "text/plain"
+        )
+        words = (
+            f": {body[:_LONGEST_TEXT].decode(errors='replace')}" if is_words else ", with no list of samples"
+        )
+        raise failure(f"it answered {response.status}{words}") from None
+    # Thanos passes PromQL's mere notices on as warnings.
+    for warning in (each for each in answer.warnings if not each.startswith("PromQL info")):
+        raise failure(f"its answer may be partial: {warning}")
+    if answer.is_partial:
+        raise failure("its answer is partial")
     if response.status != 200 or answer.data is None:
         raise failure(f"it answered {response.status}: {answer.error}")
     return answer.data.result

@@ -130,7 +130,6 @@ class _PodSpec(podspec.PodSpec, forbid_unknown_fields=True):
     readiness_gates: Raw = _UNREAD
     runtime_class_name: Raw = _UNREAD
     enable_service_links: Raw = _UNREAD
-    preemption_policy: Raw = _UNREAD
     set_hostname_as_fqdn: Raw = field(name="setHostnameAsFQDN", default=_UNREAD)
     os: Raw = _UNREAD
     hostname_override: Raw = _UNREAD

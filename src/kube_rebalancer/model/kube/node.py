@@ -43,6 +43,17 @@ _UNWELL_TAINTS = (
     "node.cilium.io/agent-not-ready",
     "node.cluster.x-k8s.io/uninitialized",
 )
+# Labels with their values, and taints.
+_SPOT_NOTICES = {
+    ("eks.amazonaws.com/capacityType", "SPOT"): 120,
+    ("karpenter.sh/capacity-type", "spot"): 120,
+    ("node.kubernetes.io/lifecycle", "spot"): 120,
+    ("aws-node-termination-handler/spot-itn", ""): 120,
+    ("cloud.google.com/gke-spot", "true"): 30,
+    ("cloud.google.com/gke-preemptible", "true"): 30,
+    ("kubernetes.azure.com/scalesetpriority", "spot"): 0,
+}
+OUT_OF_SERVICE = "node.kubernetes.io/out-of-service"
 _ROLE_PREFIX = "node-role.kubernetes.io/"
 
 
@@ -161,6 +172,22 @@ class Node(ApiObject):
     @property
     def drained_by_autoscaler(self) -> bool:
         return any(taint.key == _AUTOSCALER_TAINT for taint in self.spec.taints)
+
+    @property
+    def notice_seconds(self) -> int | None:
+        """For a spot node, how long it lives once its cloud wants it back."""
+        marks = {*self.metadata.labels.items(), *((taint.key, "") for taint in self.spec.taints)}
+        return min((seconds for mark, seconds in _SPOT_NOTICES.items() if mark in marks), default=None)
+
+    @property
+    def marked_by_autoscaler(self) -> bool:
+        return any(taint.key in (_AUTOSCALER_TAINT, _UNNEEDED_TAINT) for taint in self.spec.taints)
+
+    @property
+    def ends_no_pod(self) -> bool:
+        """Its kubelet is silent, and nobody has declared it out of service, which would remove its pods."""
+        silent = any(each.type == "Ready" and each.status == "Unknown" for each in self.status.conditions)
+        return silent and all(taint.key != OUT_OF_SERVICE for taint in self.spec.taints)
 
     def cordoned(self) -> "Node":
         """With the taint that Kubernetes then adds."""

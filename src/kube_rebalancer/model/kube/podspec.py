@@ -232,6 +232,7 @@ class PodSpec(Part, eq=False):
     volumes: tuple[Volume, ...] = ()
     host_network: bool = False
     priority: Int32 = 0
+    preemption_policy: str = "PreemptLowerPriority"
     priority_class_name: str = ""
     scheduler_name: str = DEFAULT_SCHEDULER
     scheduling_gates: tuple[Named, ...] = ()
@@ -301,3 +302,8 @@ class PodSpec(Part, eq=False):
         for resources in filter(None, stated):
             check_resources(resources.requests, resources.limits)
         check_resources(self.overhead)
+
+
+def program_in(image: str) -> str:
+    """Its name without registry, folders and tag, which mirrors change."""
+    return image.partition("@")[0].rpartition("/")[2].partition(":")[0]

@@ -150,12 +150,25 @@ class BudgetSpec(Part):
     unhealthy_pod_eviction_policy: str = "IfHealthyBudget"
 
 
+class BudgetCondition(Condition):
+    message: str = ""
+
+
 class BudgetStatus(Part):
     observed_generation: int = 0
     disruptions_allowed: Int32 = 0
     current_healthy: Count = 0
     desired_healthy: Count = 0
     expected_pods: Count = 0
+    conditions: tuple[BudgetCondition, ...] = ()
+
+    def __post_init__(self) -> None:
+        self.conditions = tuple(each for each in self.conditions if each.reason == "SyncFailed")
+
+    @property
+    def sync_failure(self) -> str | None:
+        """Why it cannot be computed. It then allows nothing, and its other counts are stale."""
+        return next((each.message or each.reason for each in self.conditions), None)
 
 
 class Budget(ApiObject):

@@ -135,6 +135,8 @@ class Prometheus(Section):
         cel("self.all(name, name.matches('^[a-zA-Z_][a-zA-Z0-9_]*$'))", "must be Prometheus label names"),
     ] = {}
     """Labels that the series must have, where one store holds several clusters."""
+    tenant: Annotated[str, Meta(max_length=150, pattern=r"^[-A-Za-z0-9_.|]*\Z")] = ""
+    """Sent as X-Scope-OrgID, which Mimir needs."""
     queries: Queries = field(default_factory=Queries)
     """In place of the queries for cAdvisor's metrics."""
 
@@ -148,11 +150,19 @@ class Usage(Section):
     """Without it, usage comes from the metrics API."""
 
 
+class NodeAutoscaler(StrEnum):
+    AUTO = "Auto"
+    PRESENT = "Present"
+    ABSENT = "Absent"
+
+
 class EvacuateSpec(Section):
     when: tuple[Occasion, ...] = ()
     """Eviction guards others' drains, Cordon empties cordoned nodes, Taint moves pods off new taints."""
-    max_delay: Span = Duration(minutes=5)
+    max_delay: Span = Duration(minutes=4)
     """The longest that the guard holds back the evictions from one node."""
+    node_autoscaler: NodeAutoscaler = NodeAutoscaler.AUTO
+    """Whether something adds a node for a Pending pod. Auto looks for Karpenter and cluster-autoscaler."""
 
 
 class RecycleSpec(Section):

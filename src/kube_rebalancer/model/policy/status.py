@@ -22,6 +22,8 @@ class PolicyCondition(Part):
 class PolicyStatus(Part):
     observed_generation: int | None = None
     conditions: Annotated[list[PolicyCondition], _BY_TYPE] = []
+    confirmed_at: Instant | None = None
+    """Renewed each minute by the operator that leads. If it is old, so is the rest."""
     imbalance: float | None = None
     """The worst pool's fullest minus emptiest node, in points, at the last plan."""
     due_since: Instant | None = None

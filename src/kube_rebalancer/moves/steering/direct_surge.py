@@ -129,6 +129,7 @@ class DirectSurge(Surge):
         self._require_first_to_go(self.require_all_available(including=self.pod, called="the old pod"))
         if not is_ready(self._read_own_pod()):
             raise MoveEnded(Outcome.NOT_READY, "the replacement stopped being Ready")
+        self.require_still_withdrawn()
         handed = own_pod.hand_over(self.context.api, self._own_path)
         if handed is None or not marks.is_active(handed):
             raise MoveEnded(Outcome.WORKLOAD_CHANGED, "something else removed the replacement")

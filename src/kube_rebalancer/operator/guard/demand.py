@@ -47,7 +47,9 @@ class OperatorDemand(Demand):
 
     def give_up(self, pod: Pod, why: Refusal, *, failed: bool) -> None:
         unable = Decision.NO_FIT if why.reason == Reason.NO_FIT else Decision.CANNOT_SURGE
-        self._guard.holds.release(pod, Decision.SURGE_FAILED if failed else unable, self._clock.now())
+        self._guard.holds.release(
+            pod, Decision.SURGE_FAILED if failed else unable, why.message, self._clock.now()
+        )
 
 
 def on_cordoned_nodes(snapshot: Snapshot, policy: Policy) -> list[tuple[Pod, Terms]]:

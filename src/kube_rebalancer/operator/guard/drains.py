@@ -1,14 +1,16 @@
 """The operator's part in drains: when it has one to play, and what each policy's status says of it."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
+from datetime import timedelta
 
 from kube_rebalancer.cluster.lease.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.snapshot_reader import read_view
 from kube_rebalancer.model.policy.spec import Limits, Occasion, Policy
 from kube_rebalancer.operator.guard.demand import OperatorDemand, on_cordoned_nodes
 from kube_rebalancer.operator.guard.holds import Decision
+from kube_rebalancer.operator.guard.last_drain import LastDrain
 from kube_rebalancer.operator.policy.schedule import Progress
 from kube_rebalancer.operator.policy.status import StatusWriter
 from kube_rebalancer.operator.services import Services
@@ -20,7 +22,7 @@ from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.run.executor import Executor
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, MoveResult
-from kube_rebalancer.run.sources.drain.result import DrainResult
+from kube_rebalancer.run.sources.drain.result import DrainResult, LetThrough
 from kube_rebalancer.run.sources.drain.source import Drain
 from kube_rebalancer.run.state import RunState
 
@@ -28,6 +30,7 @@ logger = logging.getLogger(__name__)
 
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 10, 300
 _WAITS_SHOWN = 5
+_CORDON_MAY_LAG = timedelta(seconds=5)
 
 Cordons = frozenset[tuple[str, int, str]]
 """Each with the name and the generation of a policy that would empty the node."""
@@ -49,6 +52,7 @@ class Drains(Observer):
         self._retry_at: float | None = None
         self._retries = 0
         self._waits: list[str] = []
+        self._last: dict[str, LastDrain] = {}
 
     @property
     def are_pressing(self) -> bool:
@@ -73,6 +77,7 @@ class Drains(Observer):
         self._seen_cordons &= self._cordons(dry_run=False)
         self._preview()
         self.report()
+        self._forget_drains_that_are_over()
         if self.are_pressing:
             self._retries = 0
         elif not (self._is_retry_due and (self._seen_cordons or self._guard.holds.wanted())):
@@ -83,7 +88,9 @@ class Drains(Observer):
     def report(self) -> None:
         guard = self._guard
         guarding = {each.name: each for each in self._services.policies.on(Occasion.EVICTION)}
+        news = [guard.let_through.popleft() for _ in range(len(guard.let_through))]
         for name, status in self._statuses().items():
+            self._add_to_last_drain(name, [each for policy, each in news if policy == name])
             if guard.has_taken_over:
                 status.fields.held_since = guard.holds.held_since(name)
             if policy := guarding.get(name):
@@ -121,27 +128,40 @@ class Drains(Observer):
                 self._retry_at, self._retries = self._clock.monotonic() + delay, self._retries + 1
             # A drain that cannot be carried out is not worth waiting for.
             for pod in holds.wanted() if not result or result.result == Ending.ERROR else ():
-                holds.release(pod, Decision.SURGE_FAILED, self._clock.now())
+                holds.release(pod, Decision.SURGE_FAILED, "the operator's drain failed", self._clock.now())
         self._record(result)
 
     def _record(self, result: DrainResult) -> None:
         if not (result.moves or result.remaining):
             return
         logger.info("Drain of %s: %s", ", ".join(result.nodes), result.summary())
-        for status in self._concerned():
-            status.set_last_drain(result)
+        for name, status in self._concerned().items():
+            self._add_to_last_drain(name, [result])
             status.announce(f"Drain{result.result}", result.summary(), warning=not result.succeeded)
 
     def _show_progress(self) -> None:
         self.report()
         waits = [each.rstrip(".") for each in self._waits[:_WAITS_SHOWN]]
-        for status in self._concerned():
+        for status in self._concerned().values():
             status.set_progress(Progress.DRAINING, "; ".join(["pods are leaving their nodes", *waits]))
             status.write_soon()
 
-    def _concerned(self) -> list[StatusWriter]:
+    def _concerned(self) -> dict[str, StatusWriter]:
         names = set(self._demand.policies.values())
-        return [status for name, status in self._statuses().items() if name in names]
+        return {name: status for name, status in self._statuses().items() if name in names}
+
+    def _add_to_last_drain(self, policy: str, news: Sequence[DrainResult | LetThrough]) -> None:
+        if news:
+            now = self._clock.now()
+            self._statuses()[policy].set_last_drain(
+                self._last.setdefault(policy, LastDrain(now)).add(news, now)
+            )
+
+    def _forget_drains_that_are_over(self) -> None:
+        if self._last:
+            draining = {node.name for node in self._services.nodes.nodes(()) if node.draining}
+            lately = self._clock.now() - _CORDON_MAY_LAG
+            self._last = {k: e for k, e in self._last.items() if e.changed > lately or e.concerns(draining)}
 
     def _preview(self) -> None:
         cordons, services = self._cordons(dry_run=True), self._services
@@ -180,7 +200,9 @@ class Drains(Observer):
         check = self._guard.surge_check
         if not self._guard.serving:
             return False, "NoWebhook", "the operator serves no webhook; set the chart's guard.enabled"
-        if check.trouble or not check.live:
+        if self._guard.reach.is_proven is False:
+            return False, "Unreachable", "the API server's calls do not arrive, so every eviction passes"
+        if check.trouble or not (check.live and self._guard.reach.is_proven):
             return False, "NotReady", check.trouble or "the guard is reading the cluster"
         if policy.dry_run:
             return False, "DryRun", "the guard only records the evictions that it would hold back"

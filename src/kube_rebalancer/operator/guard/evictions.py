@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 from urllib.parse import quote
 
-from kube_rebalancer.cluster.client.api import Api
+from kube_rebalancer.cluster.client.api import Api, has_status
 from kube_rebalancer.cluster.events import post_event
 from kube_rebalancer.cluster.lease.lease import Lease
 from kube_rebalancer.cluster.watch.cache import ClusterCache
@@ -23,12 +23,14 @@ from kube_rebalancer.model.snapshot import Key, Snapshot
 from kube_rebalancer.moves.destination import read_node
 from kube_rebalancer.moves.marks import Mark
 from kube_rebalancer.operator.guard.holds import Decision, Holds
+from kube_rebalancer.operator.guard.reach import Reach
 from kube_rebalancer.operator.guard.surge_check import SurgeCheck
 from kube_rebalancer.operator.health import Health
 from kube_rebalancer.operator.policy.cache import PolicyCache
 from kube_rebalancer.operator.policy.status import stored_status
 from kube_rebalancer.operator.server.metrics import Metrics
 from kube_rebalancer.planning.reasons import Reason
+from kube_rebalancer.run.sources.drain.result import LetThrough
 
 logger = logging.getLogger(__name__)
 
@@ -70,6 +72,9 @@ class Guard:
         """Whether /evict is served at all."""
         self.holds = Holds()
         self.surge_check = SurgeCheck(cache, lease.api.clock)
+        self.reach = Reach(lease.api)
+        self.let_through: deque[tuple[str, LetThrough]] = deque(maxlen=10_000)
+        """Each with the name of its policy, until the status takes it."""
         self._policies = policies
         self.on_demand: Callable[[], None] = lambda: None
         self._lease = lease
@@ -91,6 +96,9 @@ class Guard:
         self._armed_until = self._api.clock.monotonic() + _LENT_SECONDS
 
     def answer(self, key: Key, *, dry_run: bool, own: bool) -> Decision:
+        if key == self.reach.probe:
+            self.reach.calls += 1
+            return Decision.DRY_RUN
         with self._metrics.guard_seconds.time():
             try:
                 decision = Decision.DRY_RUN if dry_run else Decision.OWN if own else self._decide(key)
@@ -106,7 +114,7 @@ class Guard:
                 self.has_taken_over, self.holds = False, Holds()
             elif not self.has_taken_over:
                 self._take_over()
-            if self.serving and self._is_asked_for:
+            if self.is_wanted:
                 self.surge_check.tend()
             else:
                 self.surge_check.forget()
@@ -115,41 +123,56 @@ class Guard:
         self.has_taken_over = False
 
     @property
+    def is_wanted(self) -> bool:
+        return self.serving and self._is_asked_for
+
+    @property
     def _is_asked_for(self) -> bool:
         return self.is_in_charge and self.has_taken_over and bool(self._policies.on(Occasion.EVICTION))
 
     def _decide(self, key: Key) -> Decision:
         if self.surge_check.trouble or self._health.trouble or not self._is_asked_for:
             return Decision.NOT_GUARDED
-        live = self.surge_check.live
+        live, now = self.surge_check.live, self._api.clock.now()
         try:
             pod = (live and live.feed.pod(key)) or self._read_pod(key)
             if pod and _is_ours(pod):
                 return Decision.OWN
-            if not (pod and (pod.serving or (pod.active and pod.withdrawn and self.holds.knows(pod)))):
-                return Decision.NOT_READY
+            if not (pod and pod.active):
+                return self.holds.about_namesake(key, pod, now) or Decision.NOT_READY
             node = live and live.feed.get(kinds.NODE, ("", pod.node))
             # A drainer's first eviction can overtake the news of its cordon.
             if not (node and node.draining):
                 node = read_node(self._api.impatient(_LOOK_SECONDS), pod.node)
-        except RebalancerError:
-            return Decision.NOT_GUARDED
+        except RebalancerError as error:
+            is_gone = has_status(error, 404) and self.holds.about_namesake(key, None, now)
+            return is_gone or Decision.NOT_GUARDED
         if not (node and node.draining):
-            return Decision.NOT_DRAINING
+            return self.holds.about_namesake(key, pod, now) or Decision.NOT_DRAINING
         policy = self._policies.for_pod(Occasion.EVICTION, live.snapshot if live else Snapshot(), pod, node)
-        return self._hold_if_it_helps(pod, node, policy) if policy else Decision.NOT_GUARDED
+        if not policy:
+            return Decision.NOT_GUARDED
+        decision, why = self._hold_if_it_helps(pod, node, policy)
+        if decision not in (Decision.HELD, Decision.WOULD_HOLD) and not policy.dry_run:
+            self.let_through.append((policy.name, LetThrough(*pod.key, pod.node, decision, why)))
+        return decision
 
-    def _hold_if_it_helps(self, pod: Pod, node: Node, policy: Policy) -> Decision:
+    def _hold_if_it_helps(self, pod: Pod, node: Node, policy: Policy) -> tuple[Decision, str]:
         """A new leader holds it even before it has read the cluster: its predecessor was drained too."""
+        if not (pod.ready or (pod.withdrawn and self.holds.knows(pod))):
+            return Decision.NOT_READY, "it is not Ready"
         refusal = None if pod.withdrawn else self.surge_check.why_not_held(pod, policy.spec)
         # Room that there was may come back, as after a node's blink. The drain decides whether to wait.
         if refusal and not (refusal.reason == Reason.NO_FIT and self.holds.knows(pod)):
-            return Decision.NO_FIT if refusal.reason == Reason.NO_FIT else Decision.CANNOT_SURGE
+            return (
+                Decision.NO_FIT if refusal.reason == Reason.NO_FIT else Decision.CANNOT_SURGE,
+                refusal.message,
+            )
         decision, is_news = self.holds.ask(pod, node, policy, self._api.clock.now())
         if is_news:
             self._news.append(_News(pod, decision))
             self.on_demand()
-        return decision
+        return decision, self.holds.why_released(pod)
 
     def _read_pod(self, key: Key) -> Pod:
         raw = self._api.impatient(_LOOK_SECONDS).get_raw(

@@ -44,6 +44,7 @@ _CRD_OUTDATED = (
     f"{names.APPROVE} does nothing until the RebalancePolicy CRD is upgraded, "
     "since status.lastHandledApproval is what keeps a plan from being carried out twice"
 )
+_NO_APPROVALS = (_NOT_IN_DRY_RUN, _CRD_OUTDATED)
 _REST_AFTER = (Ending.MOVE_LIMIT, Ending.TOO_MANY_FAILURES, Ending.SCHEDULER_DISAGREES)
 
 
@@ -91,6 +92,7 @@ class PolicyReconciler:
         self._older, self.error = older, self.error if previous else ""
         if not policy.spec.balances:
             self._schedule.clear()
+        self._set_ready()
 
     def note(self, event: str, node: Node) -> None:
         if not (policy := self._policy) or exclusion(node, policy.spec, self._older):
@@ -125,6 +127,11 @@ class PolicyReconciler:
             self._retired = True
             self._services.metrics.remove_policy(self.name)
 
+    def stop(self) -> None:
+        self.retire()
+        self.status.set_stopped()
+        self.status.write_soon()
+
     def tend(self, *, may_act: bool) -> bool:
         """Does whatever is next for this policy. True if that was a run, after which all else is stale."""
         ran = False
@@ -152,6 +159,7 @@ class PolicyReconciler:
         schedule, now = self._schedule, self._clock.now()
         if policy.approval is None:
             self.status.fields.last_handled_approval = None
+            self.status.drop_condition("Approved")
         if not policy.spec.balances:
             self._stand_by(policy)
             return False
@@ -191,7 +199,7 @@ class PolicyReconciler:
             self._show(plan_without_balance(policy.spec))
         if self._pending_approval(policy) is not None:
             fields.last_handled_approval = policy.approval
-            self.status.announce("ApprovalRefused", _BALANCES_NOTHING, warning=True)
+            self._refuse_approval("NotApplicable", _BALANCES_NOTHING)
         fields.last_handled_run = policy.metadata.annotations.get(names.RUN, fields.last_handled_run)
 
     def _pending_approval(self, policy: Policy) -> str | None:
@@ -211,11 +219,18 @@ class PolicyReconciler:
         if not self.status.record_approval(approval):
             moves, refusal = None, _CRD_OUTDATED
         if moves is None:
-            self.status.announce("ApprovalRefused", refusal, warning=True)
+            self._refuse_approval("NotApplicable" if refusal in _NO_APPROVALS else "PlanChanged", refusal)
             return False
-        self.status.announce("Approved", f"carrying out plan {approval}: {counted(len(moves), 'move')}")
+        accepted = f"carrying out plan {approval}: {counted(len(moves), 'move')}"
+        self.status.set_condition("Approved", True, "Accepted", f"plan {approval} was accepted")
+        self.status.announce("Approved", accepted)
         self._run(policy, Start(_APPROVED), requested=False, reviewed=ReviewedMoves(moves))
         return True
+
+    def _refuse_approval(self, reason: str, message: str) -> None:
+        logger.warning("Policy %s: %s.", self.name, message)
+        self.status.set_condition("Approved", False, reason, message)
+        self.status.announce("ApprovalRefused", message, warning=True)
 
     def _preview_is_wanted(self, policy: Policy, now: datetime) -> bool:
         retry_at = self._schedule.retry_at
@@ -363,6 +378,8 @@ class PolicyReconciler:
 
     def _set_ready(self) -> None:
         with self._judging_readiness:
+            if self._retired:
+                return
             policy, status, trouble = self._policy, self.status, self._services.health.trouble
             if trouble:
                 status.set_condition("Ready", False, "NoAccess", trouble)
@@ -372,8 +389,7 @@ class PolicyReconciler:
                 status.set_condition("Ready", True, "Overlapping", overlap)
             else:
                 status.set_condition("Ready", True, "Valid", "the policy is in force")
-            if not self._retired:
-                self._services.metrics.ready.labels(self.name).set(not (trouble or self.error))
+            self._services.metrics.ready.labels(self.name).set(not (trouble or self.error))
 
     def _overlap(self, policy: Policy) -> str:
         nodes = self._services.nodes.nodes(policy.spec.node_selector.compile()) if self._others else []

@@ -28,6 +28,7 @@ _STATES: dict[bool | None, Truth] = {True: "True", False: "False", None: "Unknow
 _LONGEST_LIST = 100
 _MOST_CANDIDATES = 10
 _HISTORY = 10
+_CONFIRM_SECONDS = 60
 _IN_BRIEF = ("startTime", "endTime", "trigger", "result", "imbalance", "counts", "measured")
 _AT_REST = (Progress.IDLE, Progress.SUSPENDED, Progress.DRY_RUN)
 _UNREMARKABLE = (
@@ -47,6 +48,7 @@ class StatusWriter:
         self._written = _encoded(self.fields)
         self._last_event: tuple[str, str] | None = None
         self._owed = False
+        self._confirm_at: float | None = None
         # Conditions are also set and written from the health monitor's thread.
         self._editing, self._writing = threading.Lock(), threading.RLock()
 
@@ -70,6 +72,12 @@ class StatusWriter:
 
     def set_last_drain(self, result: DrainResult) -> None:
         self.fields.last_drain = _shortened(result.to_builtins())
+
+    def set_stopped(self) -> None:
+        message = "the operator has stopped, and no other has taken over yet"
+        self.set_progress(Progress.IDLE, message)
+        for kind in {each.type for each in self.fields.conditions} & {"Ready", "Guarding"}:
+            self.set_condition(kind, False, "OperatorStopped", message)
 
     def set_progress(self, progress: Progress, message: str) -> None:
         self.set_condition("Progressing", progress not in _AT_REST, progress, message)
@@ -105,7 +113,7 @@ class StatusWriter:
             self.set_condition("Advised", False, "NoAdvice", "no change of policy is advised")
             return
         best = plan.advice[0]
-        message = f"{promise(best)} {best.risk}"
+        message = f"{promise(best, plan)} {best.risk}"
         if best.patch["spec"]:
             message += " The patch is status.plan.advice[0].patch."
         self.set_condition("Advised", True, "ChangeWouldHelp", message)
@@ -116,6 +124,8 @@ class StatusWriter:
         self.fields.history = [brief, *self.fields.history][:_HISTORY]
 
     def write(self) -> None:
+        self._confirm_at = self._confirm_at or 0
+        self._confirm()
         self._write(self._api)
 
     def record_approval(self, approval: str) -> bool:
@@ -134,7 +144,14 @@ class StatusWriter:
         self._owed = True
         self.write_if_owed()
 
+    def _confirm(self) -> None:
+        clock = self._api.clock
+        if self._confirm_at is not None and clock.monotonic() >= self._confirm_at:
+            self._confirm_at, self._owed = clock.monotonic() + _CONFIRM_SECONDS, True
+            self.fields.confirmed_at = _to_the_second(clock.now())
+
     def write_if_owed(self) -> None:
+        self._confirm()
         if self._owed and self._writing.acquire(blocking=False):
             try:
                 with suppress(RebalancerError):

@@ -23,11 +23,14 @@ from kube_rebalancer.operator.server.http_server import Answer
 
 logger = logging.getLogger(__name__)
 
-# As a budget refuses, which most drainers retry.
-_NOT_YET = {
-    "code": 429,
-    "reason": "TooManyRequests",
-    "message": "the pod is being moved; try again soon",
+_REFUSALS = {
+    # As a budget refuses, which most drainers retry.
+    Decision.HELD: {
+        "code": 429,
+        "reason": "TooManyRequests",
+        "message": "the pod is being moved; try again soon",
+    },
+    Decision.GONE: {"code": 404, "reason": "NotFound", "message": "the pod that was asked for has gone"},
 }
 
 
@@ -51,7 +54,7 @@ def evict(guard: Guard, body: bytes) -> Answer:
             dry_run=bool(request.get("dryRun") or (eviction.get("deleteOptions") or {}).get("dryRun")),
             own=names.OWN_EVICTION in (eviction["metadata"].get("annotations") or ()),
         )
-        return {"allowed": False, "status": _NOT_YET} if decision == Decision.HELD else {}
+        return {"allowed": False, "status": _REFUSALS[decision]} if decision in _REFUSALS else {}
 
     return _review(body, decide)
 

@@ -13,14 +13,21 @@ from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.terms import Cause, Terms, covers
 from kube_rebalancer.planning.protections import rules
 from kube_rebalancer.planning.protections.candidates import Candidate, Mobility
-from kube_rebalancer.planning.protections.local_storage import local_storage, shared_disk, volumes_to_keep
+from kube_rebalancer.planning.protections.local_storage import (
+    is_left_behind,
+    local_storage,
+    shared_disk,
+    volumes_to_keep,
+)
 from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.protections.strategies import Strategies, against_running_twice
 from kube_rebalancer.planning.protections.subject import Setting, Subject
 from kube_rebalancer.planning.reasons import Reason, Refusal, first_of
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.scheduler.no_fit import is_tied_to_its_node
 from kube_rebalancer.scheduler.replacement import Admission
+from kube_rebalancer.workloads.known_operators import KnownOperator, operator_of
 from kube_rebalancer.workloads.workload import Stray, Workload
 
 BY_BUDGETS = (Reason.DISRUPTION_BUDGET, Reason.MULTIPLE_BUDGETS)
@@ -29,6 +36,7 @@ _BARE = Refusal(
     "no controller would replace it, so it would be gone for good",
     remedy="Run it from a Deployment, or delete it first.",
 )
+_OF_ITS_NODE = Refusal(Reason.NO_FIT, "it belongs to its node")
 _NOT_WHOLE = Refusal(Reason.WORKLOAD_UNSETTLED, "not every replica is Ready", temporary=True)
 # What keeps a pod in a rebalance keeps it on a node that is merely cordoned.
 _UNLESS_ALLOWED = (
@@ -57,6 +65,11 @@ class Departure(NamedTuple):
     serving: int
     may_be_evicted: bool
     """By us. Under the guard, that is only for the sake of withdrawing it first."""
+    operator: KnownOperator | None
+    wait: Refusal | None
+    """What it waits for if its eviction is refused, where that is up to its controller."""
+    stays_down: bool
+    """Whether it is meant to have no replacement until its node returns."""
 
     @property
     def pod(self) -> Pod:
@@ -74,6 +87,11 @@ class Departure(NamedTuple):
     def is_ready_replica(self) -> bool:
         """Whether its workload is short of a replica without it."""
         return self.is_replaced and self.pod.ready and not self.pod.is_task
+
+    @property
+    def is_redundant(self) -> bool:
+        """Whether pods of other workloads serve in its place."""
+        return bool(self.operator and self.operator.stays_down)
 
     @property
     def is_last_replica(self) -> bool:
@@ -116,7 +134,17 @@ class Departures:
         declared = subject._replace(
             spec=spec if terms.cause == Cause.CORDON else self._declarations(pod, terms.policy)
         )
-        losses = tuple(_losses(declared)) if pod.active else ()
+        operator = operator_of(pod)
+        is_the_nodes = bool(operator and operator.one_for_each_node)
+        stays_down = is_the_nodes or bool(
+            operator and operator.stays_down and is_tied_to_its_node(ledger, pod)
+        )
+        # What it leaves on its node, it finds there again.
+        losses = (
+            tuple(e for e in _losses(declared) if not (stays_down and is_left_behind(e)))
+            if pod.active
+            else ()
+        )
         no_eviction = _against_eviction(subject, terms.cause, serving, whole=whole) if pod.serving else None
         kept = None
         if terms.cause == Cause.CORDON:
@@ -136,14 +164,23 @@ class Departures:
             terms,
             against,
             no_eviction,
-            next(shared_disk(subject), None) or self._behind_a_sibling(pod, workload),
+            _OF_ITS_NODE if is_the_nodes else self._against_start(subject),
             losses,
             volumes_to_keep(declared) if pod.active else [],
             kept,
             whole,
             serving,
             terms.cause != Cause.EVICTION or (serving > 1 and is_worth_withdrawing(subject)),
+            operator,
+            _wait_for(operator, found, workload),
+            stays_down,
         )
+
+    def _against_start(self, subject: Subject) -> Refusal | None:
+        table, pod, workload = self._ledger.table, subject.pod, subject.workload
+        if workload.keeps_pod_names and table.nodes[table.index[pod.node]].ends_no_pod:
+            return Refusal(Reason.NODE_UNREACHABLE, f"it will not end while {pod.node} is unreachable")
+        return next(shared_disk(subject), None) or self._behind_a_sibling(pod, workload)
 
     def _behind_a_sibling(self, pod: Pod, workload: Workload) -> Refusal | None:
         """A sibling that has to leave as well goes first, and its replacement may be Ready."""
@@ -234,12 +271,26 @@ def _against_any_surge(subject: Subject, cause: Cause) -> Iterator[Refusal]:
         yield Refusal(Reason.CANNOT_SURGE, "the policy's strategy is Evict")
     if workload.needs and not subject.allows(workload.needs) and Strategy.SURGE in workload.strategies:
         yield Refusal(Reason.CANNOT_SURGE, f"the policy does not allow {workload.needs}")
+    if rules.is_queued(pod):
+        yield Refusal(Reason.CANNOT_SURGE, "a second pod would wait for Kueue's quota, which the first holds")
     if workload.template.spec.node_name:
         yield Refusal(Reason.CANNOT_SURGE, "its template sets nodeName")
     if pod.spec.resource_claims or any(volume.is_inline_disk for volume in pod.spec.volumes):
         yield Refusal(
             Reason.CANNOT_SURGE, "it holds a disk or a device that two pods may not be able to share"
         )
+
+
+def _wait_for(
+    operator: KnownOperator | None, found: Workload | Refusal, workload: Workload
+) -> Refusal | None:
+    """A budget over the pods of a controller that we do not know is probably that controller's own."""
+    if operator:
+        return Refusal(Reason.AWAITS_OPERATOR, f"{operator.name} has it wait for {operator.waits_for}", True)
+    if isinstance(found, Refusal) and found.reason == Reason.UNKNOWN_OWNER:
+        message = f"its budget allows no eviction now; the controller of {workload.title} may lift that"
+        return Refusal(Reason.AWAITS_OPERATOR, message, True)
+    return None
 
 
 def _losses(subject: Subject) -> Iterator[Refusal]:

@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.policy.spec import Allow, Load, Mode, PolicySpec, Strategy
+from kube_rebalancer.model.policy.spec import Allow, Load, Mode, NodeAutoscaler, PolicySpec, Strategy
 from kube_rebalancer.planning.drain.departures import BY_BUDGETS, Departure, Departures
 from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.terms import Cause
@@ -18,14 +18,16 @@ from kube_rebalancer.planning.protections.strategies import Strategies
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.cluster_state import ClusterState
+from kube_rebalancer.planning.state.node_autoscalers import is_autoscaled
 from kube_rebalancer.planning.state.pools import NO_POOL
 from kube_rebalancer.planning.steps import Proposal, replacement_for
 from kube_rebalancer.planning.work_meter import WorkMeter
-from kube_rebalancer.scheduler import filters
+from kube_rebalancer.scheduler import filters, no_fit
 from kube_rebalancer.scheduler.arrays import Ints
 from kube_rebalancer.scheduler.landing import Certainty, Forecast, forecast
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.rules import Rule
+from kube_rebalancer.workloads.known_operators import is_primary
 
 _PODS_PROVIDED_FOR = 12
 _NODES_TRIED = 5
@@ -73,6 +75,7 @@ class Evacuation:
         self.replicas = replicas
         self.departures = Departures(ledger, self.strategies, situation, replicas)
         self._evacuate, *self._lower_goals = Judge(self.state, WorkMeter()).verdicts.goals
+        self._autoscaled: dict[NodeAutoscaler, bool] = {}
 
     def difficulty(self, departure: Departure) -> Difficulty:
         candidate = departure.candidate
@@ -102,7 +105,11 @@ class Evacuation:
             """A StatefulSet replaces no pod while an earlier one is not Ready."""
             return each.pod.ready or not each.workload.keeps_pod_names, difficulties[each.pod.uid]
 
-        queue = sorted(waiting, key=turn)
+        # A primary goes after the rest of its workload, so that its role moves only once.
+        last = {each.workload.key: turn(each) for each in sorted(waiting, key=turn)}
+        queue = sorted(
+            waiting, key=lambda e: (last[e.workload.key], 1) if is_primary(e.pod) else (turn(e), 0)
+        )
         ahead, behind = list(filter(is_scarce, awaited)), list(filter(is_scarce, queue))
         for departure in queue:
             if scarce := bool(behind and behind[0] is departure):
@@ -121,8 +128,11 @@ class Evacuation:
         if against and (against.reason in BY_BUDGETS or not may_evict):
             return against  # A budget that refuses an eviction after a Surge refuses one without it.
         way = None if against else self._steered(departure, others) or self._way(departure, Strategy.SURGE)
-        if way is None or (way.trouble and may_evict):
-            way = self._way(departure, Strategy.EVICT)
+        if way is None or way.trouble:
+            eviction = self._way(departure, Strategy.EVICT)
+            if way and way.strands and (eviction.strands or not may_evict) and self.may_await_node(departure):
+                return Way(departure, way.move._replace(certainty=Certainty.NEW_NODE))
+            way = eviction if may_evict or not way else way
         if way.trouble and (departure.terms.cause == Cause.CORDON or not may_evict):
             return way.trouble._replace(temporary=self.depends_on_others(departure))
         if way.move.strategy == Strategy.EVICT and (refusal := departure.against_eviction):
@@ -134,6 +144,24 @@ class Evacuation:
                 message=message, temporary=refusal.temporary or bool(why and why.temporary)
             )
         return self._against_landing(way) or way
+
+    def may_get_node(self, departure: Departure) -> bool:
+        """Whether an autoscaler would add one for its replacement, if that were Pending."""
+        spec, candidate = departure.terms.policy.spec, departure.candidate
+        if (setting := spec.evacuate.node_autoscaler) not in self._autoscaled:
+            self._autoscaled[setting] = is_autoscaled(self.ledger.snapshot, spec)
+        if departure.against_start or not self._autoscaled[setting]:
+            return False
+        with self.ledger.supposing(absent=[candidate.pod] if departure.against_surge else []):
+            return no_fit.fits_a_new_node(self.ledger, candidate.mobility.replacement, candidate.source)
+
+    def may_await_node(self, departure: Departure) -> bool:
+        """Whether a replacement that fits nowhere is started all the same, beside the old pod."""
+        return (
+            not departure.against_surge
+            and self.may_get_node(departure)
+            and not no_fit.may_preempt(self.ledger, departure.candidate.mobility.replacement)
+        )
 
     def _against_landing(self, way: Way) -> Refusal | None:
         """An eviction cannot be taken back, so no node that it may land on must be in doubt."""
@@ -162,8 +190,8 @@ class Evacuation:
         if departure.against_start:
             return departure.against_start
         if not len(seen.nodes):
-            summary = filters.summary(self.ledger, candidate.mobility.replacement)
-            return Refusal(Reason.NO_FIT, summary, remedy="Add a node, or loosen its rules.")
+            cause, remedy = no_fit.explain(self.ledger, candidate.mobility.replacement)
+            return Refusal(Reason.NO_FIT, cause, remedy=remedy)
         effect, objection = self._evacuate.effect(candidate, seen.nodes, 0), self._evacuate.objection
         if effect is not None and objection and effect.max() >= 0:
             landing = (

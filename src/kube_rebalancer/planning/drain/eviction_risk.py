@@ -9,6 +9,7 @@ from kube_rebalancer.planning.drain.evacuation import Evacuation
 from kube_rebalancer.planning.drain.simulation import Simulation
 from kube_rebalancer.planning.protections.rules import beyond_model
 from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.scheduler.no_fit import may_preempt
 from kube_rebalancer.scheduler.rules import Rule, binds_placement
 
 # Counted in work, so that the same cluster gets the same forecast.
@@ -51,12 +52,6 @@ def risks_of_evictions(evacuation: Evacuation, departures: list[Departure]) -> d
     return risks
 
 
-def may_preempt(evacuation: Evacuation, departure: Departure) -> bool:
-    ledger, shape = evacuation.ledger, departure.candidate.mobility.replacement
-    priority, nodes = shape.sample.spec.priority, shape.placement.allowed.nonzero()[0].tolist()
-    return any(pod.spec.priority < priority for node in nodes for pod in ledger.pods_on[node].values())
-
-
 def _even_alone(
     evacuation: Evacuation, departures: list[Departure], mishap: Mishap, dice: random.Random
 ) -> int:
@@ -71,9 +66,14 @@ def _even_alone(
     if any(matcher.matches(each.pod.namespace, each.pod.labels) for matcher in helpers for each in others):
         return 0
     with evacuation.ledger.supposing(absent=[each.pod for each in others]):
-        troubles = list(Simulation(evacuation, own).evictions_alone(dice).troubles.values())
+        simulation = Simulation(evacuation, own).evictions_alone(dice)
+    troubles = list(simulation.troubles.values())
+    if simulation.waits and not own[0].operator:
+        return 0
     if any(each.reason == Reason.NO_FIT for each in troubles) and (
-        may_preempt(evacuation, own[0]) or beyond_model(evacuation.ledger, own[0].pod)
+        may_preempt(evacuation.ledger, shape)
+        or beyond_model(evacuation.ledger, own[0].pod)
+        or evacuation.may_get_node(own[0])
     ):
         return 0
     return sum(each.reason == reason and not each.temporary for each in troubles)

@@ -38,6 +38,9 @@ class Replicas:
                 return 0 if found.metadata.deletion_timestamp else found.spec.replicas
         return None
 
+    def in_namespace(self, namespace: str) -> Iterator[Pod]:
+        return (pod for pods in self._by_owner[namespace].values() for pod in pods)
+
     def one_of_each_owner(self, namespace: str) -> Iterator[Pod]:
         return (pods[0] for pods in self._by_owner[namespace].values())
 

@@ -10,9 +10,11 @@ from kube_rebalancer.model.errors import InputError, quoted
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod, belongs_to_its_node, is_daemon
 from kube_rebalancer.model.kube.selectors import Selector, selects
+from kube_rebalancer.model.policy.spec import Policy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.values.words import a_few
 from kube_rebalancer.planning.drain.forecast import DrainPlan
+from kube_rebalancer.planning.drain.terms import Cause, Terms
 from kube_rebalancer.planning.reasons import Reason
 
 _OBJECTIONS = {
@@ -34,6 +36,9 @@ class DrainRequest:
     allow_pending: bool = False
     ignore_cooldowns: bool = False
     skip_terminating_after: timedelta | None = None
+
+    def terms(self, policy: Policy) -> Terms:
+        return Terms(policy, Cause.COMMAND, self.force, awaits_end=not self.skip_terminating_after)
 
     def nodes_in(self, snapshot: Snapshot) -> frozenset[str]:
         known = {node.name: node.metadata.labels for node in snapshot.all(kinds.NODE)}

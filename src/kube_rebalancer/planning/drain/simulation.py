@@ -1,20 +1,20 @@
 """Plays a drain through on paper: ours, and one by evictions alone, as kubectl makes it."""
 
 import random
-from collections import Counter
+from collections import ChainMap, Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from msgspec.structs import replace
 
 from kube_rebalancer.model.policy.spec import Strategy
-from kube_rebalancer.model.snapshot import Key
-from kube_rebalancer.planning.drain.departures import BY_BUDGETS, Departure
+from kube_rebalancer.planning.drain.budgets import budget_refusal
+from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Evacuation, Way
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.steps import Proposal, replacement_for
 from kube_rebalancer.scheduler import filters
-from kube_rebalancer.scheduler.landing import forecast
+from kube_rebalancer.scheduler.landing import Certainty, forecast
 
 _SOME_BURSTS = (1, 3)
 
@@ -27,6 +27,10 @@ class Simulation:
         self.troubles: dict[str, Refusal] = {}
         """By UID, why a pod stays, or why its replacement does not start."""
         self.evicted: dict[str, Departure] = {}
+        self.surged: set[str] = set()
+        self.awaiting_nodes: set[str] = set()
+        self.waits: dict[str, Refusal] = {}
+        """By UID, what a pod waits for before it goes."""
         self.tight: set[str] = set()
         """The workloads for which no room is left at the end."""
         self.pending: Counter[str] = Counter()
@@ -36,12 +40,12 @@ class Simulation:
         self.deepest_dip: Counter[str] = Counter()
         self._evacuation = evacuation
         self._ledger = evacuation.ledger
-        self._departures = departures
-        self._missing: Counter[Key] = Counter()
-        """For each budget, its pods that have gone and are not replaced."""
+        self.departures = departures
+        self._absent: dict[object, dict[str, Departure]] = defaultdict(dict)
+        """For each budget and each workload, its Ready pods that have gone and are not replaced."""
 
     def replacements_first(self) -> "Simulation":
-        evacuation, waiting = self._evacuation, {each.pod.uid: each for each in self._departures}
+        evacuation, waiting = self._evacuation, {each.pod.uid: each for each in self.departures}
         difficulties = {uid: evacuation.difficulty(each) for uid, each in waiting.items()}
         with self._on_paper():
             patient = True
@@ -58,7 +62,7 @@ class Simulation:
 
     def evictions_alone(self, dice: random.Random) -> "Simulation":
         """In the order given. The dice say how evictions, terminations and scheduling interleave."""
-        waiting, pending, going = list(self._departures), list[Departure](), list[Departure]()
+        waiting, pending, going = list(self.departures), list[Departure](), list[Departure]()
         burst, haste = dice.choice((*_SOME_BURSTS, len(waiting))), dice.choice((0, 0.5, 1))
         with self._on_paper():
             while waiting or pending:
@@ -77,7 +81,7 @@ class Simulation:
                 waiting, pending = refused, [each for each, placed in tried if not placed]
                 # A refused eviction is tried again seconds later, and by then these are Ready.
                 for each in (*landed, *(each for each, placed in tried if placed)):
-                    self._count_missing(each, -1)
+                    self._note_absence(each, absent=False)
                 if len(waiting) + len(pending) == count:
                     break
             self._note_endings(waiting, pending)
@@ -97,7 +101,9 @@ class Simulation:
         if refusal:
             self.troubles[uid] = refusal.along_with(way.trouble or departure.against_surge)
             return False
-        if not surges:
+        if surges:
+            self.surged.add(uid)
+        else:
             self.evicted[uid] = departure
             self.pending[key] += way.strands
             self.lost[key] += way.strands and departure.pod.ready
@@ -106,7 +112,11 @@ class Simulation:
             self._evacuation.state.replace(departure.pod, way.move.replacement())
             return True
         self._ledger.drop(uid)
-        self._count_missing(departure, 1)
+        if way.move.certainty == Certainty.NEW_NODE:
+            self.moves.append(way.move)
+            self.awaiting_nodes.add(uid)
+            return True
+        self._note_absence(departure, absent=True)
         if way.trouble:
             self.troubles[uid] = way.trouble
         return False
@@ -115,7 +125,7 @@ class Simulation:
         if self._budget_refusal(departure):
             return False
         self.evicted[departure.pod.uid] = departure
-        self._count_missing(departure, 1)
+        self._note_absence(departure, absent=True)
         self._ledger.put(replace(departure.pod, deleted=self._evacuation.state.situation.now))
         return True
 
@@ -140,36 +150,30 @@ class Simulation:
             seen = forecast(self._ledger, each.candidate.mobility.replacement)
             if trouble := self._evacuation.trouble_with(each, seen):
                 self.troubles[each.pod.uid] = trouble
-        shapes = {each.candidate.mobility.replacement: each.workload.key for each in self._departures}
+        shapes = {each.candidate.mobility.replacement: each.workload.key for each in self.departures}
         self.tight = {key for shape, key in shapes.items() if not filters.feasible(self._ledger, shape).any()}
 
-    def _count_missing(self, departure: Departure, change: int) -> None:
-        for budget in self._evacuation.strategies.budgets(departure.pod) if departure.pod.ready else ():
-            self._missing[budget.key] += change
+    def _groups_of(self, departure: Departure) -> list[object]:
+        return [
+            departure.workload.key,
+            *(each.key for each in self._evacuation.strategies.budgets(departure.pod)),
+        ]
+
+    def _note_absence(self, departure: Departure, *, absent: bool) -> None:
+        for group in self._groups_of(departure) if departure.pod.ready else ():
+            if absent:
+                self._absent[group][departure.pod.uid] = departure
+            else:
+                del self._absent[group][departure.pod.uid]
 
     def _budget_refusal(self, departure: Departure, *, extra: int = 0) -> Refusal | None:
-        """As the Eviction API decides."""
-        pod, against = departure.pod, departure.against_surge
-        budgets = self._evacuation.strategies.budgets(pod) if pod.phase == "Running" else []
-        if len(budgets) > 1:
-            both = " and ".join(budget.metadata.name for budget in budgets)
-            return Refusal(
-                Reason.MULTIPLE_BUDGETS, f"the budgets {both} select it, so no eviction can succeed"
-            )
-        if against and against.reason in BY_BUDGETS and not against.temporary:
-            return against
-        for budget in budgets:
-            status = budget.status
-            healthy = status.current_healthy - self._missing[budget.key] + extra
-            spare = healthy - status.desired_healthy if status.expected_pods else status.disruptions_allowed
-            always = budget.spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
-            if spare < 1 and (pod.ready or not (always or healthy >= status.desired_healthy > 0)):
-                counts = f"needs {status.desired_healthy} healthy pods, and would have {healthy - pod.ready}"
-                message = f"PodDisruptionBudget {budget.metadata.name} {counts}"
-                return Refusal(
-                    Reason.DISRUPTION_BUDGET, message, status.current_healthy < status.expected_pods
-                )
-        return None
+        groups = self._groups_of(departure)
+        absent = ChainMap(*(self._absent[group] for group in groups)).values() if len(groups) > 1 else ()
+        refusal = budget_refusal(self._evacuation, departure, absent, extra=extra)
+        if refusal and refusal.reason == Reason.AWAITS_OPERATOR:
+            self.waits[departure.pod.uid] = refusal
+            return None
+        return refusal
 
     @contextmanager
     def _on_paper(self) -> Iterator[None]:
@@ -177,7 +181,7 @@ class Simulation:
             with self._evacuation.state.trial():
                 yield
         finally:
-            for each in self._departures:
+            for each in self.departures:
                 self._ledger.drop(replacement_for(each.candidate, "").uid)
                 self._ledger.put(each.pod)
             self._evacuation.state.changed()

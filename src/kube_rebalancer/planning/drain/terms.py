@@ -25,6 +25,8 @@ class Terms(NamedTuple):
     cause: Cause
     force: bool = False
     """Whether a Job may be failed."""
+    awaits_end: bool = True
+    """Whether the drain waits for a terminating pod, however long that takes."""
 
 
 def covers_node(spec: PolicySpec, node: Node) -> bool:

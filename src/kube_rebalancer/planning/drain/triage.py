@@ -11,6 +11,7 @@ from kube_rebalancer.planning.protections.owners import find_workload
 from kube_rebalancer.planning.protections.subject import Setting, Subject
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.state.node_autoscalers import is_autoscaled
 from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.replacement import Admission
@@ -38,7 +39,7 @@ def why_not_held(
     if not fit or any(map(binds_placement, rules)):
         return None
     fitting = filters.feasible(ledger, shape)
-    if int(fitting.sum()) > fitting[ledger.table.index[pod.node]]:
+    if int(fitting.sum()) > fitting[ledger.table.index[pod.node]] or is_autoscaled(ledger.snapshot, spec):
         return None
     return Refusal(Reason.NO_FIT, "its replacement fits nowhere")
 

@@ -74,6 +74,14 @@ class Skipped(Record):
     """All that stands in its way, starting with `reason`. Nothing, if there is no call to move it."""
 
 
+class Severity(StrEnum):
+    """The gravest first."""
+
+    STUCK = "Stuck"
+    LOSS = "Loss"
+    OUTAGE = "Outage"
+
+
 class Problem(Record):
     namespace: str
     pod: str
@@ -84,6 +92,8 @@ class Problem(Record):
     remedy: str
     certain: bool
     """Whether it happens whoever drains, in whatever order: to this pod, or to a sibling in its place."""
+    severity: Severity | None = None
+    """`Stuck`, `Loss` or `Outage`. A warning has none."""
 
 
 class PoolChange(Record):

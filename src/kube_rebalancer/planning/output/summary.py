@@ -87,10 +87,15 @@ def commonest(reasons: Iterable[Reason]) -> str:
     return f" ({most})" if most else ""
 
 
-def promise(advice: Advice) -> str:
-    freed = advice.nodes_freed
-    gain = f"end at {advice.imbalance:g} points" if freed is None else f"free {counted(freed, 'node')}"
-    return f"{advice.summary}: the plan would {gain}, with {counted(advice.move_count, 'move')}."
+def promise(advice: Advice, plan: Plan) -> str:
+    return f"{advice.summary}: {gain_of(advice, plan)}."
+
+
+def gain_of(advice: Advice, plan: Plan) -> str:
+    moves = f"with {counted(advice.move_count, 'move')}"
+    if advice.nodes_freed is not None:
+        return f"the plan would free {counted(advice.nodes_freed, 'node')}, {moves}"
+    return f"down from {plan.imbalance.after:g} to {advice.imbalance:g} points, {moves}"
 
 
 def staying_groups(plan: Plan) -> list[StayingGroup]:

@@ -1,10 +1,7 @@
 """What a move may cost although nothing stands in its way: failed requests, or a size that is not kept."""
 
-import json
-import shlex
 from collections.abc import Iterable, Iterator
 
-from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.services import (
     Service,
@@ -16,11 +13,11 @@ from kube_rebalancer.model.kube.services import (
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.planning.output.plan import Problem, WorkloadName
+from kube_rebalancer.planning.output.remedies import patch_command, patch_template
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.landing import Certainty
-from kube_rebalancer.workloads.workload import Stray, Workload
 
 # A network load balancer's defaults: three checks, ten seconds apart.
 _HEALTH_CHECK_SECONDS = 30
@@ -66,20 +63,24 @@ def _of_traffic(
         container, port = bare[0]
         probe = {"name": container.name, "readinessProbe": {"tcpSocket": {"port": port}}}
         message = "it has no readiness probe, so its replacement gets requests before it listens"
-        yield Refusal(Reason.NO_READINESS_PROBE, message, remedy=_patch(workload, [probe]))
+        yield Refusal(
+            Reason.NO_READINESS_PROBE, message, remedy=patch_template(workload, "containers", [probe])
+        )
     for service in services:
         title, is_external = f"the Service {service.metadata.name}", service.spec.type == "LoadBalancer"
         if is_external and not pre_stop_seconds(services, template):
             serving = serving_containers(services, template)
             hook = {"lifecycle": {"preStop": {"sleep": {"seconds": _SLEEP_SECONDS}}}}
-            patch = _patch(workload, [{"name": name, **hook} for name in sorted({e.name for e in serving})])
+            patch = patch_template(
+                workload, "containers", [{"name": name, **hook} for name in sorted({e.name for e in serving})]
+            )
             message = (
                 f"the load balancer of {title} may still send to it when it stops, as it has no preStop sleep"
             )
             yield Refusal(Reason.NO_PRE_STOP, message, remedy=patch)
         if draining and service.spec.internal_traffic_policy == "Local":  # A rebalance leaves one pod.
             message = f"{title} keeps requests on their node, so the clients here may lose it"
-            remedy = _command("service", service.key, {"spec": {"internalTrafficPolicy": "Cluster"}})
+            remedy = patch_command("service", service.key, {"spec": {"internalTrafficPolicy": "Cluster"}})
             yield Refusal(Reason.LOCAL_TRAFFIC, message, remedy=remedy)
         is_brief = spec.limits.min_overlap.total_seconds() < _HEALTH_CHECK_SECONDS
         if is_external and service.spec.external_traffic_policy == "Local" and is_brief:
@@ -100,16 +101,4 @@ def _of_size(move: Proposal) -> Iterator[Refusal]:
             if each.name in {own.name for own in mobility.workload.template.spec.containers}
         ]
         message = "it was resized in place, and its replacement will not have that size"
-        yield Refusal(Reason.RESIZED, message, remedy=_patch(mobility.workload, sizes))
-
-
-def _patch(workload: Workload, containers: list[Json]) -> str:
-    spec = {"spec": {"template": {"spec": {"containers": containers}}}}
-    # For a custom kind, kubectl would replace the whole list of containers.
-    if isinstance(workload, Stray) or workload.api.custom:
-        return f"Add this to its pod's containers: {json.dumps(containers)}"
-    return _command(workload.kind.lower(), workload.object.key, spec)
-
-
-def _command(kind: str, key: tuple[str, str], patch: Json) -> str:
-    return shlex.join(["kubectl", "patch", kind, key[1], "-n", key[0], "-p", json.dumps(patch)])
+        yield Refusal(Reason.RESIZED, message, remedy=patch_template(mobility.workload, "containers", sizes))

@@ -66,6 +66,10 @@ def _left_behind(message: str) -> Refusal:
     )
 
 
+def is_left_behind(refusal: Refusal) -> bool:
+    return refusal.lift == Lift(Lever.ALLOW, Allow.LOCAL_STORAGE)
+
+
 def _is_disposable(subject: Subject, name: str) -> bool:
     pod, workload, protect = subject.pod, subject.workload, subject.spec.protect
     lists = protect.disposable_volumes, subject.granted(names.DISPOSABLE_VOLUMES)

@@ -138,12 +138,18 @@ def under_unreadable_rule(subject: Subject) -> Iterator[Refusal]:
         yield Refusal(Reason.UNPREDICTABLE, message, remedy="Mend that object.")
 
 
+def is_queued(pod: Pod) -> bool:
+    return "kueue.x-k8s.io/managed" in pod.labels or "kueue.x-k8s.io/queue-name" in pod.labels
+
+
 def beyond_model(ledger: Ledger, pod: Pod) -> str | None:
     """What about the pod our model of the scheduler cannot judge."""
     if pod.spec.scheduler_name == PACKING_SCHEDULER:
         return _PACKED
     if pod.spec.scheduler_name != DEFAULT_SCHEDULER:
         return f"it is placed by the scheduler {pod.spec.scheduler_name}"
+    if is_queued(pod):
+        return "Kueue admits each of its pods from a quota of its own"
     if pod.spec.scheduling_group or pod.spec.workload_ref:
         return "it is scheduled together with its pod group"
     if DEVICE_CLAIM in pod.spec.resource_claims:

@@ -95,16 +95,13 @@ class Strategies:
         """`extra` is the number of pods that are added before the old one goes."""
         budgets = self.budgets(subject.pod)
         if len(budgets) > 1:
-            both = " and ".join(budget.metadata.name for budget in budgets)
-            return Refusal(
-                Reason.MULTIPLE_BUDGETS, f"the budgets {both} select it, so no eviction can succeed"
-            )
+            return selected_twice(budgets)
         for budget in budgets:
             name, status = f"PodDisruptionBudget {budget.metadata.name}", budget.status
             if budget.spec.max_unavailable in ZERO:
                 return Refusal(Reason.DISRUPTION_BUDGET, f"{name} has maxUnavailable: 0")
-            if status.observed_generation < budget.metadata.generation:
-                return Refusal(Reason.DISRUPTION_BUDGET, f"{name} is not up to date", temporary=True)
+            if closed := closed_to_all(budget):
+                return closed
             if disruptions_left(budget, extra=extra) < 1:
                 passing = status.current_healthy < status.expected_pods
                 return Refusal(Reason.DISRUPTION_BUDGET, f"{name} allows no eviction", temporary=passing)
@@ -172,6 +169,23 @@ def _not_for_its_kind(strategy: Strategy, workload: Workload) -> Refusal:
         return Refusal(Reason.CANNOT_SURGE, f"a {workload.kind} {why}")
     ways = " or ".join("eviction" if each == Strategy.EVICT else each for each in workload.strategies)
     return Refusal(reason_for_kind(workload), f"a {workload.kind} moves only by {ways}, not by {strategy}")
+
+
+def selected_twice(budgets: list[Budget]) -> Refusal:
+    both = " and ".join(budget.metadata.name for budget in budgets)
+    return Refusal(Reason.MULTIPLE_BUDGETS, f"the budgets {both} select it, so no eviction can succeed")
+
+
+def closed_to_all(budget: Budget) -> Refusal | None:
+    """Whatever its counts say."""
+    name = f"PodDisruptionBudget {budget.metadata.name}"
+    if failure := budget.status.sync_failure:
+        remedy = "Narrow the budget's selector, so that it leaves out the pods of Jobs and the like."
+        return Refusal(Reason.DISRUPTION_BUDGET, f"{name} cannot be computed: {failure}", remedy=remedy)
+    if budget.status.observed_generation < budget.metadata.generation:
+        remedy = "Wait until the disruption controller has looked at it."
+        return Refusal(Reason.DISRUPTION_BUDGET, f"{name} is not up to date", True, remedy)
+    return None
 
 
 def disruptions_left(budget: Budget, *, extra: int) -> int:

@@ -31,6 +31,16 @@ class Measurement(Record):
         return f"{title} has {self.ready_after} of {self.expected} replicas Ready"
 
 
+class LetThrough(Record):
+    """An eviction that the guard did not hold, or held no longer. A budget may still have refused it."""
+
+    namespace: str
+    pod: str
+    node: str
+    decision: str
+    message: str
+
+
 class DrainResult(Document, kw_only=True):
     start_time: datetime
     end_time: datetime
@@ -46,6 +56,8 @@ class DrainResult(Document, kw_only=True):
     """Those of the nodes that are cordoned at the end."""
     unready: list[str] = []
     in_flight: list[str] = []
+    let_through: list[LetThrough] = []
+    """Only in a policy's `lastDrain`."""
 
     @property
     def succeeded(self) -> bool:

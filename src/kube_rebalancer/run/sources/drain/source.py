@@ -36,7 +36,7 @@ _READ_AGAIN_SECONDS = 60
 _READ_QUOTAS_AGAIN_SECONDS = 5
 # One that takes longer may be at someone else's gate, and must not hold up the rest.
 _BINDING_SECONDS = 5
-_WAITED_OUT = (Reason.DISRUPTION_BUDGET, Reason.JOB)
+_WAITED_OUT = (Reason.DISRUPTION_BUDGET, Reason.JOB, Reason.AWAITS_OPERATOR)
 _TERMINATING = Refusal(
     Reason.NOT_REACHED, "it is still terminating", True, "Wait, or look at its finalizers."
 )
@@ -110,8 +110,9 @@ class Drain(Source):
         cache, flights, now = self._cache, self._state.flights, self._clock.monotonic()
         # Until a replacement is bound, nobody knows which room it takes.
         binding = any(
-            not each.judged and each.move.reversible and now - each.launched < _BINDING_SECONDS
+            not each.judged and now - each.launched < _BINDING_SECONDS
             for each in flights
+            if each.move.reversible and not each.move.awaits_node
         )
         if not (cache and self._is_due) or binding or self.feed.blind:
             return None

@@ -3,8 +3,10 @@
 from collections import Counter
 from dataclasses import replace
 
+from msgspec import structs
+
 from kube_rebalancer.model.kube import kinds
-from kube_rebalancer.model.policy.spec import Strategy
+from kube_rebalancer.model.policy.spec import Duration, Strategy
 from kube_rebalancer.moves.drain_evict import DrainEvict
 from kube_rebalancer.moves.move import BUDGET_LAG_SECONDS, MoveContext
 from kube_rebalancer.moves.outcome import Outcome
@@ -46,6 +48,7 @@ class Starter:
         self._next_try: dict[str, float] = {}
         self._hopeless: dict[str, Refusal] = {}
         self._unsettled_since: dict[str, float] = {}
+        self._denied: set[str] = set()
 
     def choose(
         self, context: MoveContext, evacuation: Evacuation, waiting: list[Departure], *, at_rest: bool
@@ -83,10 +86,19 @@ class Starter:
         self._tries[uid] += 1
         self._next_try[uid] = now + min(self._tries[uid], _LONGEST_PAUSE_SECONDS)
         why = f"the move of {result.pod} ended as {outcome}: {result.message}"
-        if flight.is_void:
-            del self.ways[flight]
+        departure = (self.ways.pop(flight) if flight.is_void else self.ways[flight]).departure
+        final_words = departure.operator and departure.operator.final_words
+        if move.denied:
+            self._denied.add(uid)
         if move.refused and outcome.failed:
             self._hopeless[uid] = Refusal(Reason.MULTIPLE_BUDGETS, result.message)
+        elif move.refused and final_words and final_words in result.message:
+            self._hopeless[uid] = Refusal(
+                Reason.OPTED_OUT, result.message, remedy="Stop it, or let it be stopped."
+            )
+        elif move.refused and (departure.wait or move.denied):
+            wait = departure.wait if departure.operator or not move.denied else None
+            self.hindrances[uid] = wait or Refusal(Reason.AWAITS_OPERATOR, result.message, temporary=True)
         elif flight.is_void or (move.refused and self._demand.patient):
             reason = Reason.DISRUPTION_BUDGET if move.refused else Reason.WORKLOAD_UNSETTLED
             self.hindrances[uid] = Refusal(reason, result.message, temporary=True)
@@ -165,6 +177,8 @@ class Starter:
         if held and not surges and not self._demand.is_still_asked_for(departure.pod):
             self.hindrances[uid] = _UNASKED
             return None
+        if uid in self._denied:  # Or it would leave its Services at each try, and come back.
+            limits = structs.replace(limits, withdrawal=Duration())
         context = replace(context, limits=limits)
         if surges and not self._may_surge(evacuation, way):
             return None
@@ -200,5 +214,6 @@ def _eviction(context: MoveContext, evacuation: Evacuation, way: Way) -> DrainEv
     awaited = departure.is_ready_replica and not way.strands
     why_not = None if awaited else way.trouble.message if way.trouble else ""
     move = DrainEvict(context, pod, departure.workload.object, way.move.to, why_not)
+    move.is_signal = departure.wait is not None
     move.beside = [each for each in siblings if each.ready and each.uid != pod.uid]
     return move

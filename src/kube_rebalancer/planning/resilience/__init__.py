@@ -1,0 +1,1 @@
+"""The sudden loss of a node or a zone."""
