@@ -56,6 +56,7 @@ chaos: install
 	$(BIN)/pytest --numprocesses=7 -rfEP tests/cluster/run/test_crashes.py tests/cluster/run/test_faults.py -k random \
 		--kills=100 --faults=50 --timeout=3600 $(ARGS)
 	$(BIN)/pytest --numprocesses=5 -rfEP tests/cluster/run/test_drain_faults.py --drain-faults=150 --timeout=3600 $(ARGS)
+	$(BIN)/pytest --numprocesses=5 -rfEP tests/cluster/run/test_killed_nights.py --nights=100 $(ARGS)
 	$(MAKE) real-nodes ARGS="-k kill_during_a_withdrawal"
 
 versions: install

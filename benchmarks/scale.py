@@ -65,6 +65,14 @@ def planning(cluster: Cluster, descheduler_binary: Path | None) -> Json:
         results[title] = {**typical(readings), "moves": plan["moveCount"], **plan["imbalance"]}
         if theirs:
             results[title]["time ratio"] = round(results[title]["seconds"] / typical(theirs)["seconds"], 2)
+    night = metered(*COMMAND, "maintain", "--all", "--dry-run", "--max-unavailable=10%", *flags)
+    waves = json.loads(night.output)
+    results["maintain --dry-run"] = {
+        **typical([night]),
+        "times one plan": round(night.seconds / results["plan"]["seconds"], 2),
+        "waves": len(waves["waves"]),
+        "moves": waves["moveCount"],
+    }
     failures = json.loads(losses[0].output)["failures"]
     results["resilience"] = {
         **typical(losses),

@@ -11,11 +11,13 @@ from msgspec import inspect as types
 from kube_rebalancer.cli.main import app
 from kube_rebalancer.moves.recovery import Recovery
 from kube_rebalancer.planning.drain.forecast import DrainPlan
+from kube_rebalancer.planning.maintenance.night import MaintenancePlan
 from kube_rebalancer.planning.output.explain import Explanation, WorkloadExplanation
 from kube_rebalancer.planning.output.node_report import NodeReport
 from kube_rebalancer.planning.output.plan import Plan
 from kube_rebalancer.planning.resilience.failures import Resilience
 from kube_rebalancer.preflight.result import Preflight
+from kube_rebalancer.run.maintenance.result import MaintenanceResult
 from kube_rebalancer.run.result import RunResult
 from kube_rebalancer.run.sources.drain.result import DrainResult
 
@@ -29,6 +31,8 @@ _DOCUMENTS = {
     RunResult: "`apply`",
     DrainPlan: "`drain --dry-run`",
     DrainResult: "`drain`",
+    MaintenancePlan: "`maintain --dry-run`",
+    MaintenanceResult: "`maintain`",
     Resilience: "`resilience`",
     NodeReport: "`nodes`",
     Explanation: "`explain`, for a pod",

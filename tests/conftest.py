@@ -25,6 +25,7 @@ def pytest_addoption(parser):
     parser.addoption("--kills", type=int, default=2, help="random kills of the operator")
     parser.addoption("--faults", type=int, default=1, help="random faults for each way of moving")
     parser.addoption("--drain-faults", type=int, default=2, help="drains with faults, for each drainer")
+    parser.addoption("--nights", type=int, default=1, help="patch nights to kill and resume")
     parser.addoption("--oracle-pods", type=int, default=200, help="pods to check against the real scheduler")
     parser.addoption("--drains", type=int, default=3, help="clusters to drain, or to take nodes from")
     parser.addoption("--first-seed", type=int, default=0, help="of the oracle's clusters, and the faults")

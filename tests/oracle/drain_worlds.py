@@ -1,6 +1,7 @@
 """Seeded clusters to drain. Each has its own nodes, zones and namespace, so a sandbox can hold several."""
 
 import random
+import re
 from collections import Counter
 
 from kube_rebalancer.model.kube import kinds
@@ -94,7 +95,10 @@ class Troubles:
         cluster.cordon(others)
         cluster.add(built)
         path, selector = kinds.POD.path(self._world), {"labelSelector": f"job-name={name}"}
-        cluster.wait(lambda: "Running" in str(cluster.api.items(path, **selector)), "the Job's pod")
+        # Its label may clash with a neighbour's anti-affinity.
+        cluster.wait(
+            lambda: re.search("Running|Unschedulable", str(cluster.api.items(path, **selector))), "its pod"
+        )
         cluster.uncordon(others)
 
     def _run_a_job(self, cluster):

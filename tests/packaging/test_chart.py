@@ -299,3 +299,14 @@ def play_the_hook(cluster):
         {"phase": "Succeeded"},
         NAMESPACE,
     )
+
+
+def test_the_webhooks_port_and_the_authority_of_prometheus_reach_the_operators_pod():
+    rendered = by_name(render("guard.enabled=true", "webhookPort=10250", "prometheus.caSecret=ca").stdout)
+    pod = rendered["Deployment", "kube-rebalancer"]["spec"]["template"]["spec"]
+    (operator,) = pod["containers"]
+    assert "--webhook-addr=:10250" in operator["args"]
+    assert {"name": "webhook", "containerPort": 10250} in operator["ports"]
+    (path,) = (each["value"] for each in operator["env"] if each["name"].endswith("CA_FILE"))
+    (mount,) = (each for each in operator["volumeMounts"] if path == f"{each['mountPath']}/ca.crt")
+    assert {"name": mount["name"], "secret": {"secretName": "ca"}} in pod["volumes"]

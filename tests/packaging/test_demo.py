@@ -23,32 +23,28 @@ def processes_using(folder):
     return [command for command in commands if bytes(folder) in command]
 
 
-def test_the_demo_shows_the_forecast_the_drain_the_moves_and_the_result_and_ends_with_advice(tmp_path):
+def test_the_demo_is_a_patch_night_that_ends_within_the_tolerance(tmp_path):
     shown = cli("demo", env={"TMPDIR": str(tmp_path)}).stdout
     landmarks = [
-        "Draining worker-3",
-        "would have to leave worker-3",
-        "every pod that was to go has gone",
-        "Returning worker-3",
-        "would take the imbalance",
-        "The result",
-        "What is left",
+        "4 nodes would go in 4 waves",
+        "Wave 1 of 4",
+        "by Surge: Moved",
+        "Wave 4 of 4",
+        "SECONDS SHORT",
+        "Completed",
+        "Balanced:",
     ]
     assert sorted(landmarks, key=shown.index) == landmarks
-    draining, _, rebalancing = shown.partition("Returning")
-    assert all("by Surge: Moved" in part and "Completed" in part for part in (draining, rebalancing))
-    assert not re.search(r"shop/(db|media)-\S+.* by (Surge|Evict)", rebalancing)
-    assert not re.search(r"shop/media-\S+.* by (Surge|Evict)|lost its", draining)
-    ending = shown.partition("What is left")[2]
-    assert """'{"spec":{"allow":["StatefulSets"]}}'""" in ending.partition("Advice")[2]
+    assert shown.count("] rebooting") == 4
+    assert re.findall(r"(?m)^(shop/\w+) +\d+ +[\d.]+ +([\d.]+)$", shown) == [("shop/db", "0")]
     assert processes_using(tmp_path) == list(tmp_path.iterdir()) == []
 
 
-def test_the_tutorials_commands_drain_and_rebalance_the_practice_cluster(tmp_path):
+def test_the_tutorials_commands_maintain_and_drain_the_practice_cluster(tmp_path):
     tutorial = (ROOT / "docs" / "first-run.md").read_text()
     _, *steps = re.findall(r"(?ms)^```sh\n(.*?)^```", tutorial)
     # With no terminal, nobody could answer.
-    script = re.sub(r"(?m)^(kube-rebalancer (apply|drain \S+))$", r"\1 --yes", "".join(steps))
+    script = re.sub(r"(?m)^(kube-rebalancer (apply$|drain \S+$|maintain))", r"\1 --yes", "".join(steps))
     environment = {**isolated_environment(), "TMPDIR": str(tmp_path)}
     command = [*COMMAND, "demo", "--practice"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment, text=True) as practice:
@@ -60,9 +56,13 @@ def test_the_tutorials_commands_drain_and_rebalance_the_practice_cluster(tmp_pat
         finally:
             practice.send_signal(signal.SIGINT)
     assert (done.returncode, practice.returncode) == (0, 0), done.stderr
-    draining, _, rebalancing = done.stdout.partition("node/worker-3 uncordoned")
-    assert "every pod that was to go has gone" in draining
-    assert "Completed" in rebalancing.partition("would take the imbalance")[2]
+    night, _, by_hand = " ".join(done.stdout.split()).partition("every node has been maintained")
+    assert "4 nodes would go in 4 waves" in night
+    draining, _, rebalancing = by_hand.partition("node/worker-3 uncordoned")
+    assert (
+        "every pod that was to go has gone" in " ".join(draining.split()),
+        "Completed" in rebalancing,
+    ) == (True, True)
     assert processes_using(tmp_path) == list(tmp_path.iterdir()) == []
 
 
@@ -76,7 +76,7 @@ def test_an_interrupted_demo_leaves_no_process_and_no_file(tmp_path, sign):
         env=environment,
         start_new_session=True,
     ) as demo:
-        assert any(b"Draining" in line for line in demo.stdout)
+        assert any(b"Patch night" in line for line in demo.stdout)
         assert len(processes_using(tmp_path)) >= 4
         os.killpg(demo.pid, sign)
         assert b"Traceback" not in demo.communicate()[1]

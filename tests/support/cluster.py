@@ -316,7 +316,11 @@ class Cluster(Commands, Operators, Admin):
         self.kubelet.start_delay, self.kubelet.stop_delay = 0.1, 0.5
 
     def _state(self):
-        for kind, name in ((kinds.LEASE, "kube-rebalancer"), (kinds.CONFIG_MAP, "kube-rebalancer-cooldowns")):
+        for kind, name in (
+            (kinds.LEASE, "kube-rebalancer"),
+            (kinds.LEASE, "kube-rebalancer-maintenance"),
+            (kinds.CONFIG_MAP, "kube-rebalancer-cooldowns"),
+        ):
             for each in self.api.items(kind.path(), fieldSelector=f"metadata.name={name}"):
                 yield kind.path(each["metadata"]["namespace"], name)
 

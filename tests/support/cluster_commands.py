@@ -20,7 +20,10 @@ class Commands:
         self.kubectl(*arguments)
 
     def cli(self, *arguments, **options):
-        return commands.cli(*arguments, f"--kubeconfig={self.sandbox.kubeconfig}", **options)
+        return self.run_cli(*arguments, f"--kubeconfig={self.sandbox.kubeconfig}", **options)
+
+    def run_cli(self, *arguments, **options):
+        return commands.cli(*arguments, **options)
 
     def ask(self, *arguments, code=0, **spec):
         done = self.cli(

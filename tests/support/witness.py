@@ -38,6 +38,8 @@ class Witness:
         """For each removal, how long before it the app's newest pod had become Ready."""
         self.relabelled = set()
         """The names of the pods whose labels changed once they had a node."""
+        self.seconds_short, self.seconds_down, self._noted_at = Counter(), Counter(), {}
+        """By app, until its last change."""
         self._labels = {}
         self._gone = set()
 
@@ -157,6 +159,11 @@ class Witness:
 
     def _note(self, pod, deleted):
         uid, node, app = pod["metadata"]["uid"], pod["spec"].get("nodeName"), _app(pod)
+        now = time.monotonic()
+        if self._ready[app] < self.at_start[app]:
+            self.seconds_short[app] += now - self._noted_at[app]
+            self.seconds_down[app] += (now - self._noted_at[app]) * (not self._ready[app])
+        self._noted_at[app] = now
         self._count(pod, deleted)
         self.fewest[app] = min(self.fewest[app], self._ready[app])
         self.most[app] = max(self.most[app], self._ready[app])

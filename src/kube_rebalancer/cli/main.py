@@ -15,6 +15,7 @@ from kube_rebalancer import __version__
 from kube_rebalancer.cli import options
 from kube_rebalancer.cli.commands.convert import convert
 from kube_rebalancer.cli.commands.drain_flags import KubectlSwitches, drain
+from kube_rebalancer.cli.commands.maintain_flags import WithCommand, maintain
 from kube_rebalancer.cli.commands.preflight import preflight
 from kube_rebalancer.cli.commands.resilience import resilience
 from kube_rebalancer.cli.options import (
@@ -60,7 +61,7 @@ def demo(
         bool, typer.Option("--practice", help="Only start the sandbox, and keep it for your own commands.")
     ] = False,
 ) -> None:
-    """Drain and return a node in a local sandbox, and watch the operator rebalance it."""
+    """Watch a patch night in a local sandbox."""
     from kube_rebalancer.cli.demo.walkthrough import hold_open, run_demo
 
     if practice:
@@ -223,6 +224,7 @@ def apply(
 
 
 app.command(cls=KubectlSwitches)(drain)
+app.command(cls=WithCommand)(maintain)
 app.command()(resilience)
 
 

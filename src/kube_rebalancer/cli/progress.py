@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from kube_rebalancer import cluster
+from kube_rebalancer.cluster.lease.lease import Lease
 from kube_rebalancer.planning.output.plan import PlannedMove
 from kube_rebalancer.report import runs
 from kube_rebalancer.report.text import Printer, styled
@@ -36,6 +37,19 @@ class ProgressDisplay(Observer):
     def waiting(self, waits: list[str], news: list[str]) -> None:
         for each in news:
             self._out.paragraph(styled(f"Waiting: {each}", "yellow"), hanging=2)
+
+
+class GivingWay(ProgressDisplay):
+    """The guard's pods are evicted if it is kept waiting, and ours only wait."""
+
+    def __init__(self, planned: int, lease: Lease) -> None:
+        super().__init__(planned, lambda: None)
+        self.has_given_way = False
+        self._lease = lease
+
+    def gives_way_to(self) -> str | None:
+        self.has_given_way |= (is_asked := self._lease.is_requested_by_operator)
+        return "the operator has another drain to guard" if is_asked else None
 
 
 class _Warnings(logging.Handler):

@@ -22,11 +22,15 @@ MOVE_RECORD = f"{GROUP}/move-record"
 RESTORE_LABEL = f"{GROUP}/restore"
 STEERING_GATE = f"{GROUP}/steering"
 OWN_EVICTION = f"{GROUP}/own-eviction"
+MAINTENANCE = f"{GROUP}/maintenance"
+"""On each node of a `maintain`, from its start to its end."""
+AWAITING_MAINTENANCE = f"{GROUP}/awaiting-maintenance"
 LEASE_REQUEST = f"{GROUP}/requested-by"
 LEADER_LABEL = f"{GROUP}/leader"
 
 DEFAULT_STATE_NAMESPACE = "kube-system"
 LEASE_NAME = PRODUCT
+MAINTENANCE_LEASE_NAME = f"{PRODUCT}-maintenance"
 COOLDOWNS_NAME = f"{PRODUCT}-cooldowns"
 
 HOSTNAME = "kubernetes.io/hostname"
@@ -53,6 +57,7 @@ KEPT_ANNOTATIONS = frozenset(
         ALLOW,
         DISPOSABLE_VOLUMES,
         MOVE_MARK,
+        MAINTENANCE,
         MIRROR,
         CONFIG_SOURCE,
         INDEX_FAILURES,

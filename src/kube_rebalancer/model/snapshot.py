@@ -1,5 +1,6 @@
 """Everything that planning knows about a cluster at one moment."""
 
+import copy
 import re
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -44,6 +45,13 @@ class Snapshot:
         self._objects: dict[str, dict[Key, Any]] = defaultdict(dict)
         self.notes: list[str] = []
         self.usage: Readings | None = None
+
+    def copy(self) -> "Snapshot":
+        """Objects can be added to it and removed, and are shared."""
+        other = copy.copy(self)
+        other.pods = dict(self.pods)
+        other._objects = defaultdict(dict, {kind: dict(each) for kind, each in self._objects.items()})
+        return other
 
     def add(self, kind: Kind[ApiObject], item: ApiObject) -> None:
         if isinstance(item, ApiPod):

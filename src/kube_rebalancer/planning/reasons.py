@@ -25,6 +25,7 @@ class Reason(StrEnum):
     RESIZED = "Resized"
     AWAITS_OPERATOR = "AwaitsOperator"
     AWAITS_NODE = "AwaitsNode"
+    RESTARTS_TWICE = "RestartsTwice"
     # What the pod is.
     DAEMON_SET = "DaemonSet"
     MIRROR_POD = "MirrorPod"
@@ -156,6 +157,7 @@ REMEDIES = {
     Reason.RESIZED: "Put the new size in its template.",
     Reason.AWAITS_OPERATOR: "Leave its budget as it is, and give the drain a --timeout.",
     Reason.AWAITS_NODE: "If none will come, set evacuate.nodeAutoscaler: Absent.",
+    Reason.RESTARTS_TWICE: "Add a node that is up to date, and leave it out of the maintenance.",
     Reason.NODE_UNREACHABLE: "Bring the node back, or taint it as out of service.",
     Reason.UNPREDICTABLE: "Move it by hand.",
     Reason.FEW_REPLICAS: "Add replicas, or lower protect.minReplicas.",

@@ -38,7 +38,7 @@ def to_withdraw(survey: Survey) -> Iterator[Finding]:
     needed = permissions.TO_WITHDRAW
     lack = f"may not {needed}, so a pod is stopped while it is still in its Services."
     if survey.may(needed):
-        yield Finding(Status.OK, "You may take a pod out of its Services before it is stopped.")
+        yield Finding(Status.OK, "You may take a pod out of its Services first.")
     else:
         yield Finding(Status.WARNING, f"You {lack}", _ASK, [str(needed)])
     if survey.operator and not _is_granted_to(survey.api, survey.operator, needed):

@@ -55,12 +55,8 @@ def guard(survey: Survey) -> Iterator[Finding]:
         yield from _health(survey.api, registered)
         if not wanted:
             yield Finding(Status.OFF, "The policy has no Eviction in evacuate.when.")
-        elif survey.policy_is_stored and survey.policy.status and not survey.leader:
-            yield Finding(
-                Status.FAILED, "No operator leads, so every eviction passes.", "See the operator's log."
-            )
         elif survey.policy_is_stored:
-            yield _guarding(survey.policy.status)
+            yield _guarding(survey)
     elif wanted:
         message = "The policy asks for it, but no webhook is registered."
         yield Finding(Status.FAILED, message, "Set the chart's guard.enabled.")
@@ -68,10 +64,15 @@ def guard(survey: Survey) -> Iterator[Finding]:
         yield Finding(Status.OFF, "No webhook is registered.")
 
 
-def _guarding(status: Json) -> Finding:
+def _guarding(survey: Survey) -> Finding:
+    status = survey.policy.status
     found = next((each for each in status.get("conditions", ()) if each["type"] == "Guarding"), None)
     if found is None:
         return Finding(Status.WARNING, "The policy has no Guarding condition yet.", "See the operator's log.")
+    if found["status"] == "True" and not survey.leader:
+        return Finding(
+            Status.FAILED, "No operator leads, so every eviction passes.", "See the operator's log."
+        )
     if found["status"] == "True":
         return Finding(Status.OK, f"The policy is Guarding: {found['reason']}.")
     message = f"The policy is not Guarding ({found['reason']}): {excerpt(found['message'])}"

@@ -6,12 +6,19 @@ from datetime import datetime
 import jinja2
 
 from kube_rebalancer.model.values.words import a_few, counted
+from kube_rebalancer.planning.drain.problems import gravest_first
+from kube_rebalancer.planning.maintenance.night import MaintenancePlan
 from kube_rebalancer.planning.output.plan import NodeChange, Plan
 from kube_rebalancer.planning.output.summary import gain_of, staying_groups, verdict
 from kube_rebalancer.planning.resilience.failures import Resilience
 from kube_rebalancer.report import grouping
+from kube_rebalancer.report.drain_screen import destination_of
+from kube_rebalancer.report.maintenance_screen import suffering
+from kube_rebalancer.report.problems import by_cause, title_of, words_of
 from kube_rebalancer.report.resilience_screen import causes_of
 from kube_rebalancer.report.text import either, plain
+from kube_rebalancer.run.maintenance.result import MaintenanceResult
+from kube_rebalancer.run.sources.drain.result import DrainResult
 
 
 def to_html(plan: Plan, *, policy: str, taken_at: datetime, stored_policy: str = "") -> bytes:
@@ -47,6 +54,37 @@ def resilience_page(result: Resilience, *, taken_at: datetime) -> bytes:
         taken_at=taken_at,
         harmful=harmful,
         causes=causes_of(harmful),
+    )
+
+
+def maintenance_page(plan: MaintenancePlan, *, taken_at: datetime) -> bytes:
+    return _page(
+        "maintenance",
+        title="Maintenance plan",
+        plan=plan,
+        taken_at=taken_at,
+        problems=by_cause(sorted(plan.problems, key=gravest_first), exactly=True),
+        warnings=by_cause(plan.warnings, exactly=True),
+        suffering=suffering(plan),
+        title_of=title_of,
+        words_of=words_of,
+        destination_of=destination_of,
+        strategies_of=grouping.strategies_of,
+    )
+
+
+def account_page(result: DrainResult | MaintenanceResult) -> bytes:
+    if isinstance(result, DrainResult):
+        steps = [(a_few(result.nodes, 3), result.start_time, result.end_time, len(result.moves))]
+        return _page(
+            "account", title="Account of a drain", result=result, steps=steps, workloads=result.account
+        )
+    steps = [(a_few(each.nodes, 3), each.start_time, each.end_time, len(each.moves)) for each in result.waves]
+    if last := result.rebalance:
+        start = max([last.start_time, *(each.end_time for each in result.waves)])  # Its own is rounded down.
+        steps.append(("Rebalance", start, result.end_time, len(last.moves)))
+    return _page(
+        "account", title="Account of a maintenance", result=result, steps=steps, workloads=result.workloads
     )
 
 

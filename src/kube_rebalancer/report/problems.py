@@ -11,22 +11,33 @@ from kube_rebalancer.report.text import Printer, styled
 _PODS_NAMED = 3
 
 
-def show_by_cause(out: Printer, heading: str, problems: list[Problem], *, most: int | None) -> None:
-    """In their order, and each cause once. With no limit, only pods with the very same words go together."""
+def by_cause(problems: list[Problem], *, exactly: bool = False) -> list[list[Problem]]:
+    """In their order. With `exactly`, only pods with the very same words go together."""
     groups: dict[object, list[Problem]] = {}
     for each in problems:
-        cause = _cure(each) if most else (each.message, each.remedy)
+        cause = (each.message, each.remedy) if exactly else _cure(each)
         groups.setdefault((each.reason, each.certain, cause), []).append(each)
-    if groups:
+    return list(groups.values())
+
+
+def title_of(problem: Problem) -> str:
+    title = " ".join(filter(None, (problem.severity, problem.reason)))
+    return title + " (uncertain)" * bool(problem.severity and not problem.certain)
+
+
+def words_of(alike: list[Problem]) -> str:
+    first = alike[0]
+    differ = any((each.message, each.remedy) != (first.message, first.remedy) for each in alike)
+    return f"{pods_of(alike)}{'. The first' * differ}: {first.message.rstrip('.')}."
+
+
+def show_by_cause(out: Printer, heading: str, problems: list[Problem], *, most: int | None) -> None:
+    if groups := by_cause(problems, exactly=not most):
         out.heading(heading)
-    for alike in list(groups.values())[:most]:
-        first, title = alike[0], " ".join(filter(None, (alike[0].severity, alike[0].reason)))
-        title += " (uncertain)" * bool(first.severity and not first.certain)
-        differ = any((each.message, each.remedy) != (first.message, first.remedy) for each in alike)
-        message = f"{'. The first' * differ}: {first.message.rstrip('.')}."
-        out.paragraph(styled(title, "yellow"), f" {pods_of(alike)}{message}", indent=2, hanging=2)
-        show_remedy(out, first.remedy)
-    rest = Counter(e.reason for alike in list(groups.values())[most or len(groups) :] for e in alike)
+    for alike in groups[:most]:
+        out.paragraph(styled(title_of(alike[0]), "yellow"), f" {words_of(alike)}", indent=2, hanging=2)
+        show_remedy(out, alike[0].remedy)
+    rest = Counter(each.reason for alike in groups[most or len(groups) :] for each in alike)
     if tally := ", ".join(f"{count} {reason}" for reason, count in rest.items()):
         out.paragraph(f"Also {tally}; `--detail` shows each.", indent=2, hanging=2)
 
@@ -53,6 +64,6 @@ def _cure(problem: Problem) -> str:
 
 
 def pods_of(problems: list[Problem]) -> str:
-    more = len(problems) - _PODS_NAMED
-    named = ", ".join(f"{each.namespace}/{each.pod}" for each in problems[:_PODS_NAMED])
+    pods = list(dict.fromkeys(f"{each.namespace}/{each.pod}" for each in problems))
+    named, more = ", ".join(pods[:_PODS_NAMED]), len(pods) - _PODS_NAMED
     return f"{named} and {counted(more, 'more pod')}" if more > 0 else named

@@ -97,9 +97,9 @@ class Ledger:
         elif self.nominees:
             self.nominees.pop(uid, None)
 
-    def remark(self, node: Node) -> None:
-        """Takes a known node's new cordon, taints and conditions. Any other change needs new books."""
-        self.table.remark(node)
+    def remark(self, *nodes: Node) -> None:
+        """Takes known nodes' new cordon, taints and conditions. Any other change needs new books."""
+        self.table.remark(nodes)
         self.compiler.forget_taints()
         self._memos.clear()
 

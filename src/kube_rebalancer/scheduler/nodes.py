@@ -1,6 +1,6 @@
 """The facts about nodes that no pod changes, as arrays."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -57,9 +57,10 @@ class NodeTable:
             for resource, size in amounts(node.status.allocatable).items():
                 self.allocatable(resource)[position] = min(size, LARGEST_ALLOCATABLE)
 
-    def remark(self, node: Node) -> None:
-        """Takes a known node's new cordon, taints and conditions."""
-        self.nodes[self.index[node.name]] = node
+    def remark(self, nodes: Iterable[Node]) -> None:
+        """Takes known nodes' new cordon, taints and conditions."""
+        for node in nodes:
+            self.nodes[self.index[node.name]] = node
         _forget(self, "cordoned", "taint_groups")
         for placement in self._placements.values():
             _forget(

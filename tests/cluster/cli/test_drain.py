@@ -203,3 +203,17 @@ def test_the_forecast_knows_whether_the_job_controller_will_fail_a_job(cluster, 
         return "failed" if any(each["type"] == "Failed" for each in conditions) else cluster.layout()["b"]
 
     assert (cluster.until(fate, "the Job to fail or retry") == "failed") == bool(plan["problems"])
+
+
+def test_a_drain_ends_with_an_account_in_json_and_as_a_page(cluster, tmp_path):
+    only = deployment("only", on={"a": 1}, own={"strategy": {"type": "Recreate"}})
+    cluster.arrange(node("a"), node("b"), only, deployment("web", on={"a": 2}))
+    cluster.kubelet.start_delay = 1
+    with Witness(cluster.sandbox) as witness:
+        down, spared = drain(cluster, "a", f"--report={tmp_path / 'drain.html'}")["account"]
+    assert (down["name"], down["secondsDown"]) == (
+        "only",
+        pytest.approx(witness.seconds_down["only"], abs=0.5),
+    )
+    assert (spared["podsReplaced"], spared["secondsShort"], down["secondsDown"] >= 0.9) == (2, 0, True)
+    assert '<rect class="down"' in (tmp_path / "drain.html").read_text()

@@ -19,9 +19,9 @@ def test_verdict_and_advice_show_in_columns_and_conditions_and_the_patch_does_wh
     cluster.add(policy(annotations=DRY_RUN))
     advised = cluster.await_condition("Advised", "ChangeWouldHelp")
     plan = cluster.status()["plan"]
-    best = plan["advice"][0]
+    best, left = plan["advice"][0], plan["imbalance"]["after"]
     assert best["patch"] == {"spec": {"allow": ["SystemCritical"]}}
-    promise = f"Allow SystemCritical: the plan would end at {best['imbalance']:g} points, with 1 move. "
+    promise = f"Allow SystemCritical: down from {left:g} to {best['imbalance']:g} points, with 1 move. "
     assert advised["message"].startswith(promise)
     assert best["risk"] in advised["message"]
     # Blockers are listed only where they add to the reason.

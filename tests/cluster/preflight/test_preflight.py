@@ -2,6 +2,7 @@
 
 import json
 import re
+from datetime import UTC, datetime
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -48,6 +49,8 @@ def install_everything(cluster):
     cluster.add(*hooks, endpoint(ready=True), policy(**GUARDED, limits={"withdrawal": "3s"}))
     add_operator(cluster)
     set_guarding(cluster, "True", "Armed")
+    held = {"holderIdentity": "operator@host/1", "renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"}
+    cluster.add(resource(kinds.LEASE.api_version, "Lease", "kube-rebalancer", "kube-system", spec=held))
 
 
 def through(proxy, cluster, folder, **user):

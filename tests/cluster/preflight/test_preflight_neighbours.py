@@ -66,6 +66,8 @@ def test_a_policy_that_asks_for_the_guard_needs_its_webhook_and_the_guarding_con
         set_guarding(cluster, "False", reason)
         _, found = preflight(cluster).all("guard")
         assert (found["status"], reason in found["message"]) == (status, True)
+    set_guarding(cluster, "True", "Armed")
+    assert "No operator leads" in preflight(cluster).all("guard")[1]["message"]
 
 
 def test_gkes_packing_scheduler_fails_and_another_is_named(cluster):

@@ -6,10 +6,12 @@ from contextlib import suppress
 
 from kube_rebalancer.cli.commands.drain import DrainCommand, forecast
 from kube_rebalancer.cli.inputs import Inputs, read_live
+from kube_rebalancer.cli.output import emit
 from kube_rebalancer.model.errors import RebalancerError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import parse_policy
 from kube_rebalancer.planning.drain.request import DrainRequest
+from kube_rebalancer.report.drain_screen import show_drain
 from kube_rebalancer.run.run import Run
 from tests.support.builders import merged, policy
 from tests.support.fake.world import World
@@ -44,7 +46,8 @@ class Driven(World):
         )
         ending = {"code": 0}
         try:
-            command.carry_out("json")
+            emit(result := command.carry_out(), "json", show_drain)
+            ending = ending if result.succeeded else {"code": 1, "error": result.complaint()}
         except RebalancerError as error:
             ending = {"code": 1, "error": str(error)}
         printed = self.capture.readouterr()

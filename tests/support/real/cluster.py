@@ -31,11 +31,9 @@ class RealCluster(Cluster):
         sandbox.kubelet = None
         super().__init__(sandbox)
 
-    def cli(self, *arguments, **options):
+    def run_cli(self, *arguments, **options):
         """Not from the fork server, which may be in another network."""
-        return commands.run(
-            *commands.COMMAND, *arguments, f"--kubeconfig={self.sandbox.kubeconfig}", **options
-        )
+        return commands.run(*commands.COMMAND, *arguments, **options)
 
     def start_on(self, node, *objects):
         others = self.sandbox.nodes.keys() - {node}

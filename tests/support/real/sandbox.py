@@ -8,6 +8,7 @@ import io
 import json
 import os
 import tarfile
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
@@ -41,7 +42,7 @@ class RealSandbox(Sandbox):
     def __init__(self, nodes=3):
         require_support()
         super().__init__()
-        self.nodes, self._numbers = {}, range(1, nodes + 1)
+        self.nodes, self._kubelets, self._numbers = {}, {}, range(1, nodes + 1)
 
     def __enter__(self):
         with ExitStack() as stack:
@@ -78,6 +79,14 @@ class RealSandbox(Sandbox):
     def stop_nodes(self):
         for host in self.nodes.values():
             host.close()
+
+    def reboot(self, name):
+        """Its kubelet and all its containers are killed, and it comes back with a new boot ID."""
+        host, boot_id = self.nodes[name], "/proc/sys/kernel/random/boot_id"
+        host.shell(f"""kill -KILL $(grep -lx kubelet /proc/[0-9]*/comm | cut -d/ -f3)
+            for task in $(ctr -n k8s.io tasks ls -q); do ctr -n k8s.io tasks kill -s KILL $task || true; done
+            echo {uuid.uuid4()} > /run/boot_id; mount --bind /run/boot_id {boot_id}""")
+        host.start(*self._kubelets[name])
 
     def load_image(self, archive):
         script = f"""timeout 60 sh -c 'until [ -S /run/containerd/containerd.sock ]; do sleep 0.1; done'
@@ -152,7 +161,9 @@ class RealSandbox(Sandbox):
         }
         (path := host.folder / "kubelet.json").write_text(json.dumps(configuration))
         access = f"--kubeconfig={self._kubeconfig}"
-        host.start(self.programs / "kubelet", f"--config={path}", access, f"--node-ip={_address(number)}")
+        kubelet = self.programs / "kubelet", f"--config={path}", access, f"--node-ip={_address(number)}"
+        self._kubelets[host.name] = kubelet
+        host.start(*kubelet)
         # The size of the conntrack table is the whole machine's, and 0 leaves it alone.
         flags = [f"--cluster-cidr={_PODS}", "--conntrack-max-per-core=0", "--oom-score-adj=0"]
         host.start(self.programs / "kube-proxy", access, "--proxy-mode=iptables", *flags)

@@ -26,7 +26,7 @@ from tests.support.builders import (
 from tests.support.commands import ROOT, cli, cli_json, error_line
 from tests.support.drainers import problems_of
 from tests.support.drains import drained
-from tests.support.offline import as_list, expand, forecast_of, plan_of
+from tests.support.offline import as_list, changed, expand, forecast_of, plan_of
 from tests.support.seeds import cases
 
 RECREATE = {"strategy": {"type": "Recreate"}}
@@ -318,3 +318,16 @@ def test_selectors_read_as_in_kubectl(text, matches):
 def test_what_is_no_selector_is_refused(text):
     with pytest.raises(InputError):
         parse_selector(text)
+
+
+def test_a_pod_that_a_budget_holds_only_until_an_unready_sibling_is_replaced_may_stay_pending_too():
+    counts = {"status": {"currentHealthy": 1, "disruptionsAllowed": 0}}
+    objects = [
+        node("a"),
+        node("b", "1500m"),
+        deployment("web", "1", on={"a": 2}),
+        merged(counted_budget("web", 2, 1), counts),
+    ]
+    objects = changed(expand(objects), "Pod", "web-0", status={"conditions": []})
+    plan = forecast_of(objects, ["a"])
+    assert ("web", "NoFit", False) in problems_of(plan) + problems_of(plan, "withoutSurges")

@@ -1,5 +1,7 @@
 """How long a drain waits, and what it leaves. On a fake clock and a fake API."""
 
+import re
+
 from tests.support.builders import budget, deployment, node, singles
 from tests.support.commands import outcomes
 
@@ -28,3 +30,10 @@ def test_a_pod_whose_replacement_does_not_start_stays_and_the_others_go(world_of
     assert (result["code"], sorted(outcomes(result))) == (1, ["Moved", "NotReady"])
     assert [each["reason"] for each in result["remaining"]] == ["NotReady"] * 2
     assert (world.fewest, world.layout("broken"), world.traces()) == ({"broken": 2, "one0": 1}, {"a": 2}, [])
+
+
+def test_a_stuck_replacement_is_reported_again_and_again_with_the_time_that_is_left(world_of):
+    world = world_of(node("a"), node("b"), deployment("slow", on={"a": 1}))
+    world.start_seconds["slow"] = 95
+    said = world.drain(spec={"limits": {"readyTimeout": "2m", "minOverlap": "0s"}})["said"]
+    assert re.findall(r"giving up within (\w+)", said) == ["2m", "1m30s", "1m", "30s"]

@@ -155,3 +155,14 @@ def test_without_the_permission_the_move_goes_on(world_of):
     world, _ = served(world_of, deployment("web", "1", on={"a": 2}))
     world.api.hooks.append(refuse)
     assert outcomes(world.rebalance(**ON)) == ["Moved"]
+
+
+def test_a_scale_cycle_withdraws_the_pod_again_if_it_is_put_back_during_the_last_checks(world_of):
+    world, withdrawals = served(world_of, deployment("web", "1", on={"a": 2}))
+
+    def put_back(method, path, query):
+        if path.endswith("/poddisruptionbudgets") and withdrawals.out and len(withdrawals.times) == 1:
+            world.set_ready(withdrawals.out, True)
+
+    world.api.hooks.append(put_back)
+    assert (outcomes(world.rebalance(strategy="ScaleCycle", **ON)), len(withdrawals.times)) == (["Moved"], 2)

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from functools import cache
 
 from kube_rebalancer.cli.inputs import Inputs
-from kube_rebalancer.cli.output import emit, is_confirmed, tell
+from kube_rebalancer.cli.output import is_confirmed, tell
 from kube_rebalancer.cli.process import catching_signals
-from kube_rebalancer.cli.progress import ProgressDisplay, showing_connection_trouble
+from kube_rebalancer.cli.progress import GivingWay, showing_connection_trouble
 from kube_rebalancer.clock import Clock
 from kube_rebalancer.cluster import permissions
 from kube_rebalancer.cluster.client.api import MERGE_PATCH, Api
@@ -27,8 +27,9 @@ from kube_rebalancer.planning.drain.forecast import DrainPlan, forecast_drain
 from kube_rebalancer.planning.drain.request import DrainRequest, refusal_for
 from kube_rebalancer.planning.drain.terms import Terms
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.report.drain_screen import show_drain, show_forecast
+from kube_rebalancer.report.drain_screen import show_forecast
 from kube_rebalancer.report.text import Printer
+from kube_rebalancer.run.chronicle import Chronicle
 from kube_rebalancer.run.executor import INTERRUPTED, Executor
 from kube_rebalancer.run.result import Ending, Stop
 from kube_rebalancer.run.sources.drain.leaving import Demand
@@ -40,9 +41,8 @@ from kube_rebalancer.run.state import RunState
 def forecast(inputs: Inputs, request: DrainRequest, *, steering: bool) -> DrainPlan:
     snapshot, now = inputs.view.snapshot, inputs.view.taken_at
     situation = _situation(inputs, request, steering=steering)
-    terms = request.terms(inputs.policy)
-    pods = [(pod, terms) for pod in request.pods_in(snapshot, situation.leaving, now)]
-    plan = forecast_drain(snapshot, inputs.policy.spec, situation, pods)
+    pods = request.pods_in(snapshot, situation.leaving, now)
+    plan = forecast_drain(snapshot, situation, request.terms(inputs.policy), pods)
     plan.missing_flags = list(request.missing_flags(snapshot, plan, now))
     return plan
 
@@ -85,24 +85,11 @@ class _Command(Demand):
         if not latecomers:
             return
         nodes = frozenset(name for name in self.cordoned if snapshot.get(kinds.NODE, "", name))
-        pods = [(pod, self._terms) for pod in latecomers if pod.node in nodes]
-        plan = forecast_drain(
-            snapshot, self._terms.policy.spec, replace(self._situation, leaving=nodes), pods
-        )
+        pods = [pod for pod in latecomers if pod.node in nodes]
+        plan = forecast_drain(snapshot, replace(self._situation, leaving=nodes), self._terms, pods)
         if missing := self._request.missing_flags(snapshot, plan, self._clock.now()):
             raise RebalancerError(refusal_for(missing))
         self.ceiling.accept(plan, with_dips=self._unasked)
-
-
-class _GivingWay(ProgressDisplay):
-    """The guard's pods are evicted if it is kept waiting, and ours only wait."""
-
-    def __init__(self, planned: int, lease: Lease) -> None:
-        super().__init__(planned, lambda: None)
-        self._lease = lease
-
-    def gives_way_to(self) -> str | None:
-        return "the operator has another drain to guard" if self._lease.is_requested_by_operator else None
 
 
 @dataclass(kw_only=True)
@@ -116,27 +103,34 @@ class DrainCommand:
     seconds_for_a_node: float = 0
     detail: bool = False
 
-    def carry_out(self, output: str) -> None:
+    def carry_out(self) -> DrainResult:
         view = self.inputs.view
         plan = forecast(self.inputs, self.request, steering=self.steering is not None)
         if missing := self.request.missing_flags(view.snapshot, plan, view.taken_at):
             raise RebalancerError(f"{refusal_for(missing)}; nothing was changed")
+        self.require_permissions()
+        show_forecast(Printer(sys.stderr), plan, detail=self.detail)
+        if not (self.confirmed or is_confirmed(f"Drain {', '.join(plan.nodes)} in {self.api.host}?")):
+            return unstarted(self.api.clock.now(), plan.nodes, Stop(Ending.DECLINED, "nothing was changed"))
+        with (
+            showing_connection_trouble(),
+            catching_signals() as interrupt,
+            closing(Chronicle(self.api)) as chronicle,
+        ):
+            result = self.empty(plan, interrupt)
+            result.account, result.restarted_jobs = (
+                chronicle.account(plan.nodes),
+                chronicle.restarted_jobs(plan.nodes),
+            )
+        return result
+
+    def require_permissions(self) -> None:
         strategy = Strategy.EVICT if self.inputs.policy.spec.strategy == Strategy.EVICT else Strategy.AUTO
         steered = self.steering.permissions if self.steering else ()
         needed = permissions.to_run(strategy, state_namespace(self.api))
         permissions.require(self.api, [*needed, permissions.TO_CORDON, *steered])
-        show_forecast(Printer(sys.stderr), plan, detail=self.detail)
-        if self.confirmed or is_confirmed(f"Drain {', '.join(plan.nodes)} in {self.api.host}?"):
-            with showing_connection_trouble(), catching_signals() as interrupt:
-                result = self._drain(plan, interrupt)
-        else:
-            result = unstarted(self.api.clock.now(), plan.nodes, Stop(Ending.DECLINED, "nothing was changed"))
-        emit(result, output, show_drain)
-        if not result.succeeded:
-            still = f"; still cordoned: {', '.join(result.cordoned)}" if result.cordoned else ""
-            raise RebalancerError(result.message + still)
 
-    def _drain(self, plan: DrainPlan, interrupt: threading.Event) -> DrainResult:
+    def empty(self, plan: DrainPlan, interrupt: threading.Event) -> DrainResult:
         """It takes turns at the Lease with an operator that guards other drains."""
         clock, lease = self.api.clock, Lease(self.api, "drain")
         deadline = clock.monotonic() + (self.seconds_for_a_node * len(plan.nodes) or math.inf)
@@ -148,7 +142,7 @@ class DrainCommand:
             deadline=deadline,
             ignore_cooldowns=self.request.ignore_cooldowns,
         )
-        executor = Executor(drain, state, _GivingWay(plan.pod_count, lease), self.inputs.policy.spec.limits)
+        executor = Executor(drain, state, GivingWay(plan.pod_count, lease), self.inputs.policy.spec.limits)
         asking = cache(lambda: tell("Waiting for the operator to stand aside."))
 
         def keep_asking() -> bool:

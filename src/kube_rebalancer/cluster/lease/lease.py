@@ -37,7 +37,7 @@ class LeaseHeld(RebalancerError):
 
 
 class Lease:
-    def __init__(self, api: Api, role: str, *, move_to: str = "") -> None:
+    def __init__(self, api: Api, role: str, *, move_to: str = "", name: str = names.LEASE_NAME) -> None:
         """It is taken where the cluster has it. With `move_to`, it is brought there once it is free."""
         self.namespace = move_to or location.state_namespace(api)
         self.identity = f"{role}@{socket.gethostname()}/{secrets.token_hex(3)}"
@@ -46,8 +46,9 @@ class Lease:
         """The only way to write anything else to the cluster."""
         self.api.state_home = self.namespace
         self._api = api.impatient(timeout=3)
-        self._path = location.lease_path(self.namespace)
-        self._title = f"the Lease {self.namespace}/{names.LEASE_NAME}"
+        self._path = kinds.LEASE.path(self.namespace, name)
+        self._name = name
+        self._title = f"the Lease {self.namespace}/{name}"
         self._others = OtherLeases(self._api, self.namespace, self._is_free, may_retire=bool(move_to))
         self._clock = api.clock
         self.held = False
@@ -177,12 +178,14 @@ class Lease:
             if self.holder != self.identity and (renewing or not free or self.requested):
                 self.held = False
                 return False
-            if not renewing and (rival := self._others.in_the_way()):
+            # Only the Lease for moves can be in another namespace as well.
+            has_rivals = not renewing and self._name == names.LEASE_NAME
+            if has_rivals and (rival := self._others.in_the_way()):
                 self.holder, self.held = location.holder_of(rival), False
                 return False
             try:
                 self._store(current, spec)
-                if not (renewing or self._stand_alone(current, started)):
+                if has_rivals and not self._stand_alone(current, started):
                     return False
             except ApiError as error:
                 if error.status == 409:
@@ -230,5 +233,5 @@ class Lease:
         if current:
             self._api.write("PUT", self._path, {**current, "spec": spec})
         else:
-            body = {"metadata": {"name": names.LEASE_NAME}, "spec": spec}
+            body = {"metadata": {"name": self._name}, "spec": spec}
             self._api.write("POST", kinds.LEASE.path(self.namespace), body)

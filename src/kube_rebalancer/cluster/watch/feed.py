@@ -33,6 +33,7 @@ class Feed:
         self._changes: deque[Change] = deque()
         self.informers: dict[str, Informer] = {}
         self._has_news = False
+        self._take: Callable[[Change], None] = self._changes.append
 
     def listen_to(self, informers: Iterable[Informer]) -> None:
         for informer in informers:
@@ -80,6 +81,13 @@ class Feed:
     def take_changes(self) -> Iterator[Change]:
         while self._changes:
             yield self._changes.popleft()
+
+    def hand_changes_to(self, listener: Callable[[Change], None]) -> None:
+        """Those so far, and then each as it comes, in its watch's thread."""
+        with self._changed:
+            for change in self.take_changes():
+                listener(change)
+            self._take = listener
 
     def wait_for(self, condition: Callable[[], T], seconds: float) -> T:
         """The condition's first true value, or its last when time is up. Time stands still while blind."""
@@ -136,5 +144,5 @@ class Feed:
                 yield self._clock.monotonic() - outage.since, refused, words
 
     def _note(self, change: Change) -> None:
-        self._changes.append(change)
+        self._take(change)
         self.wake()

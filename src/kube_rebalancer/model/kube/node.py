@@ -22,6 +22,8 @@ _MAINTENANCE_TAINTS = {
     "kured.dev/kured-node-reboot": "marked for a reboot by kured",
     "UpdateInProgress": "awaiting its update by OpenShift",
     "node.cluster.x-k8s.io/outdated-revision": "awaiting its replacement by Cluster API",
+    "kops.k8s.io/scheduled-for-update": "awaiting its update by kOps",
+    names.AWAITING_MAINTENANCE: "awaiting its turn in `maintain`",
 }
 _MAINTENANCE_CONDITIONS = {
     "DrainInProgress": "being drained",
@@ -79,6 +81,7 @@ class Taint(Part):
 
 
 CORDON = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+AWAITING_ITS_TURN = Taint(names.AWAITING_MAINTENANCE, "PreferNoSchedule")
 
 
 class NodeSpec(Part):
@@ -191,8 +194,24 @@ class Node(ApiObject):
 
     def cordoned(self) -> "Node":
         """With the taint that Kubernetes then adds."""
-        others = (taint for taint in self.spec.taints if taint.key != CORDON.key)
-        return msgspec.structs.replace(self, spec=NodeSpec(True, (*others, CORDON)))
+        return self._tainted(CORDON, unschedulable=True)
+
+    def uncordoned(self) -> "Node":
+        return self._without(CORDON, unschedulable=False)
+
+    def awaiting_its_turn(self) -> "Node":
+        return self._tainted(AWAITING_ITS_TURN, unschedulable=self.spec.unschedulable)
+
+    def without_our_taint(self) -> "Node":
+        return self._without(AWAITING_ITS_TURN, unschedulable=self.spec.unschedulable)
+
+    def _tainted(self, taint: Taint, *, unschedulable: bool) -> "Node":
+        others = (each for each in self.spec.taints if each.key != taint.key)
+        return msgspec.structs.replace(self, spec=NodeSpec(unschedulable, (*others, taint)))
+
+    def _without(self, taint: Taint, *, unschedulable: bool) -> "Node":
+        others = tuple(each for each in self.spec.taints if each.key != taint.key)
+        return msgspec.structs.replace(self, spec=NodeSpec(unschedulable, others))
 
     @property
     def unwanted(self) -> str | None:

@@ -179,7 +179,7 @@ class Drains(Observer):
                     leaving=nodes,
                     steering=steering,
                 )
-                plan = forecast_drain(view.snapshot, policies[name].spec, situation, pods)
+                plan = forecast_drain(view.snapshot, situation, pods[0][1], [pod for pod, _ in pods])
                 status.announce("DrainPreview", plan.verdict())
             status.set_drain_plan(plan)
         self._previewed = cordons

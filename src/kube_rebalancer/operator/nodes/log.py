@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from kube_rebalancer.clock import Clock
+from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.kube.node import Node
 from kube_rebalancer.model.kube.selectors import Selector, selects
@@ -104,6 +105,10 @@ class NodeLog:
         with self._lock:
             nodes = [entry.node for entry in self._entries.values()]
         return [node for node in nodes if selects(selector, node.metadata.labels)]
+
+    def in_maintain(self) -> bool:
+        with self._lock:
+            return any(names.MAINTENANCE in each.node.metadata.annotations for each in self._entries.values())
 
     def calm(self, spec: PolicySpec, older_policies: tuple[Policy, ...] = ()) -> dict[str, Calm]:
         """By pool key, of the nodes that the policy balances. There is always at least one pool."""

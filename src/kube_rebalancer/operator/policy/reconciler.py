@@ -253,6 +253,8 @@ class PolicyReconciler:
             )
         if self._schedule.due and self._services.health.trouble:
             return Waiting(Progress.RETRYING, "waiting for access to the cluster")
+        if self._schedule.due and self._services.nodes.in_maintain():
+            return Waiting(Progress.MAINTENANCE, "a `maintain` is under way, or has to be resumed or aborted")
         calm = self._calm(policy) if self._schedule.due else {}
         return self._schedule.decide(policy.spec.trigger, calm, self._clock.now())
 

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model.names import HOSTNAME
 from kube_rebalancer.model.policy.spec import Allow, Load, Mode, NodeAutoscaler, PolicySpec, Strategy
 from kube_rebalancer.planning.drain.departures import BY_BUDGETS, Departure, Departures
 from kube_rebalancer.planning.drain.replicas import Replicas
@@ -26,7 +27,8 @@ from kube_rebalancer.scheduler import filters, no_fit
 from kube_rebalancer.scheduler.arrays import Ints
 from kube_rebalancer.scheduler.landing import Certainty, Forecast, forecast
 from kube_rebalancer.scheduler.ledger import Ledger
-from kube_rebalancer.scheduler.rules import Rule
+from kube_rebalancer.scheduler.rules import Rule, binds_placement
+from kube_rebalancer.scheduler.shape import Shape
 from kube_rebalancer.workloads.known_operators import is_primary
 
 _PODS_PROVIDED_FOR = 12
@@ -75,6 +77,7 @@ class Evacuation:
         self.replicas = replicas
         self.departures = Departures(ledger, self.strategies, situation, replicas)
         self._evacuate, *self._lower_goals = Judge(self.state, WorkMeter()).verdicts.goals
+        self._options: dict[Shape, tuple[int, int]] = {}
         self._autoscaled: dict[NodeAutoscaler, bool] = {}
 
     def difficulty(self, departure: Departure) -> Difficulty:
@@ -261,9 +264,24 @@ class Evacuation:
         stranded = self._stranded(others, way.departure.pod, way.move.replacement())
         return not stranded or stranded <= self._stranded(others, way.departure.pod)
 
+    def _has_more_nodes_than(self, count: int, departure: Departure) -> bool:
+        """If so, that many landings cannot strand it. Each closes one node at most, so a count keeps."""
+        shape, version = departure.candidate.mobility.replacement, self.state.version
+        options, counted_at = self._options.get(shape, (0, version))
+        if options - abs(version - counted_at) <= count:
+            about = (term for term, _ in self.ledger.terms_about(shape.cohort))
+            rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads, *about)
+            if any(each.required and (each.key != HOSTNAME or binds_placement(each)) for each in rules):
+                return False
+            options, counted_at = int(np.count_nonzero(filters.feasible(self.ledger, shape))), version
+            self._options[shape] = options, counted_at
+        return options - abs(version - counted_at) > count
+
     def _stranded(self, others: Collection[Departure], gone: Pod, *arrived: Pod) -> int:
         """How many of the others would then find no node."""
         ledger, stranded = self.ledger, 0
+        if all(self._has_more_nodes_than(len(others) + len(arrived), each) for each in others):
+            return 0
         with ExitStack() as supposed:
             supposed.enter_context(ledger.supposing(present=arrived, absent=[gone]))
             for candidate in (each.candidate for each in others):

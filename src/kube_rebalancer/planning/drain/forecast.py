@@ -6,11 +6,12 @@ from collections.abc import Collection, Iterator
 from kube_rebalancer.model.base import Document, Record
 from kube_rebalancer.model.cooldowns import workload_key
 from kube_rebalancer.model.kube.pod import Pod
-from kube_rebalancer.model.policy.spec import PolicySpec, Strategy
+from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.values.words import a_few, counted
 from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Evacuation
+from kube_rebalancer.planning.drain.eviction_risk import risks_of_evictions
 from kube_rebalancer.planning.drain.problems import Findings
 from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.simulation import Simulation
@@ -78,37 +79,54 @@ class DrainPlan(Document, kw_only=True):
     """Waits that should end by themselves, and what its moves may cost. They fail no `--check`."""
 
     def fails(self, severities: Collection[Severity]) -> bool:
-        """A drain that is refused for want of a flag cannot end, and so is stuck."""
-        found = {each.severity for each in self.problems} | (
-            {Severity.STUCK} if self.missing_flags else set()
-        )
-        return not found.isdisjoint(severities)
+        return fails(self.problems, self.missing_flags, severities)
 
     def verdict(self) -> str:
         nodes = ", ".join(self.nodes) if len(self.nodes) <= 3 else counted(len(self.nodes), "node")
         surges = sum(move.strategy == Strategy.SURGE for move in self.moves)
         how = f", {surges} of them with the replacement first" if self.pod_count else ""
-        tally = ", ".join(f"{n} {each}" for each, n in Counter(e.severity for e in self.problems).items())
-        problems = f"{counted(len(self.problems), 'problem')}: {tally}" if self.problems else "No problem"
         refused = (
             ", but it would be refused for want of a flag" if self.missing_flags and not self.problems else ""
         )
-        return f"{counted(self.pod_count, 'pod')} would have to leave {nodes}{how}. {problems}{refused}."
+        leaving = f"{counted(self.pod_count, 'pod')} would have to leave {nodes}{how}"
+        return f"{leaving}. {tally_of(self.problems)}{refused}."
 
 
-def forecast_drain(
-    snapshot: Snapshot, spec: PolicySpec, situation: Situation, pods: list[tuple[Pod, Terms]]
-) -> DrainPlan:
+def fails(problems: list[Problem], missing_flags: list[str], severities: Collection[Severity]) -> bool:
+    """A drain that is refused for want of a flag cannot end, and so is stuck."""
+    found = {each.severity for each in problems} | ({Severity.STUCK} if missing_flags else set())
+    return not found.isdisjoint(severities)
+
+
+def tally_of(problems: list[Problem]) -> str:
+    counts = Counter(each.severity for each in problems)
+    tally = ", ".join(f"{counts[each]} {each}" for each in Severity if counts[each])
+    return f"{counted(len(problems), 'problem')}: {tally}" if problems else "No problem"
+
+
+def forecast_drain(snapshot: Snapshot, situation: Situation, terms: Terms, pods: list[Pod]) -> DrainPlan:
     ledger = Ledger(snapshot)
     for name in situation.leaving:
         ledger.remark(ledger.table.nodes[ledger.table.index[name]].cordoned())
-    evacuation = Evacuation(ledger, spec, situation, Replicas(snapshot))
-    departures = [evacuation.departures.assess(pod, terms) for pod, terms in pods if pod.active]
-    ours = Simulation(evacuation, departures).replacements_first()
+    evacuation = Evacuation(ledger, terms.policy.spec, situation, Replicas(snapshot))
+    departures = [evacuation.departures.assess(pod, terms) for pod in pods if pod.active]
+    plan = describe_drain(evacuation, terms, pods, Simulation(evacuation, departures).replacements_first())
+    plan.notes[:0] = *future_notes(ledger), *snapshot_notes(snapshot)
+    return plan
+
+
+def describe_drain(
+    evacuation: Evacuation, terms: Terms, pods: list[Pod], ours: Simulation, *, briefly: bool = False
+) -> DrainPlan:
+    """`briefly` tries other orders only if ours has a trouble, to tell whether that is certain."""
+    ledger, situation, spec = evacuation.ledger, evacuation.state.situation, terms.policy.spec
+    snapshot, departures = ledger.snapshot, ours.departures
     by_workload: dict[str, list[Departure]] = {}
     for each in departures:
         by_workload.setdefault(each.workload.key, []).append(each)
-    found = Findings(evacuation, pods, by_workload.values(), ours)
+    others = [each for each in departures if not each.kept] if ours.troubles or not briefly else []
+    risks = risks_of_evictions(evacuation, others) if others else {}
+    found = Findings(evacuation, terms, pods, by_workload.values(), ours, risks)
     return DrainPlan(
         nodes=sorted(situation.leaving),
         pod_count=len(departures),
@@ -124,8 +142,6 @@ def forecast_drain(
         lost_volumes=[lost for each in departures if not each.kept for lost in LostVolume.all_of(each)],
         missing_flags=[],
         notes=[
-            *future_notes(ledger),
-            *snapshot_notes(snapshot),
             *_notes(ledger, departures),
             *withdrawal_notes(snapshot, spec, situation, ours.moves),
         ],

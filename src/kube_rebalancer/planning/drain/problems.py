@@ -9,7 +9,7 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.planning.drain.budgets import remedy_for_budget
 from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Evacuation
-from kube_rebalancer.planning.drain.eviction_risk import risks_of_evictions
+from kube_rebalancer.planning.drain.eviction_risk import Mishap, Risk
 from kube_rebalancer.planning.drain.simulation import Simulation
 from kube_rebalancer.planning.drain.terms import Cause, Terms
 from kube_rebalancer.planning.output.plan import Problem, Severity, WorkloadName
@@ -32,14 +32,16 @@ class Findings:
     def __init__(
         self,
         evacuation: Evacuation,
-        pods: list[tuple[Pod, Terms]],
+        terms: Terms,
+        pods: list[Pod],
         by_workload: Iterable[list[Departure]],
         ours: Simulation,
+        risks: dict[Mishap, Risk],
     ) -> None:
         self._evacuation = evacuation
         self._ours = ours
-        self._risks = risks_of_evictions(evacuation, [each for each in ours.departures if not each.kept])
-        self.problems = [*self._unreadable(), *self._never_ending(pods)]
+        self._risks = risks
+        self.problems = [*self._unreadable(), *self._never_ending(terms, pods)]
         self.without_surges: list[Problem] = []
         self.waits: list[Problem] = []
         for replicas in by_workload:
@@ -47,7 +49,7 @@ class Findings:
             if going := [each for each in replicas if not (each.kept or each.stays_down)]:
                 self._of_evictions(going)
         for each in (self.problems, self.without_surges):
-            each.sort(key=_gravest_first)
+            each.sort(key=gravest_first)
 
     def _of_our_drain(self, replicas: list[Departure]) -> None:
         ours, named = self._ours, Counter[Reason]()
@@ -124,10 +126,10 @@ class Findings:
         severity = Severity.STUCK if stays else _SEVERITIES.get(why.reason, Severity.STUCK)
         return _describe(departure.pod, departure.workload, why, severity, certain=certain)
 
-    def _never_ending(self, pods: list[tuple[Pod, Terms]]) -> Iterator[Problem]:
+    def _never_ending(self, terms: Terms, pods: list[Pod]) -> Iterator[Problem]:
         """Only a kubelet ends a pod's termination. Those that are terminating already count too."""
         ledger, ours = self._evacuation.ledger, self._ours
-        for pod, terms in pods:
+        for pod in pods:
             goes = pod.uid in ours.evicted or pod.uid in ours.surged or pod.deleted
             if pod.finished or not (goes and ledger.table.nodes[ledger.table.index[pod.node]].ends_no_pod):
                 continue
@@ -158,7 +160,7 @@ def _only_replica(departure: Departure) -> str:
     return f"it is the only Ready replica of {departure.workload.title}"
 
 
-def _gravest_first(problem: Problem) -> tuple[int, bool, bool, str, str, str]:
+def gravest_first(problem: Problem) -> tuple[int, bool, bool, str, str, str]:
     """A pod that fits nowhere is often why a budget blocks, so it comes before that."""
     rank = list(Severity).index(problem.severity or Severity.STUCK)
     is_budget = problem.reason == Reason.DISRUPTION_BUDGET

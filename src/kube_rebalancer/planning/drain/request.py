@@ -62,6 +62,9 @@ class DrainRequest:
             if pod.finished or not belongs_to_its_node(pod)
         ]
 
+    def takes(self, pod: Pod) -> bool:
+        return selects(self.pod_selector, pod.labels) and not belongs_to_its_node(pod)
+
     def missing_flags(self, snapshot: Snapshot, plan: DrainPlan, now: datetime) -> dict[str, list[str]]:
         """Each with the names of what needs it."""
         pods = [pod for pod in self._considered(snapshot, frozenset(plan.nodes), now) if not pod.finished]
@@ -87,9 +90,8 @@ class DrainRequest:
     def _considered(self, snapshot: Snapshot, nodes: frozenset[str], now: datetime) -> list[Pod]:
         return [
             pod
-            for _, pod in sorted(snapshot.pods.items())
-            if pod.node in nodes
-            and selects(self.pod_selector, pod.labels)
+            for _, pod in sorted(each for each in snapshot.pods.items() if each[1].node in nodes)
+            if selects(self.pod_selector, pod.labels)
             and names.MIRROR not in pod.annotations
             and not self.is_overdue(pod, now)
         ]

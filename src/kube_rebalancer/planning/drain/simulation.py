@@ -43,6 +43,8 @@ class Simulation:
         self.departures = departures
         self._absent: dict[object, dict[str, Departure]] = defaultdict(dict)
         """For each budget and each workload, its Ready pods that have gone and are not replaced."""
+        self._healed: Counter[object] = Counter()
+        """For each of those, the pods that were not Ready, and whose replacements are."""
 
     def replacements_first(self) -> "Simulation":
         evacuation, waiting = self._evacuation, {each.pod.uid: each for each in self.departures}
@@ -64,6 +66,8 @@ class Simulation:
         """In the order given. The dice say how evictions, terminations and scheduling interleave."""
         waiting, pending, going = list(self.departures), list[Departure](), list[Departure]()
         burst, haste = dice.choice((*_SOME_BURSTS, len(waiting))), dice.choice((0, 0.5, 1))
+        # Nobody can tell whether the replacement of a pod that is not Ready will be.
+        heals = not all(each.pod.ready for each in waiting) and dice.random() < 0.5
         with self._on_paper():
             while waiting or pending:
                 refused, landed, count = list[Departure](), list[Departure](), len(waiting) + len(pending)
@@ -82,6 +86,7 @@ class Simulation:
                 # A refused eviction is tried again seconds later, and by then these are Ready.
                 for each in (*landed, *(each for each, placed in tried if placed)):
                     self._note_absence(each, absent=False)
+                    self._healed.update(self._groups_of(each) if heals and not each.pod.ready else ())
                 if len(waiting) + len(pending) == count:
                     break
             self._note_endings(waiting, pending)
@@ -169,7 +174,7 @@ class Simulation:
     def _budget_refusal(self, departure: Departure, *, extra: int = 0) -> Refusal | None:
         groups = self._groups_of(departure)
         absent = ChainMap(*(self._absent[group] for group in groups)).values() if len(groups) > 1 else ()
-        refusal = budget_refusal(self._evacuation, departure, absent, extra=extra)
+        refusal = budget_refusal(self._evacuation, departure, absent, extra=extra + self._healed[groups[-1]])
         if refusal and refusal.reason == Reason.AWAITS_OPERATOR:
             self.waits[departure.pod.uid] = refusal
             return None

@@ -168,5 +168,5 @@ def _why_down(domain: Domain, pod: Pod, workload: Workload, ready: int) -> tuple
     key = names.ZONE if domain == Domain.ZONE else names.HOSTNAME
     return (
         "all its replicas are there",
-        f"Spread them by `apply`, or by a topology spread constraint on {key}.",
+        f"Spread them by a rebalance, or by a topology spread constraint on {key}.",
     )

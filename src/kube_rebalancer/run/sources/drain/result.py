@@ -8,6 +8,7 @@ from kube_rebalancer.model.values.words import counted
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.drain.forecast import LostVolume
 from kube_rebalancer.planning.output.plan import Skipped
+from kube_rebalancer.run.chronicle import WorkloadAccount
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
 
 
@@ -56,12 +57,18 @@ class DrainResult(Document, kw_only=True):
     """Those of the nodes that are cordoned at the end."""
     unready: list[str] = []
     in_flight: list[str] = []
+    account: list[WorkloadAccount] = []
+    """Only from the command, as is `restartedJobs`."""
+    restarted_jobs: list[str] = []
     let_through: list[LetThrough] = []
     """Only in a policy's `lastDrain`."""
 
     @property
     def succeeded(self) -> bool:
         return self.result in (Ending.COMPLETED, Ending.DECLINED)
+
+    def complaint(self) -> str:
+        return self.message + (f"; still cordoned: {', '.join(self.cordoned)}" if self.cordoned else "")
 
     def summary(self) -> str:
         moved, evicted = (

@@ -1,0 +1,1 @@
+"""The plan for maintaining many nodes, wave by wave."""

@@ -1,0 +1,1 @@
+"""What a maintenance does to its nodes between their drains."""
