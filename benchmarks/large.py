@@ -17,10 +17,10 @@ _SIZES = [
 ]
 
 
-def _nodes(count: int) -> tuple[list[Json], list[str]]:
+def _nodes(count: int, empty_share: float, seed: int) -> tuple[list[Json], list[str]]:
     """All of them, and the names of those that are to be empty."""
     names = [f"node-{number:04}" for number in range(count)]
-    returned = random.Random(count).sample(names, count // 20)
+    returned = random.Random(count + seed).sample(names, int(count * empty_share))
     built = [
         node(
             name, "16", "64Gi", zone=f"z{number % 3}", labels={} if name in returned else {"veteran": "true"}
@@ -30,9 +30,9 @@ def _nodes(count: int) -> tuple[list[Json], list[str]]:
     return built, returned
 
 
-def _deployments(node_count: int, *, pinned: bool) -> list[Json]:
+def _deployments(node_count: int, seed: int, *, pinned: bool) -> list[Json]:
     """A fifth have host anti-affinity. `pinned` keeps all of them off the returned nodes."""
-    rng, built = random.Random(0), []
+    rng, built = random.Random(seed), []
     for number in range(3 * node_count):
         name = f"app-{number:05}"
         rules = {
@@ -51,16 +51,16 @@ def _deployments(node_count: int, *, pinned: bool) -> list[Json]:
     return built
 
 
-def dealt_out(node_count: int, *, pinned: bool) -> list[Json]:
+def dealt_out(node_count: int, *, pinned: bool, empty_share: float = 0.05, seed: int = 0) -> list[Json]:
     """Without a scheduler: workloads are sorted by size and dealt round the other nodes, which ends even."""
-    all_nodes, returned = _nodes(node_count)
+    all_nodes, returned = _nodes(node_count, empty_share, seed)
     zones = [
         [each["metadata"]["name"] for each in all_nodes[zone::3] if each["metadata"]["name"] not in returned]
         for zone in range(3)
     ]
     turns = [0, 0, 0]
     workloads = sorted(
-        _deployments(node_count, pinned=pinned),
+        _deployments(node_count, seed, pinned=pinned),
         key=lambda each: str(each["spec"]["template"]["spec"]["containers"]),
     )
     for number, workload in enumerate(workloads):

@@ -8,18 +8,20 @@ import msgspec
 from kube_rebalancer.conversion.descheduler_policy import Original
 from kube_rebalancer.conversion.goals import ALL_OFF, further_rules, goal_of
 from kube_rebalancer.conversion.grouping import Group, gather
-from kube_rebalancer.conversion.notes import Note
+from kube_rebalancer.conversion.notes import Gravity, Note
 from kube_rebalancer.conversion.pace import limits_for, timing_for
 from kube_rebalancer.conversion.policy_lookup import Found, Split, find_policy
 from kube_rebalancer.conversion.profiles import read_original, read_uses
 from kube_rebalancer.conversion.protections import STAYING, protections_for
 from kube_rebalancer.conversion.scope import Match, Scope
+from kube_rebalancer.conversion.strategies import OLDER_VERSION, with_profiles
 from kube_rebalancer.model import names
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import InputError
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.values.selector_text import parse_selector
+from kube_rebalancer.model.values.words import a_few
 
 _NAME = "from-descheduler"
 
@@ -27,7 +29,7 @@ _NAME = "from-descheduler"
 class Conversion(NamedTuple):
     policies: list[Json]
     notes: list[Note]
-    """Warnings come last, where they stay on the screen."""
+    """The gravest first."""
 
 
 def convert_text(data: bytes, name: str, split: Split) -> Conversion:
@@ -38,15 +40,20 @@ def convert_text(data: bytes, name: str, split: Split) -> Conversion:
 
 
 def _convert(found: Found) -> Conversion:
-    original = read_original(found.policy, found.place)
+    is_older = found.policy.get("apiVersion") == OLDER_VERSION
+    original = read_original(
+        with_profiles(found.policy, found.place) if is_older else found.policy, found.place
+    )
     uses, notes = read_uses(original, found.place)
     goals = [goal_of(use, original) for use in uses]
-    groups, grouping_notes = gather([goal for goal in goals if goal.settings])
+    groups, grouping_notes = gather([goal for goal in goals if goal.settings], found.place)
     notes += (note for goal in goals if not goal.settings for note in goal.notes)
-    notes += grouping_notes
+    notes += (*grouping_notes, *found.notes)
     if not groups:
-        notes.append(Note("suspend", "no plugin carries over, so the policy is suspended and has no goal"))
-        return Conversion([_policy(_NAME, ALL_OFF | {"suspend": True})], notes)
+        idle = Note(
+            "suspend", "no plugin carries over, so the policy is suspended and has no goal", Gravity.IDLE
+        )
+        return Conversion([_policy(_NAME, ALL_OFF | {"suspend": True})], [idle, *notes])
 
     timing, timing_notes = timing_for(found.schedule)
     policies, own_notes = [], {}
@@ -55,28 +62,29 @@ def _convert(found: Found) -> Conversion:
         settings, own_notes[name] = _settings(original, group, found.priorities, len(groups))
         policies.append(_policy(name, timing | settings | _selectors(original, group.scope, found.place)))
     if len(groups) > 1:
-        notes.append(Note("namespaces", f"the plugins' are disjoint, so there are {len(groups)} policies"))
-    notes += [*_attributed(own_notes), *timing_notes, *_unmatched(original), *STAYING]
-    return Conversion(policies, sorted(dict.fromkeys(notes), key=lambda note: note.warning))
+        many = f"the plugins reach different pods, so there are {len(groups)} policies"
+        notes.append(Note("selectors", f"{many}. Apply them, and preview each with `plan --policy NAME`"))
+    notes += [*_attributed(own_notes), *timing_notes, *_unmatched(original), STAYING]
+    return Conversion(policies, sorted(dict.fromkeys(notes), key=lambda note: note.gravity))
 
 
 def _attributed(own_notes: dict[str, list[Note]]) -> Iterator[Note]:
     """A note that does not hold for every policy names its own."""
-    common = set.intersection(*map(set, own_notes.values()))
-    for name, notes in own_notes.items():
-        for note in notes:
-            yield note if note in common else note._replace(text=f"in {name}, {note.text}")
+    holders: dict[Note, list[str]] = {}
+    for name, note in ((name, note) for name, notes in own_notes.items() for note in dict.fromkeys(notes)):
+        holders.setdefault(note, []).append(name)
+    for note, some in holders.items():
+        yield note if len(some) == len(own_notes) else note._replace(text=f"in {a_few(some)}, {note.text}")
 
 
 def _settings(
     original: Original, group: Group, priorities: Mapping[str, int], policies: int
 ) -> tuple[Json, list[Note]]:
     goals = group.goals
-    wanted = {path: value for goal in goals for path, value in goal.settings.items()}
     protections, protection_notes = protections_for(goals, priorities)
     limits, limit_notes = limits_for(original, goals, policies=policies)
     notes = [*(note for goal in goals for note in goal.notes), *further_rules(goals)]
-    return ALL_OFF | wanted | protections | limits, notes + protection_notes + limit_notes
+    return ALL_OFF | group.settings | protections | limits, notes + protection_notes + limit_notes
 
 
 def _selectors(original: Original, scope: Scope, place: str) -> Json:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from kube_rebalancer.conversion import descheduler_policy as theirs
-from kube_rebalancer.conversion.notes import Note, listed, warning
+from kube_rebalancer.conversion.notes import Gravity, Note, listed, warning
 from kube_rebalancer.conversion.profiles import Use
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import quoted
@@ -166,8 +166,11 @@ def _prometheus(original: theirs.Original) -> tuple[Json, list[Note]]:
 
 def _pack(use: Use, plugin: theirs.HighNodeUtilization) -> ConvertedPlugin:
     which = f"any node whose pods fit on the others may be emptied, whatever {_gates(plugin)} said"
-    steering = "under the default scheduler, Pack needs steering: the chart's steering.enabled, or --steering"
-    notes = [warning(use.title, which, "To move fewer, lower balance.packPoints"), Note(use.title, steering)]
+    remedy = "Set the chart's steering.enabled, or use --steering"
+    notes = [
+        warning(use.title, "Pack needs steering, or it moves next to nothing", remedy, Gravity.IDLE),
+        warning(use.title, which, "To move fewer, lower balance.packPoints"),
+    ]
     settings = {
         "balance.mode": Mode.PACK,
         "balance.resources": list(plugin.thresholds),

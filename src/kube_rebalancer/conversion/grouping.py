@@ -1,63 +1,80 @@
 """Gathers plugins into policies.
 
-Each plugin has selectors of its own, but a policy has one set for all its goals. It selects only what
-each of its plugins selected, so no goal reaches a pod that its plugin did not.
+Each plugin has selectors of its own, but a policy has one set for all its goals, and a pod belongs to one
+policy. So the pods are divided by the plugins that reach them, and each part gets a policy.
 """
 
 from typing import NamedTuple
 
-from kube_rebalancer.conversion.descheduler_policy import Utilization
 from kube_rebalancer.conversion.goals import ConvertedPlugin
 from kube_rebalancer.conversion.notes import Note
-from kube_rebalancer.conversion.scope import Scope
+from kube_rebalancer.conversion.scope import Match, Scope
+from kube_rebalancer.model.base import Json
+from kube_rebalancer.model.errors import InputError
+from kube_rebalancer.model.policy.spec import Mode
+from kube_rebalancer.model.values.duration import parse_duration
 
-_OWN_POLICY = "Convert it alone into a policy of its own; of two that select a pod, the older owns it"
+_MOST_POLICIES = 100
+_RESOURCES = "balance.resources"
+_WAY_OF_BALANCING = ("balance.mode", "balance.load", "usage.prometheus.url")
 
 
 class Group(NamedTuple):
     scope: Scope
     goals: list[ConvertedPlugin]
 
+    @property
+    def settings(self) -> Json:
+        """Of two limits, the original acted at the lower."""
+        values: dict[str, list[object]] = {}
+        for path, value in (each for goal in self.goals for each in goal.settings.items()):
+            values.setdefault(path, []).append(value)
+        return {path: min(each, key=_size) for path, each in values.items()}
 
-def gather(goals: list[ConvertedPlugin]) -> tuple[list[Group], list[Note]]:
-    """The groups share no namespace."""
-    groups: list[Group] = []
-    notes = []
-    for goal in sorted(goals, key=_precedence):
-        scope = Scope.of(goal.use)
-        met = [
-            i for i, each in enumerate(groups) if not each.scope.namespaces.meet(scope.namespaces).is_empty
-        ]
-        objections = {i: _objection(groups[i], goal, scope) for i in met}
-        joined = [i for i in met if not objections[i]]
-        for i in joined:
-            groups[i] = Group(groups[i].scope.meet(scope), [*groups[i].goals, goal])
-        if scope.is_empty:
+
+def gather(goals: list[ConvertedPlugin], place: str) -> tuple[list[Group], list[Note]]:
+    """The groups share no pod, and agree on how to balance, so they work in whatever order they are made."""
+    goals, notes = _agreeing(goals)
+    groups = [Group(Scope(Match({}), Match({})), [])]
+    for goal in sorted(goals, key=lambda each: not _packs(each)):
+        scope, before, groups = Scope.of(goal.use), groups, []
+        for group in before:
+            inside, outside = group.scope.meet(scope), group.scope.without(scope)
+            if inside.is_empty:
+                groups.append(group)
+            elif outside and (packing := next(filter(_packs, group.goals), None)):
+                why = "one policy must own all the pods of a node to empty it"
+                notes.append(Note(goal.use.title, f"left out where {packing.use.title} packs, as {why}"))
+                groups.append(group)
+            else:
+                groups += Group(inside, [*group.goals, goal]), *(Group(e, group.goals) for e in outside)
+        if len(groups) > _MOST_POLICIES:
+            raise InputError(f"{place}: its plugins' selectors would need over {_MOST_POLICIES} policies")
+    return [each for each in groups if each.goals], notes
+
+
+def _agreeing(goals: list[ConvertedPlugin]) -> tuple[list[ConvertedPlugin], list[Note]]:
+    """Policies that balance differently cannot share nodes."""
+    kept, notes, first = list[ConvertedPlugin](), [], None
+    for goal in goals:
+        way = [goal.settings.get(path) for path in _WAY_OF_BALANCING]
+        if Scope.of(goal.use).is_empty:
             notes.append(Note(goal.use.title, "left out, as its selectors match no pod"))
-        elif not met:
-            groups.append(Group(scope, [goal]))
-        elif len(joined) < len(met):
-            how = "partly left out" if joined else "left out"
-            notes.append(Note(goal.use.title, f"{how}, as {next(filter(None, objections.values()))}"))
-    for group in groups:
-        if narrowed := [each.use.title for each in group.goals if Scope.of(each.use) != group.scope]:
-            text = "narrowed to the namespaces and labels that all of a policy's plugins selected"
-            notes.append(Note(", ".join(narrowed), text))
-    return groups, notes
+        elif any(way) and first and way != [first.settings.get(path) for path in _WAY_OF_BALANCING]:
+            why = f"{first.use.title} balances the same nodes in another way"
+            notes.append(Note(goal.use.title, f"left out, as {why}"))
+        else:
+            kept.append(goal)
+            first = first or (goal if any(way) else None)
+    shared = {_RESOURCES: list({name: None for each in kept for name in each.settings.get(_RESOURCES, ())})}
+    return [e._replace(settings=e.settings | shared) if _RESOURCES in e.settings else e for e in kept], notes
 
 
-def _precedence(goal: ConvertedPlugin) -> tuple[bool, int]:
-    """The first goal of a group sets its reach: that which balances, or else the widest."""
-    demands = Scope.of(goal.use).demands
-    return not isinstance(goal.use.plugin, Utilization), len(demands.namespaces.keys) + len(demands.pods.keys)
+def _packs(goal: ConvertedPlugin) -> bool:
+    return goal.settings.get("balance.mode") == Mode.PACK
 
 
-def _objection(group: Group, goal: ConvertedPlugin, scope: Scope) -> str | None:
-    for other in group.goals:
-        for path, value in goal.settings.items():
-            if other.settings.get(path, value) != value:
-                return f"{other.use.title} already sets {path} for the same namespaces"
-    # A plugin for one application must not shrink the whole policy to that application.
-    if group.scope.meet(scope).is_empty or group.scope.meet(scope.demands) != group.scope:
-        return f"it selects other or fewer pods than {group.goals[0].use.title}. {_OWN_POLICY}"
-    return None
+def _size(value: object) -> float:
+    if isinstance(value, str) and value[0].isdigit():
+        return parse_duration(value).total_seconds()
+    return value if isinstance(value, int) else 0

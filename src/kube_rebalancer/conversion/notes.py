@@ -1,6 +1,7 @@
 """What a conversion tells its user."""
 
 from collections.abc import Iterable
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 from kube_rebalancer.model.errors import quoted
@@ -9,19 +10,30 @@ from kube_rebalancer.model.values.words import a_few
 _MOST_LISTED = 8
 
 
+class Gravity(IntEnum):
+    """The gravest first."""
+
+    HARM = auto()
+    """A move may cost data or a replica."""
+    IDLE = auto()
+    """Nothing moves until the user acts."""
+    WIDER = auto()
+    """Pods may move for new reasons."""
+    NOTE = auto()
+
+
 class Note(NamedTuple):
     topic: str
     """The plugin, protection or field, by descheduler's name where it has one."""
     text: str
-    warning: bool = False
-    """Pods may move for new reasons or at a cost, or nothing moves until the user acts."""
+    gravity: Gravity = Gravity.NOTE
 
     def __str__(self) -> str:
-        return f"{'warning' if self.warning else 'note'}: {self.topic}: {self.text}."
+        return f"{'note' if self.gravity == Gravity.NOTE else 'warning'}: {self.topic}: {self.text}."
 
 
-def warning(topic: str, which: str, remedy: str) -> Note:
-    return Note(topic, f"{which}. {remedy}", warning=True)
+def warning(topic: str, which: str, remedy: str, gravity: Gravity = Gravity.WIDER) -> Note:
+    return Note(topic, f"{which}. {remedy}", gravity)
 
 
 def listed(words: Iterable[str]) -> str:

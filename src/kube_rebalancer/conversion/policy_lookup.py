@@ -1,13 +1,15 @@
 """Finds the one DeschedulerPolicy in a file: bare, in a ConfigMap, or in the chart's values."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
 from kube_rebalancer.conversion.decoding import typed
 from kube_rebalancer.conversion.descheduler_policy import API_VERSION, KIND
+from kube_rebalancer.conversion.notes import Note, warning
 from kube_rebalancer.conversion.schedule import DeschedulerSchedule, schedule_in_values, schedule_in_workload
+from kube_rebalancer.conversion.strategies import OLDER_VERSION, over_the_charts
 from kube_rebalancer.model.base import Int32, Json
 from kube_rebalancer.model.errors import InputError, quoted
 
@@ -15,6 +17,9 @@ Split = Callable[[bytes, str], Iterable[tuple[str, msgspec.Raw]]]
 """From a text and its name to its documents, each with its place and as JSON."""
 
 _RENDER = "convert what `helm template` prints"
+_VALUES_AS_TEXT = ("values", "valuesContent")
+# A live Argo CD Application repeats its values there.
+_HISTORY = ("status", "operation")
 
 
 class Found(NamedTuple):
@@ -24,6 +29,7 @@ class Found(NamedTuple):
     config_map: str | None = None
     priorities: Mapping[str, int] = {}
     """The value of each PriorityClass in the file."""
+    notes: Sequence[Note] = ()
 
 
 def find_policy(data: bytes, name: str, split: Split) -> Found:
@@ -36,11 +42,23 @@ def find_policy(data: bytes, name: str, split: Split) -> Found:
             f"found {len(found)} policies; convert one at a time: {found[0].place}; {found[1].place}"
         )
     objects = [each for _, document in documents for each in _mappings(document)]
-    only = found[0]._replace(priorities=_priorities(objects))
+    only = found[0]._replace(
+        priorities=_priorities(objects), notes=[*found[0].notes, *_overrides(objects, name)]
+    )
     if only.config_map and not only.schedule:
         schedules = (schedule_in_workload(each, only.config_map, name) for each in objects)
         return only._replace(schedule=next(filter(None, schedules), None))
     return only
+
+
+def _overrides(objects: list[Json], name: str) -> Iterator[Note]:
+    """What else Argo CD gives to Helm may hold a protection."""
+    for each in objects:
+        match each:
+            case {"name": str(parameter), "value": _} if parameter.startswith("deschedulerPolicy"):
+                raise InputError(f"{name}: the parameter {quoted(parameter)} changes the policy; {_RENDER}")
+            case {"valueFiles": [_, *_]}:
+                yield warning("valueFiles", "they were not read", f"If they add to the policy, {_RENDER}")
 
 
 def _priorities(objects: list[Json]) -> dict[str, int]:
@@ -66,9 +84,9 @@ def _mappings(value: Any) -> Iterator[Json]:
     """At any depth, which covers a List, a parent chart's values and a GitOps tool's release."""
     if isinstance(value, dict):
         yield value
-    if isinstance(value, dict | list):
-        for each in value.values() if isinstance(value, dict) else value:
-            yield from _mappings(each)
+        value = [each for key, each in value.items() if not (key in _HISTORY and "kind" in value)]
+    for each in value if isinstance(value, list) else ():
+        yield from _mappings(each)
 
 
 def _policies(document: Any, place: str, split: Split) -> Iterator[Found]:
@@ -80,16 +98,22 @@ def _policies(document: Any, place: str, split: Split) -> Iterator[Found]:
         # The items of the API's own lists have no kind.
         elif each.get("kind", "ConfigMap") == "ConfigMap" and isinstance(each.get("data"), dict):
             yield from _in_config_map(each, place, split)
+        for key in _VALUES_AS_TEXT:
+            yield from _in_text(each.get(key), f"{place}, {key}", split)
 
 
 def _in_config_map(config_map: Json, place: str, split: Split) -> Iterator[Found]:
     metadata = config_map.get("metadata")
     name = str(metadata.get("name", "")) if isinstance(metadata, dict) else ""
     for key, text in config_map["data"].items():
-        if isinstance(text, str) and KIND.lower() in text.lower():
-            within = f"{place}, {quoted(key)} of ConfigMap {quoted(name)}"
-            for inner, document in _documents(text.encode(), within, split):
-                yield from (each._replace(config_map=name) for each in _policies(document, inner, split))
+        within = f"{place}, {quoted(key)} of ConfigMap {quoted(name)}"
+        yield from (each._replace(config_map=name) for each in _in_text(text, within, split))
+
+
+def _in_text(text: object, place: str, split: Split) -> Iterator[Found]:
+    if isinstance(text, str) and KIND.lower() in text.lower():
+        for inner, document in _documents(text.encode(), place, split):
+            yield from _policies(document, inner, split)
 
 
 def _in_values(values: Json, place: str) -> Found:
@@ -98,6 +122,12 @@ def _in_values(values: Json, place: str) -> Found:
         raise InputError(f"{within}: it has no profiles, so the chart's own apply; {_RENDER}")
     if b"{{" in msgspec.json.encode(policy):
         raise InputError(f"{within}: it holds a template; {_RENDER}")
-    usual = "descheduler/v1alpha1" if "strategies" in policy else API_VERSION
-    head = {"apiVersion": values.get("deschedulerPolicyAPIVersion") or usual, "kind": KIND}
-    return Found(within, head | policy, schedule_in_values(values, place))
+    version = values.get("deschedulerPolicyAPIVersion") or (
+        API_VERSION if "profiles" in policy else OLDER_VERSION
+    )
+    notes: list[Note] = []
+    if isinstance(policy.get("strategies"), dict):
+        strategies, notes = over_the_charts(policy["strategies"])
+        policy = policy | {"strategies": strategies}
+    head = {"apiVersion": version, "kind": KIND}
+    return Found(within, head | policy, schedule_in_values(values, place), notes=notes)

@@ -30,7 +30,7 @@ class Use(NamedTuple):
 def read_original(policy: Json, place: str) -> Original:
     if (version := policy.get("apiVersion")) != API_VERSION:
         stated = "it has no apiVersion" if version is None else f"apiVersion is {quoted(version)}"
-        raise InputError(f"{place}: {stated}; only {API_VERSION} can be converted")
+        raise InputError(f"{place}: {stated}; only v1alpha1 and v1alpha2 can be converted")
     return typed(policy, Original, place)
 
 
@@ -38,8 +38,8 @@ def read_uses(original: Original, place: str) -> tuple[list[Use], list[Note]]:
     uses: list[Use] = []
     notes: list[Note] = []
     for profile in original.profiles:
-        within = f"{place}, profile {quoted(profile.name)}"
-        of = f" of profile {quoted(profile.name)}" if len(original.profiles) > 1 else ""
+        within = f"{place}, profile {quoted(profile.name)}" if profile.name else place
+        of = f" of profile {quoted(profile.name)}" if profile.name and len(original.profiles) > 1 else ""
         configured = _configured(profile, within)
         enabled = _enabled(profile, configured, within)
         evictor = configured.get(DefaultEvictor.__name__, DefaultEvictor())
@@ -52,7 +52,7 @@ def read_uses(original: Original, place: str) -> tuple[list[Use], list[Note]]:
     return uses, notes
 
 
-def _plugin(name: str, place: str) -> type[Arguments]:
+def plugin_named(name: str, place: str) -> type[Arguments]:
     if name not in PLUGINS:
         hint = suggestion(name, PLUGINS) or "; remove it, and protect by hand any pods that it protects"
         raise InputError(f"{place}: descheduler 0.36 has no plugin {quoted(name)}{hint}")
@@ -62,7 +62,7 @@ def _plugin(name: str, place: str) -> type[Arguments]:
 def _configured(profile: Profile, place: str) -> dict[str, Arguments]:
     configured: dict[str, Arguments] = {}
     for each in profile.plugin_config:
-        arguments = typed(each.args, _plugin(each.name, place), f"{place}, args of {each.name}")
+        arguments = typed(each.args, plugin_named(each.name, place), f"{place}, args of {each.name}")
         if isinstance(arguments, Utilization) and arguments.evictable_namespaces.include:
             raise InputError(
                 f"{place}: {each.name} has evictableNamespaces.include, so descheduler would not start"
@@ -78,9 +78,9 @@ def _enabled(profile: Profile, configured: dict[str, Arguments], place: str) -> 
         point = spelling.lower().removeprefix("preeviction")
         for name in plugins.disabled:
             if name != "*":
-                _plugin(name, place)
+                plugin_named(name, place)
         for name in plugins.enabled:
-            plugin = _plugin(name, place)
+            plugin = plugin_named(name, place)
             if point.endswith("sort"):
                 continue
             if plugin.point != point:

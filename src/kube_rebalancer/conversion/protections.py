@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from kube_rebalancer.conversion.descheduler_policy import DefaultEvictor, DefaultProtection
 from kube_rebalancer.conversion.goals import ConvertedPlugin, unprotected
-from kube_rebalancer.conversion.notes import Note, warning
+from kube_rebalancer.conversion.notes import Gravity, Note, warning
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.errors import quoted
 from kube_rebalancer.model.policy.spec import LOWEST_PRIORITY, Allow, EmptyDirs, Strategy
@@ -12,18 +12,10 @@ from kube_rebalancer.model.values.duration import format_duration
 
 _BUILT_IN_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 
-STAYING = (
-    Note(
-        "allow",
-        "these stay until it names them: an only replica that cannot surge (Downtime), and pods with a GPU "
-        "(Devices), of Argo Rollouts (Rollouts), of bare ReplicaSets (ReplicaSets) or on Karpenter's nodes "
-        "(ConsolidatedNodes)",
-    ),
-    Note(
-        "DefaultEvictor",
-        "pods of Jobs, DaemonSets and custom controllers, and those with resource claims or with nowhere "
-        "better to go, never move. The annotation descheduler.alpha.kubernetes.io/evict frees no pod",
-    ),
+STAYING = Note(
+    "allow",
+    "pods of Jobs, DaemonSets and custom controllers never move. `plan` says what it takes to move GPU pods, "
+    "Argo Rollouts, pods on Karpenter's nodes, and only replicas that cannot surge",
 )
 
 
@@ -56,7 +48,7 @@ def protections_for(goals: list[ConvertedPlugin], priorities: Mapping[str, int])
     if not gaps and all(each.lifts("PodsWithLocalStorage") for each in evictors):
         allow.append(Allow.LOCAL_STORAGE)
         which = "as in the original, a pod that moves loses its emptyDir data and leaves its hostPath behind"
-        notes.append(warning("allow", which, "To keep such data, remove LocalStorage"))
+        notes.append(warning("allow", which, "To keep such data, remove LocalStorage", Gravity.HARM))
     else:
         settings |= {"protect.emptyDir": EmptyDirs.ALL, "protect.localStorage": True}
         text = (
@@ -68,14 +60,14 @@ def protections_for(goals: list[ConvertedPlugin], priorities: Mapping[str, int])
     if all(each.lifts("SystemCriticalPods") for each in evictors):
         allow.append(Allow.SYSTEM_CRITICAL)
         which = "as in the original, system-critical pods may move"
-        notes.append(warning("allow", which, "To keep them in place, remove SystemCritical"))
+        notes.append(warning("allow", which, "To keep them in place, remove SystemCritical", Gravity.HARM))
 
     if sparing := [goal.use.title for goal in goals if goal.spares_stateful_sets]:
         notes.append(Note(sparing[0], "it spared StatefulSets, so no goal moves them until they are allowed"))
     elif not gaps:
         allow.append(Allow.STATEFUL_SETS)
         which = "as in the original, pods of StatefulSets are evicted before their replacements start"
-        notes.append(warning("allow", which, "To keep them in place, remove StatefulSets"))
+        notes.append(warning("allow", which, "To keep them in place, remove StatefulSets", Gravity.HARM))
 
     notes += _stricter(evictors)
     return settings | ({"allow": allow} if allow else {}), notes
@@ -98,7 +90,7 @@ def _below_priority(
                 "so protect.belowPriority is the lowest there is and no pod moves"
             )
             remedy = "Set it to that class's value, or add `kubectl get priorityclass -o yaml` to the input"
-            notes.append(warning("priorityThreshold", which, remedy))
+            notes.append(warning("priorityThreshold", which, remedy, Gravity.IDLE))
     return min(values, default=None), notes
 
 

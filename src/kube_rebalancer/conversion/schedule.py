@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from kube_rebalancer.conversion.cron import read_cron
 from kube_rebalancer.conversion.decoding import duration, typed
-from kube_rebalancer.conversion.notes import Note, warning
+from kube_rebalancer.conversion.notes import Gravity, Note, warning
 from kube_rebalancer.model.base import Json, Part
 from kube_rebalancer.model.errors import InputError, quoted
 from kube_rebalancer.model.values.duration import format_duration
@@ -80,7 +80,7 @@ def _keeping_to(cron: str, zone: str | None) -> tuple[Json, list[Note]]:
     except InputError as error:
         which = f"no windows keep to {quoted(cron)}, as {error}, so the policy is suspended"
         remedy = "Set trigger.windows and trigger.interval, and then remove suspend"
-        return {"suspend": True}, [warning("schedule", which, remedy)]
+        return {"suspend": True}, [warning("schedule", which, remedy, Gravity.IDLE)]
     settings = {"trigger.interval": format_duration(times.interval), "trigger.windows": times.windows or None}
     if not times.windows:
         return settings, []

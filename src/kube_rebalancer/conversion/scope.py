@@ -1,6 +1,7 @@
 """The pods that a plugin may touch, in a form that can be compared and intersected."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple, Self
 
 from kube_rebalancer.conversion.descheduler_policy import InNamespaces, Names, Selecting, Utilization
@@ -27,9 +28,11 @@ class _Accepted(NamedTuple):
             return _Accepted(True, self.values & other.values if other.only else self.values - other.values)
         return other.meet(self) if other.only else _Accepted(False, self.values | other.values)
 
-    @property
-    def needs_label(self) -> bool:
-        return (None in self.values) != self.only
+    def others(self) -> list["_Accepted"]:
+        """No selector can say "absent, or one of these", so that takes two."""
+        if self.only:
+            return [_Accepted(False, self.values)]
+        return [_Accepted(True, each) for each in (self.values - {None}, self.values & {None}) if each]
 
 
 class Match(NamedTuple):
@@ -53,10 +56,12 @@ class Match(NamedTuple):
     def is_empty(self) -> bool:
         return any(each.only and not each.values for each in self.keys.values())
 
-    @property
-    def demands(self) -> "Match":
-        """The part that picks some out, as against the part that leaves some out."""
-        return Match({key: each for key, each in self.keys.items() if each.needs_label})
+    def without(self, other: "Match") -> Iterator["Match"]:
+        """In parts that do not overlap. Some may be empty."""
+        rest = self
+        for key, accepted in other.keys.items():
+            yield from (rest.meet(Match({key: each})) for each in accepted.others())
+            rest = rest.meet(Match({key: accepted}))
 
     def selector(self) -> LabelSelector:
         expressions = []
@@ -101,9 +106,11 @@ class Scope(NamedTuple):
     def is_empty(self) -> bool:
         return self.namespaces.is_empty or self.pods.is_empty
 
-    @property
-    def demands(self) -> "Scope":
-        return Scope(self.namespaces.demands, self.pods.demands)
+    def without(self, other: "Scope") -> list["Scope"]:
+        shared = self.namespaces.meet(other.namespaces)
+        elsewhere = (Scope(each, self.pods) for each in self.namespaces.without(other.namespaces))
+        parts = (*elsewhere, *(Scope(shared, each) for each in self.pods.without(other.pods)))
+        return [each for each in parts if not each.is_empty]
 
 
 def _by_name(names: Names) -> LabelSelector:

@@ -21,6 +21,8 @@ _MARKER = re.compile(
     rb"==== (START|END) logs for container (\S{1,253} of pod ([^\s/]{1,253})/\S{1,253}) ====\s*(?:\n|\Z)"
 )
 _AFTER_A_LOG = re.compile(rb"(?:\xef\xbb\xbf)?(?:==== |\{|---|apiVersion:|\Z)")
+# Older releases of kubectl end with it.
+_SIGN_OFF = re.compile(rb"Cluster info dumped to standard output\s*\Z")
 _ADVICE = "dump it again with --output-directory"
 
 
@@ -51,6 +53,8 @@ def has_logs(data: bytes) -> bool:
 
 def without_logs(data: bytes, name: str) -> bytes:
     """Each log leaves its line breaks behind, so that messages still give the file's own lines."""
+    if sign_off := _SIGN_OFF.search(data, max(len(data) - 100, 0)):
+        data = data[: sign_off.start()]
     parts: list[bytes | memoryview] = []
     log, end = _Stream(data, name).last_log() if has_logs(data) else None, len(data)
     while log:

@@ -1,4 +1,4 @@
-"""What pods and nodes really use. A figure that is missing or stale is unknown, never zero."""
+"""What pods and nodes really use. A figure that is missing, stale or absurd is unknown, never zero."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -9,6 +9,8 @@ from kube_rebalancer.model.values.quantity import CPU, MEMORY, Amounts, Resource
 
 MEASURED = (CPU, MEMORY)
 _STALE_AFTER = timedelta(minutes=5)
+# A million cores, and a pebibyte.
+_BEYOND_ANY_MACHINE = {CPU: 10**9, MEMORY: 2**50}
 
 
 class ContainerMetrics(Part):
@@ -64,7 +66,7 @@ class Readings:
         found = self.pods.get(pod.key)
         if not (found and self._is_fresh(found.timestamp)) or (pod.created and found.timestamp < pod.created):
             return None
-        parts = {each.name: amounts(each.usage) for each in found.containers}
+        parts = {each.name: _credible(each.usage) for each in found.containers}
         if "" not in parts and any(each.name not in parts for each in pod.spec.containers):
             return None
         return {
@@ -75,7 +77,11 @@ class Readings:
 
     def of_node(self, name: str) -> Amounts | None:
         found = self.nodes.get(name)
-        return amounts(found.usage) if found and self._is_fresh(found.timestamp) else None
+        return _credible(found.usage) if found and self._is_fresh(found.timestamp) else None
 
     def _is_fresh(self, taken: datetime) -> bool:
         return (self.as_of or self._newest or taken) - taken <= _STALE_AFTER
+
+
+def _credible(usage: ResourceList) -> Amounts:
+    return {name: size for name, size in amounts(usage).items() if size < _BEYOND_ANY_MACHINE.get(name, 0)}

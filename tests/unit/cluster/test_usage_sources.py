@@ -39,8 +39,16 @@ def failure_of(server):
     return str(raised.value)
 
 
-@pytest.mark.parametrize("last", [[], [pod_metrics(PODS[-1], "10m", at=NOW - timedelta(minutes=6))]], ids=len)
-def test_a_missing_or_stale_figure_is_unknown_and_never_zero(last):
+@pytest.mark.parametrize(
+    "last",
+    [
+        [],
+        [pod_metrics(PODS[-1], "10m", at=NOW - timedelta(minutes=6))],
+        [pod_metrics(PODS[-1], "1e999")],
+        [pod_metrics(PODS[-1], "10m", "7Ei")],
+    ],
+)
+def test_a_missing_stale_or_absurd_figure_is_unknown_and_never_zero(last):
     assert len(plan_of([*OBJECTS, *USAGE], balance={"load": "Usage"})["moves"]) == 2
     plan = plan_of([*OBJECTS, *USAGE[:-1], *last], balance={"load": "Usage"})
     assert (plan["state"], plan["moves"]) == ("Unmeasured", [])

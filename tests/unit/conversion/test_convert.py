@@ -17,6 +17,7 @@ from tests.support.commands import cli, error_line
 from tests.support.descheduler import (
     AFFINITY,
     APART,
+    AS_THE_CHART,
     DUPLICATES,
     FAILED,
     HIGH,
@@ -26,10 +27,12 @@ from tests.support.descheduler import (
     RESTARTS,
     SPREAD,
     TAINTS,
+    application,
     by_usage,
     chart_values,
     config_map,
     converted,
+    older,
     original,
     profile,
     runner,
@@ -75,6 +78,14 @@ def within(plugin, *names, **more):
         [chart_values(SIMPLE, kind="Deployment", resources=None)],
         [{"descheduler": chart_values(SIMPLE, kind="Deployment")}],
         [config_map(chart_values(SIMPLE, kind="Deployment"))],
+        [application(chart_values(SIMPLE, kind="Deployment"))],
+        [
+            {
+                "kind": "HelmChart",
+                "spec": {"valuesContent": json.dumps(chart_values(SIMPLE, kind="Deployment"))},
+            }
+        ],
+        [older(RemoveDuplicates={}, PodLifeTime={"enabled": False})],
     ],
 )
 def test_the_policy_is_found_wherever_it_is_kept(documents):
@@ -170,32 +181,80 @@ def test_only_plugins_that_descheduler_ran_are_converted():
         assert words in told(original(own))
 
 
-def test_exclusions_of_one_plugin_hold_for_the_whole_policy():
+def test_a_plugins_exclusions_hold_for_its_own_goal_and_no_other():
     no_database = {"matchExpressions": [{"key": "app", "operator": "NotIn", "values": ["db"]}]}
-    plugins = (
-        (LOW, {"evictableNamespaces": {"exclude": ["b"]}}),
-        (APART, {"namespaces": {"exclude": ["a"]}, "labelSelector": no_database}),
+    plugins = (LOW, {"evictableNamespaces": {"exclude": ["b"]}}), (APART, {"labelSelector": no_database})
+    specs = [each["spec"] for each in converted(original(profile(*plugins), nodeSelector="!spot")).policies]
+    assert [
+        (
+            each["namespaceSelector"],
+            each["podSelector"]["matchExpressions"][0]["operator"],
+            each["balance"]["tolerancePoints"],
+            each["balance"]["repairRules"],
+        )
+        for each in specs
+    ] == [
+        (namespaces("NotIn", "b"), "NotIn", 35, True),
+        (namespaces("NotIn", "b"), "In", 35, False),
+        (namespaces("In", "b"), "NotIn", 100, True),
+    ]
+    assert all(e["nodeSelector"]["matchExpressions"][0]["operator"] == "DoesNotExist" for e in specs)
+
+
+def test_the_pods_that_are_packed_stay_in_one_policy():
+    policy = original(profile(within(LIFETIME, "dev"), HIGH))
+    assert spec_of(policy) == spec_of(original(profile(HIGH)))
+    assert f"{LIFETIME}: left out where {HIGH} packs" in told(policy)
+
+
+def test_of_two_ages_for_the_same_pods_the_lower_counts():
+    ages = (profile((LIFETIME, {"maxPodLifeTimeSeconds": each})) for each in (36_000, 7200, 90_000))
+    assert spec_of(original(*ages))["recycle"] == {"maxPodAge": "2h"}
+
+
+def test_selectors_that_would_need_too_many_policies_are_refused():
+    each_its_own = (profile((APART, {"labelSelector": {"matchLabels": {f"k{n}": "v"}}})) for n in range(200))
+    with pytest.raises(InputError, match="over 100 policies"):
+        converted(original(*each_its_own))
+
+
+def test_older_strategies_convert_like_the_profiles_that_replaced_them():
+    levels = LEAST_ARGUMENTS[LOW]
+    strategies = older(
+        **{
+            LOW: {"nodeResourceUtilizationThresholds": levels, "namespaces": {"exclude": ["b"]}},
+            LIFETIME: {"podLifeTime": {"maxPodLifeTimeSeconds": 90_000}, "thresholdPriority": 7},
+            SPREAD: {"includeSoftConstraints": True, "labelSelector": selector("web")},
+        }
     )
-    policy = original(profile(*plugins), nodeSelector="!spot")
-    spec = spec_of(policy)
-    assert (spec["namespaceSelector"], spec["podSelector"]) == (namespaces("NotIn", "a", "b"), no_database)
-    assert spec["nodeSelector"] == {"matchExpressions": [{"key": "spot", "operator": "DoesNotExist"}]}
-    assert f"{LOW}, {APART}: narrowed" in told(policy)
+    profiles = original(
+        profile((LOW, {"evictableNamespaces": {"exclude": ["b"]}}), ignorePvcPods=True),
+        profile(LIFETIME, priorityThreshold={"value": 7}, ignorePvcPods=True),
+        profile((SPREAD, {"labelSelector": selector("web")}), ignorePvcPods=True),
+    )
+    assert converted(strategies | {"ignorePvcPods": True}).policies == converted(profiles).policies
 
 
-@pytest.mark.parametrize(
-    "narrow", [within(LIFETIME, "dev"), (LIFETIME, {"labelSelector": selector("leaky")})]
-)
-def test_a_plugin_for_a_few_pods_neither_spreads_to_all_nor_shrinks_the_policy(narrow):
-    policy = original(profile(narrow, DUPLICATES))
-    assert spec_of(policy) == spec_of(SIMPLE)
-    assert f"{LIFETIME}: left out, as it selects other or fewer pods" in told(policy)
+def test_older_values_are_merged_into_the_charts_own():
+    lowered = {"params": {"nodeResourceUtilizationThresholds": {"thresholds": {"cpu": 10}}}}
+    values = {"deschedulerPolicy": {"strategies": {LOW: lowered, DUPLICATES: {"enabled": False}}}}
+    balance = spec_of(values)["balance"]
+    assert (balance["resources"], balance["tolerancePoints"]) == (["cpu", "memory", "pods"], 40)
+    assert not balance["spreadReplicas"]
+    assert "note: strategies: the chart may enable more" in told(values)
+
+
+def test_values_that_an_application_takes_from_elsewhere_are_not_passed_over():
+    values = chart_values(SIMPLE)
+    assert "warning: valueFiles" in told(application(values, valueFiles=["prod.yaml"]))
+    with pytest.raises(InputError, match="nodeSelector' changes the policy"):
+        converted(application(values, parameters=[{"name": "deschedulerPolicy.nodeSelector", "value": "a"}]))
 
 
 def test_of_spreading_and_packing_the_same_pods_the_first_is_kept():
     policy = original(profile(HIGH, LOW))
     assert spec_of(policy)["balance"]["mode"] == "Pack"
-    assert f"{LOW}: left out, as {HIGH} already sets balance.mode" in told(policy)
+    assert f"{LOW}: left out, as {HIGH} balances the same nodes in another way" in told(policy)
 
 
 def test_profiles_with_disjoint_namespaces_become_policies_with_protections_of_their_own():
@@ -210,7 +269,7 @@ def test_profiles_with_disjoint_namespaces_become_policies_with_protections_of_t
     assert "warning: allow: in from-descheduler-2, as in the original, a pod" in told(policy)
     assert shop["limits"] == dev["limits"] == {"maxMoves": 2}
     too_low = converted(policy | {"maxNoOfPodsToEvictTotal": 1})
-    assert [each["spec"]["suspend"] for each in too_low.policies] == [True, True]
+    assert [each["spec"]["limits"] for each in too_low.policies] == [{"maxMoves": 1}] * 2
 
 
 @pytest.mark.parametrize(
@@ -231,10 +290,10 @@ def test_a_protection_is_lifted_only_if_every_profile_lifted_it_and_never_in_sil
     assert (mixed["allow"], mixed["protect"]) == (["StatefulSets"], kept)
 
 
-def test_the_lowest_eviction_limit_bounds_a_run_and_zero_suspends():
+def test_only_the_total_limit_bounds_a_run_and_zero_suspends():
     limited = original(profile(APART), maxNoOfPodsToEvictTotal=20, maxNoOfPodsToEvictPerNode=3)
-    assert spec_of(limited)["limits"] == {"maxMoves": 3}
-    assert "note: maxNoOfPodsToEvictPerNode:" in told(limited)
+    assert spec_of(limited)["limits"] == {"maxMoves": 20, "maxConcurrent": 3}
+    assert "warning: maxNoOfPodsToEvictPerNode:" in told(limited)
     assert spec_of(limited | {"maxNoOfPodsToEvictPerNamespace": 0})["suspend"]
 
 
@@ -331,8 +390,11 @@ def changed(**fields):
 @pytest.mark.parametrize(
     ("document", "words"),
     [
-        (SIMPLE | {"apiVersion": "descheduler/v1alpha1"}, "apiVersion is 'descheduler/v1alpha1'"),
-        ({"deschedulerPolicy": {"strategies": {}}}, "apiVersion is 'descheduler/v1alpha1'"),
+        (SIMPLE | {"apiVersion": "descheduler/v1alpha1"}, "it has profiles"),
+        ({"deschedulerPolicy": {"strategies": {}}}, "no plugin is enabled"),
+        (older(RemoveDuplicate={}), "did you mean RemoveDuplicates?"),
+        (older(RemoveDuplicates={"namespace": {}}), "unknown field `namespace`"),
+        (older(RemoveDuplicates={}) | {"evictLocalStorage": True}, "unknown field `evictLocalStorage`"),
         (chart_values(SIMPLE, deschedulerPolicyAPIVersion="descheduler/v2"), "'descheduler/v2'"),
         (changed(pluginConfig=[{"name": "PodLifetime"}]), "'PodLifetime'; did you mean PodLifeTime?"),
         (changed(plugins={"filter": {"enabled": ["OurGuard"]}}), "no plugin 'OurGuard'"),
@@ -379,9 +441,19 @@ def test_the_command_prints_policies_on_standard_output_and_the_rest_on_standard
     two = original(profile(within(APART, "a"), within(TAINTS, "b")))
     (tmp_path / "two.yaml").write_text(yaml.safe_dump(two), encoding="utf-16")
     done = cli("convert", tmp_path / "two.yaml")
-    assert (list(yaml.safe_load_all(done.stdout)), done.stderr) == (converted(two).policies, told(two) + "\n")
+    assert list(yaml.safe_load_all(done.stdout)) == converted(two).policies
+    assert done.stderr.split() == told(two).split()
     listed = json.loads(cli("convert", "-", "-o", "json", stdin=json.dumps(two)).stdout)
     assert (listed["kind"], listed["items"]) == ("List", converted(two).policies)
+
+
+def test_the_messages_for_the_charts_own_policy_fit_a_terminal_with_the_gravest_first():
+    lines = cli("convert", "-", stdin=json.dumps(chart_values(AS_THE_CHART))).stderr.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert len(lines) <= 24
+    assert lines[0].startswith("warning: allow: as in the original, a pod that moves loses its emptyDir")
+    kinds = [line.split(":")[0] for line in lines if not line.startswith(" ")]
+    assert kinds == sorted(kinds, reverse=True)
 
 
 def test_text_from_the_file_stays_text():

@@ -288,7 +288,7 @@ def test_a_priority_class_that_is_not_in_the_file_keeps_every_pod_and_says_what_
     policy = original(profile(LOW, priorityThreshold={"name": "gold"}))
     assert movable_apps(policy) == {}
     (note,) = (each for each in converted(policy).notes if each.topic == "priorityThreshold")
-    assert note.warning
+    assert str(note).startswith("warning")
     assert "Set it to that class's value" in note.text
 
 

@@ -117,6 +117,13 @@ def test_a_directory_that_is_not_one_whole_dump_is_refused(tmp_path):
 
 
 @in_both_formats
+@pytest.mark.parametrize("ending", [b"\n", b"\r\n", b""])
+def test_the_sentence_with_which_an_older_kubectl_ends_is_passed_over(output, ending):
+    stream = dump_stream(OBJECTS, output, awkward_log) + b"Cluster info dumped to standard output" + ending
+    assert contents(view_of(stream)) == EXPECTED
+
+
+@in_both_formats
 def test_a_cut_stream_is_refused(output):
     files = dump_files(OBJECTS, output)
     stream = b"".join(files.values())

@@ -1,5 +1,6 @@
 """The `convert` command."""
 
+import sys
 from typing import Annotated
 
 import typer
@@ -15,11 +16,12 @@ def convert(
     output: Annotated[DataOutput, OUTPUT] = DataOutput.YAML,
 ) -> None:
     """Turn a DeschedulerPolicy into the nearest RebalancePolicy, in dry-run, and say what differs."""
-    from kube_rebalancer.cli.output import tell, write
+    from kube_rebalancer.cli.output import write
     from kube_rebalancer.conversion.converter import convert_text
     from kube_rebalancer.files.documents import split_documents
     from kube_rebalancer.files.file_text import display_name, policy_limit, read_text
     from kube_rebalancer.report.json_yaml import to_json, to_yaml
+    from kube_rebalancer.report.text import Printer
 
     policies, notes = convert_text(read_text(file, policy_limit), display_name(file), split_documents)
     if output == DataOutput.YAML:
@@ -28,5 +30,6 @@ def convert(
         write(to_json(policies[0]))
     else:
         write(to_json({"apiVersion": "v1", "kind": "List", "items": policies}))
+    out = Printer(sys.stderr)
     for note in notes:
-        tell(str(note))
+        out.paragraph(str(note), hanging=2)

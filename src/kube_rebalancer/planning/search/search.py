@@ -122,7 +122,8 @@ def project_steps(judge: Judge, movable: Movable, refusals: dict[str, Refusal], 
     for project in goal.projects(movable):
         judge.focus_on(goal.purpose, project.node)
         if step := _attempt(judge, refusals, goal, project):
-            yield step
+            # One that no run could hold is begun, and the next run goes on with it.
+            yield step[: judge.state.spec.limits.max_moves]
         judge.focus_on(None)
 
 

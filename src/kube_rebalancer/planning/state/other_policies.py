@@ -3,18 +3,19 @@
 from kube_rebalancer.model.kube.node import Node
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.kube.selectors import selects
-from kube_rebalancer.model.policy.spec import Policy, PolicySpec
+from kube_rebalancer.model.policy.spec import Mode, Policy, PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
 
 
 def disagreement(one: PolicySpec, other: PolicySpec) -> str | None:
     """The field by which each would take the other's moves for harm, and undo them."""
     ours, theirs = one.balance, other.balance
-    both_balance = max(ours.tolerance_points, theirs.tolerance_points) < 100
+    if any(each.mode == Mode.SPREAD and each.tolerance_points == 100 for each in (ours, theirs)):
+        return None
     differs = {
         "balance.mode": ours.mode != theirs.mode,
-        "balance.load": both_balance and ours.load != theirs.load,
-        "balance.resources": both_balance and set(ours.resources) != set(theirs.resources),
+        "balance.load": ours.load != theirs.load,
+        "balance.resources": set(ours.resources) != set(theirs.resources),
     }
     return next((field for field, found in differs.items() if found), None)
 
