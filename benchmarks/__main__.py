@@ -15,12 +15,14 @@ from benchmarks import (
     goals,
     growth,
     guard,
+    mixed,
     night,
     packing,
     real_charts,
     requests,
     scale,
     scratch,
+    speed,
     upgrade,
 )
 
@@ -33,10 +35,12 @@ PARTS = (
     "guard",
     "requests",
     "packing",
+    "mixed",
     "goals",
     "advice",
     "scratch",
     "files",
+    "speed",
     "scale",
     "growth",
 )
@@ -66,12 +70,14 @@ measures = {
     "guard": guard.measure,
     "requests": lambda: requests.measure(arguments.rounds, binary),
     "packing": lambda: packing.measure(seeds, arguments.solver_seconds, binary),
-    "goals": goals.measure,
+    "mixed": lambda: {seed: mixed.measure(seed) for seed in seeds},
+    "goals": lambda: goals.measure(seeds[0]),
     "advice": advice.measure,
     "scratch": scratch.measure,
     "files": files.measure,
-    "scale": lambda: scale.measure(binary),
-    "growth": growth.measure,
+    "speed": lambda: speed.measure(binary, seeds[0]),
+    "scale": lambda: scale.measure(seeds[0]),
+    "growth": lambda: growth.measure(seeds[0]),
 }
 
 OUT.mkdir(exist_ok=True)

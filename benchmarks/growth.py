@@ -15,19 +15,22 @@ _REPEATS = 3
 _STEERED_NODES = 1000
 
 
-def write_snapshot(path: Path, node_count: int, *, pinned: bool) -> None:
-    objects = [*expand(large.dealt_out(node_count, pinned=pinned)), policy(limits={"maxMoves": 2000})]
+def write_snapshot(path: Path, node_count: int, *, pinned: bool, seed: int = 0) -> None:
+    objects = [
+        *expand(large.dealt_out(node_count, pinned=pinned, seed=seed)),
+        policy(limits={"maxMoves": 2000}),
+    ]
     cli("snapshot", path, "-f", "-", stdin=as_list(objects))
 
 
-def measure() -> Json:
+def measure(seed: int) -> Json:
     results = {}
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "snapshot.json"
         for title, pinned in (("free to move", False), ("nothing can move", True)):
             sizes = {}
             for node_count in (500, 5000):
-                write_snapshot(path, node_count, pinned=pinned)
+                write_snapshot(path, node_count, pinned=pinned, seed=seed)
                 readings = [metered(*COMMAND, "plan", "-f", path, "-o", "json") for _ in range(_REPEATS)]
                 sizes[node_count] = {
                     **typical(readings),
@@ -36,7 +39,7 @@ def measure() -> Json:
             ratios = {
                 f"{key} ratio": round(sizes[5000][key] / sizes[500][key], 1) for key in ("seconds", "MiB")
             }
-            write_snapshot(path, _STEERED_NODES, pinned=pinned)
+            write_snapshot(path, _STEERED_NODES, pinned=pinned, seed=seed)
             results[title] = {**sizes, **ratios, f"steered, {_STEERED_NODES} nodes": _cost_of_steering(path)}
     return results
 

@@ -1,89 +1,34 @@
-"""1,000 nodes and 30,000 pods on the real control plane: planning, idling, and steering."""
+"""1,000 nodes and 30,000 pods on the real control plane: idling and steering."""
 
-import compileall
-import json
 import re
 import time
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from datetime import datetime
 from itertools import pairwise
 from pathlib import Path
 
-import kube_rebalancer
-from benchmarks import cloning, descheduler, large
-from benchmarks.meter import metered, typical
+from benchmarks import cloning, large
 from kube_rebalancer.model.base import Json
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.sandbox.control_plane import Sandbox
 from tests.support.builders import policy
 from tests.support.cluster import LEASE, Cluster
-from tests.support.commands import COMMAND
 from tests.support.webhooks import enable_steering
 from tests.support.witness import Witness
 
 _NODES = 1000
-_REPEATS = 5
 _IDLE_SECONDS = 45
 _SETTLE_SECONDS = 3
 _STEERED_MOVES = 200
 
 
-def measure(descheduler_binary: Path | None) -> Json:
+def measure(seed: int) -> Json:
     with Sandbox() as sandbox:
         cluster = Cluster(sandbox)
         cluster.install_operator()
-        cloning.load(cluster, large.dealt_out(_NODES, pinned=False))
-        figures = {"planning": planning(cluster, descheduler_binary), **operating(cluster)}
-        return {**figures, "steered directly": steering_directly(cluster)}
-
-
-def planning(cluster: Cluster, descheduler_binary: Path | None) -> Json:
-    """In turns, so that both meet the same machine."""
-    sandbox = cluster.sandbox
-    (sandbox.folder / "policy.json").write_text(json.dumps(policy(limits={"maxMoves": 2000})))
-    # As pip does on installing. Under PYTHONDONTWRITEBYTECODE, a checkout is compiled anew at each start.
-    compileall.compile_dir(kube_rebalancer.__path__[0], quiet=1)
-    flags = [f"--kubeconfig={sandbox.kubeconfig}", f"--policy={sandbox.folder / 'policy.json'}", "-o", "json"]
-    commands = {
-        "plan": (*COMMAND, "plan", *flags),
-        "plan --no-advice": (*COMMAND, "plan", "--no-advice", *flags),
-    }
-    resilience, losses = (*COMMAND, "resilience", flags[0], "-o", "json"), []
-    ours, theirs = defaultdict(list), []
-    for _ in range(_REPEATS):
-        for title, command in commands.items():
-            ours[title].append(metered(*command))
-        losses.append(metered(*resilience))
-        if descheduler_binary:
-            theirs.append(
-                metered(*descheduler.one_pass(descheduler_binary, sandbox), "--dry-run", cwd=sandbox.folder)
-            )
-    results = {}
-    for title, readings in ours.items():
-        plan = json.loads(readings[0].output)
-        results[title] = {**typical(readings), "moves": plan["moveCount"], **plan["imbalance"]}
-        if theirs:
-            results[title]["time ratio"] = round(results[title]["seconds"] / typical(theirs)["seconds"], 2)
-    night = metered(*COMMAND, "maintain", "--all", "--dry-run", "--max-unavailable=10%", *flags)
-    waves = json.loads(night.output)
-    results["maintain --dry-run"] = {
-        **typical([night]),
-        "times one plan": round(night.seconds / results["plan"]["seconds"], 2),
-        "waves": len(waves["waves"]),
-        "moves": waves["moveCount"],
-    }
-    failures = json.loads(losses[0].output)["failures"]
-    results["resilience"] = {
-        **typical(losses),
-        "times one plan": round(typical(losses)["seconds"] / results["plan"]["seconds"], 2),
-        "losses": len(failures),
-        "pods Pending": sum(len(each["pending"]) for each in failures),
-    }
-    if theirs:
-        evictions = theirs[0].log.count("Evicted pod in dry run mode")
-        results["descheduler"] = {**typical(theirs), "moves": evictions}
-    return results
+        cloning.load(cluster, large.dealt_out(_NODES, pinned=False, seed=seed))
+        return {**operating(cluster), "steered directly": steering_directly(cluster)}
 
 
 def operating(cluster: Cluster) -> Json:

@@ -13,7 +13,7 @@ ALL_ON = {
     "recycle": {"maxPodAge": "720h", "maxRestarts": 5},
 }
 MODES = {"usage": {"load": "Both"}, "pack": {"mode": "Pack"}}
-_UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
+UNSCHEDULABLE = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}
 
 
 def with_work_for_all(objects, seed, *, share=0.1, pending=("2", "3"), **pending_spec):
@@ -36,7 +36,7 @@ def with_work_for_all(objects, seed, *, share=0.1, pending=("2", "3"), **pending
 
     objects = list(map(changed, objects))
     usage = [pod_metrics(each, f"{rng.choice([20, 100, 300, 900])}m") for each in pods_among(objects)]
-    status = {"phase": "Pending", "conditions": [_UNSCHEDULABLE]}
+    status = {"phase": "Pending", "conditions": [UNSCHEDULABLE]}
     waiting = [
         {**pod(f"needy{number}", cpu, **pending_spec), "status": status} for number, cpu in enumerate(pending)
     ]

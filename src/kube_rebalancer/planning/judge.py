@@ -1,5 +1,6 @@
 """Judges one move: where the replacement would land, and whether the goals are then better met."""
 
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from functools import cache
 
@@ -33,11 +34,20 @@ class Judge:
         self.refusal = cache(_refusal)
         self._ledger = state.ledger
 
-    def propose(self, candidate: Candidate, tolerance: float) -> Proposal | Refusal:
-        """A move that helps by itself."""
+    def propose(self, candidate: Candidate, tolerance: float, aims: Ints | None = None) -> Proposal | Refusal:
+        """A move that helps by itself. If it is steered, it goes to one of `aims` where that will do."""
         self.meter.charge(1)
         first, *fallbacks = candidate.mobility.strategies
-        result = self._decide(candidate, first, self.foresee(candidate, first), tolerance)
+        seen = self.foresee(candidate, first)
+        if (
+            aims is not None
+            and seen.certainty == Certainty.STEERED
+            and len(aims := aims[seen.feasible[aims]])
+        ):
+            aimed = self._decide(candidate, first, seen._replace(nodes=aims), tolerance)
+            if isinstance(aimed, Proposal):
+                return aimed
+        result = self._decide(candidate, first, seen, tolerance)
         # Losing a replica for a while is worth it only where a Surge cannot work at all.
         if (
             fallbacks
@@ -76,12 +86,14 @@ class Judge:
         served = [goal for goal in self.verdicts.goals if goal.purpose == move.purpose]
         return bool(served) and bool(served[-1].objection or served[-1].in_place)
 
-    def focus_on(self, purpose: Purpose | None, node: int = 0) -> None:
+    def focus_on(self, purpose: Purpose | None, nodes: Sequence[int] = ()) -> None:
         """Until further notice, moves are judged as those of that goal's project, if it is on and has any."""
         goals = self.verdicts.goals
         served = [place for place, goal in enumerate(goals) if goal.purpose == purpose and goal.has_projects]
         minor = any(goal.evens_out for place in served for goal in goals[:place])
-        self.state.focus = Focus(purpose, node, minor) if purpose and served else None
+        emptied = ~self._ledger.table.all
+        emptied[list(nodes)] = True
+        self.state.focus = Focus(purpose, emptied, minor) if purpose and served else None
 
     def costs(self, pool: Pool) -> list[Cost]:
         return [goal.cost(pool) for goal in self.verdicts.goals]
@@ -176,7 +188,7 @@ class Judge:
         if seen.chances is not None and (doubt := self._doubt(candidate, seen, float(seen.chances @ good))):
             return doubt
         purpose = scale.goals[verdict].purpose if verdict < scale.neutral else Purpose.EXCHANGE
-        possible = tuple(names[node] for node in nodes.tolist())
+        possible = tuple(map(names.__getitem__, nodes.tolist()))
         unsteered = self.why_unsteered(candidate, strategy)
         return Proposal(
             candidate, strategy, purpose, names[destination], possible, seen.certainty, tolerance, unsteered

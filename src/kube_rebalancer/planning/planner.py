@@ -3,7 +3,7 @@
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
-from kube_rebalancer.planning.advice.trials import find_advice, steering_for_packing
+from kube_rebalancer.planning.advice.trials import Trials, find_advice, steering_for_packing
 from kube_rebalancer.planning.output.findings import Findings
 from kube_rebalancer.planning.output.notes import cluster_notes, pools_not_selected
 from kube_rebalancer.planning.output.plan import (
@@ -23,6 +23,7 @@ from kube_rebalancer.planning.output.warnings import warnings_for, withdrawal_no
 from kube_rebalancer.planning.protections.candidates import Candidate
 from kube_rebalancer.planning.reasons import CURED_BY_STEERING, Reason, Refusal
 from kube_rebalancer.planning.rehearsal import pools_with_moves, rehearse
+from kube_rebalancer.planning.savings import savings_of
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.pools import Pool, Pools
@@ -66,6 +67,13 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
     unknown_usage = start.usage.trouble(grouping.pooled) if start.usage else ""
     notes += [*pools_not_selected(ledger, spec, staying), *findings.notes, *filter(None, [unknown_usage])]
     after, final_imbalance, final_gaps = loads.load, loads.imbalance(), [loads.gaps(pool) for pool in pools]
+    if packing := findings.packing:
+        fullness = after.sum(0)
+        nearest = sorted(
+            packing.kept, key=lambda e: (e.reason == Reason.NODE_KEPT, fullness[table.index[e.name]])
+        )
+        packing.savings = savings_of(ledger, packing.freed, next(iter(nearest), None))
+    trials = Trials(rehearsal, situation) if advise and rehearsal.excess else None
     waits = any(refusal.temporary for _, refusal in staying) or any(
         not each.node for each in findings.pending
     )
@@ -114,8 +122,8 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
     if advise and findings.packing and pinned and not situation.steering:
         plan.advice = steering_for_packing(rehearsal, situation, findings.packing)
     # While every move that would help must wait, it is too early to give up a protection.
-    if advise and rehearsal.excess and (moves or at_limit or not later):
-        plan.advice, complete = find_advice(rehearsal, situation, staying)
+    if trials and (moves or at_limit or not later):
+        plan.advice, complete = find_advice(rehearsal, trials, staying)
         if not complete and not plan.advice:
             plan.notes.append(_ADVICE_CUT_SHORT)
     return plan

@@ -39,19 +39,29 @@ def rehearse(
     most_work: float = math.inf,
     assessed: Candidates | None = None,
 ) -> Rehearsal:
-    meter = WorkMeter(most_work)
-    supply, steps, room = StepSupply(ledger, spec, situation, meter, assessed), [], spec.limits.max_moves
+    supply = StepSupply(ledger, spec, situation, WorkMeter(most_work), assessed)
     try:
-        while (step := supply.next_step()) and len(step) <= room:
-            steps.append(step)
-            room -= len(step)
-            for move in step:
-                supply.note_move(move, move.replacement())
+        return _carry_on(supply, [], None, spec.limits.max_moves)
     except OutOfWork:
         supply.state.roll_back()
         raise
+
+
+def beyond_its_limit(base: Rehearsal, most_moves: int, most_work: float) -> Rehearsal:
+    """The plan with a higher `maxMoves`, which begins with the same moves."""
+    base.supply.judge.meter.limit = most_work
+    return _carry_on(base.supply, list(base.steps), base.beyond_limit, most_moves - len(base.moves))
+
+
+def _carry_on(supply: StepSupply, steps: list[Step], step: Step | None, room: int) -> Rehearsal:
+    while (step := step or supply.next_step()) and len(step) <= room:
+        steps.append(step)
+        room -= len(step)
+        for move in step:
+            supply.note_move(move, move.replacement())
+        step = None
     supply.judge.focus_on(None)
-    return Rehearsal(supply, steps, step, meter.spent)
+    return Rehearsal(supply, steps, step, supply.judge.meter.spent)
 
 
 def pools_with_moves(supply: StepSupply, *, later: bool) -> set[str]:

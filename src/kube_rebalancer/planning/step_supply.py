@@ -93,6 +93,7 @@ class StepSupply:
             self.state.destinations.impose(restrictions.nodes)
             self.state.steering &= not restrictions.steering
             self.state.unsteerable |= restrictions.unsteerable
+            self.search.look_afresh()
             self.state.changed()
 
 

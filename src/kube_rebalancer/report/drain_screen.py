@@ -24,6 +24,9 @@ def show_forecast(out: Printer, plan: DrainPlan, *, detail: bool = False) -> Non
     out.paragraph(
         styled(plan.verdict(), "bold yellow" if plan.problems or plan.missing_flags else "bold green")
     )
+    if plan.savings:
+        named = [f"The spare nodes are {a_few(plan.nodes, len(plan.nodes) if detail else _MOST_SHORT)}."]
+        out.notes([*named * (len(plan.nodes) > 3), *plan.savings.sentences()])
     show_by_cause(out, "Problems", plan.problems, most=None if detail else _MOST_CAUSES)
     show_by_cause(out, "Warnings", plan.warnings, most=None if detail else _MOST_WARNINGS)
     taken = _LINES_OF_A_CAUSE * (len(plan.problems) + len(plan.warnings))
@@ -62,6 +65,8 @@ def destination_of(move: PlannedMove) -> str:
 def show_drain(out: Printer, result: DrainResult) -> None:
     show_skipped(out, result.remaining, "stays")
     show_ending(out, result, result.account)
+    if result.savings:
+        out.paragraph(f"Free to be removed: {result.savings.summary()}.")
 
 
 def show_ending(

@@ -83,6 +83,7 @@ def findings_of(plan: Plan) -> dict[str, list[str]]:
     if packing := plan.packing:
         pinned = [each for each in packing.kept if each.reason != Reason.NODE_KEPT]
         found["Nodes freed"] = [", ".join(packing.freed)] if packing.freed else []
+        found["Nodes freed"] += packing.savings.sentences() if packing.freed and packing.savings else []
         found["Nodes that are pinned"] = [
             f"{each.name} ({each.reason}): {each.message.rstrip('.')}." for each in pinned
         ]

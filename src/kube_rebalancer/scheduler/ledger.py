@@ -21,7 +21,7 @@ from kube_rebalancer.scheduler.nodes import NodeTable
 from kube_rebalancer.scheduler.requests import HostPort
 from kube_rebalancer.scheduler.rules import Rule, RuleCompiler, Term
 from kube_rebalancer.scheduler.shape import Shape
-from kube_rebalancer.scheduler.volumes import VolumeBook
+from kube_rebalancer.scheduler.volumes import VolumeBook, claim_names
 
 T = TypeVar("T")
 
@@ -42,6 +42,8 @@ class Ledger:
         self.ports: dict[HostPort, dict[int, int]] = defaultdict(dict)
         self.pods: dict[str, Pod] = {}
         self.pods_on: list[dict[str, Pod]] = [{} for _ in range(table.size)]
+        self.revisions = [0] * table.size
+        """Each rises whenever the node's pods change."""
         self.replicas: dict[str, dict[int, int]] = defaultdict(dict)
         """For each controller's UID, its staying pods by node."""
         self.nominees: dict[str, Pod] = {}
@@ -130,6 +132,15 @@ class Ledger:
             rules = self._rules_about[cohort] = self._rule_index.matching(cohort.namespace, cohort.labels)
         return rules
 
+    def demands_of(self, shape: Shape) -> object:
+        """Equal for pods that the filters can tell apart only by their sizes."""
+        sample, about = shape.sample, (term for term, _ in self.terms_about(shape.cohort))
+        rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads, *about)
+        has_disk = any(claim_names(sample)) or any(each.is_inline_disk for each in sample.spec.volumes)
+        if sample.nominated or has_disk or any(each.required for each in rules):
+            return shape
+        return shape.placement, shape.ports, sample.spec.priority if self.nominees else 0
+
     def _apply(self, changes: list[tuple[str, Pod | None]]) -> None:
         for uid, pod in changes:
             if pod:
@@ -169,6 +180,7 @@ class Ledger:
     def _count(self, pod: Pod, sign: int) -> None:
         shape, node, stays = self.shape(pod), self.table.index[pod.node], pod.deleted is None
         self._memos.clear()
+        self.revisions[node] += 1
         for resource, size in shape.held.items():
             self.requested[resource][node] += sign * size
             if stays:

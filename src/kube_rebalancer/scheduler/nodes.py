@@ -61,7 +61,7 @@ class NodeTable:
         """Takes known nodes' new cordon, taints and conditions."""
         for node in nodes:
             self.nodes[self.index[node.name]] = node
-        _forget(self, "cordoned", "taint_groups")
+        _forget(self, "cordoned", "not_ready", "taint_groups")
         for placement in self._placements.values():
             _forget(
                 placement,
@@ -132,6 +132,10 @@ class NodeTable:
     @cached_property
     def cordoned(self) -> Mask:
         return np.array([node.spec.unschedulable for node in self.nodes], np.bool_)
+
+    @cached_property
+    def not_ready(self) -> set[int]:
+        return {position for position, node in enumerate(self.nodes) if not node.ready}
 
     @cached_property
     def taint_groups(self) -> list[tuple[tuple[Taint, ...], list[int]]]:

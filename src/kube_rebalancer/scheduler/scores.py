@@ -90,22 +90,21 @@ def _spread(ledger: Ledger, shape: Shape, feasible: Mask) -> Ints | int:
     for spread in spreads:
         topology, matching = table.topology(spread.key), ledger.census.tally(spread.matcher).staying
         if spread.key == names.HOSTNAME:
-            weight, term = math.log(scored_count + 2), np.empty(table.size)
-            term.fill(spread.max_skew - 1)
+            weight, term = math.log(scored_count + 2), topology.labelled * float(spread.max_skew - 1)
             for node, count in matching.items():
-                term[node] = count * weight + (spread.max_skew - 1)
-            np.add(exact, term, out=exact, where=topology.labelled)
+                if topology.labelled[node]:
+                    term[node] = count * weight + (spread.max_skew - 1)
+            exact += term
         else:
             weight = math.log(np.count_nonzero(topology.present(scored)) + 2)
-            by_domain = topology.totals(matching, ledger.compiler.eligible(spread)) * weight + (
-                spread.max_skew - 1
-            )
+            by_domain = topology.totals(matching, ledger.compiler.eligible(spread)) * weight
+            by_domain += spread.max_skew - 1
             by_domain[-1] = 0
             exact += by_domain.take(topology.domain)
     raw = (exact + 0.5).astype(np.int64)
     among_scored = raw[scored]
     lowest, highest = int(among_scored.min()), int(among_scored.max())
-    normalised: Ints = 100 * (highest + lowest - raw) // highest if highest else table.zeros() + 100
+    normalised: Ints = (highest + lowest - raw) * 100 // highest if highest else table.zeros() + 100
     return normalised if scored is feasible else normalised * scored
 
 

@@ -4,7 +4,20 @@ import json
 
 import pytest
 
-from tests.support.builders import budget, deployment, job, merged, mount, node, pod, singles, taint, volume
+from tests.support.builders import (
+    ZONE,
+    apart,
+    budget,
+    deployment,
+    job,
+    merged,
+    mount,
+    node,
+    pod,
+    singles,
+    taint,
+    volume,
+)
 from tests.support.commands import ROOT, cli, cli_json, error_line
 from tests.support.drainers import problems_of
 from tests.support.offline import as_list, expand, forecast_of, plan_of
@@ -137,3 +150,11 @@ def test_a_snapshot_of_format_6_keeps_failed_budgets_and_preemption_policies():
     plan = cli_json("drain", "a", "--dry-run", "-f", path)
     assert ["cannot be computed" in each["message"] for each in plan["problems"]] == [True]
     assert [each["certainty"] for each in plan["moves"]] == ["NewNode"]
+
+
+def test_a_pod_that_never_ends_on_an_unreachable_node_keeps_its_replacement_out_of_its_zone():
+    silent = {"conditions": [{"type": "Ready", "status": "Unknown"}]}
+    zonal = deployment("zonal", on={"a": 1}, affinity=apart("zonal", ZONE))
+    for status, reasons in ((silent, {"NodeUnreachable", "NoFit"}), ({}, set())):
+        plan = forecast_of(expand([node("a", zone="z", status=status), node("b", zone="z"), zonal]), ["a"])
+        assert {each["reason"] for each in plan["problems"]} - {"Downtime"} == reasons

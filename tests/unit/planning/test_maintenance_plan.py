@@ -42,6 +42,13 @@ def test_a_pod_that_restarts_twice_is_named_with_the_reason():
     assert reasons == ["it is on the first node", "no finished node can take it"]
 
 
+def test_a_node_that_is_down_at_the_start_takes_pods_once_it_has_had_its_turn():
+    down = node("a", status={"conditions": [{"type": "Ready", "status": "False"}]})
+    plan = plan_for([down, node("b"), deployment("db", on={"b": 2}, **STATEFUL)])
+    assert (waves_of(plan), [each["problems"] for each in plan["waves"]]) == (["a", "b"], [[], []])
+    assert plan["workloads"][0]["fewestReady"] == 1
+
+
 def test_a_wave_is_as_wide_as_the_limit_and_the_room_allow():
     nodes, on = list(map(node, "abcdefg")), dict.fromkeys("abcdefg", 1)
     assert [

@@ -27,6 +27,7 @@ from kube_rebalancer.planning.drain.forecast import DrainPlan, forecast_drain
 from kube_rebalancer.planning.drain.request import DrainRequest, refusal_for
 from kube_rebalancer.planning.drain.terms import Terms
 from kube_rebalancer.planning.situation import Situation
+from kube_rebalancer.planning.spare import choose_spare
 from kube_rebalancer.report.drain_screen import show_forecast
 from kube_rebalancer.report.text import Printer
 from kube_rebalancer.run.chronicle import Chronicle
@@ -43,8 +44,14 @@ def forecast(inputs: Inputs, request: DrainRequest, *, steering: bool) -> DrainP
     situation = _situation(inputs, request, steering=steering)
     pods = request.pods_in(snapshot, situation.leaving, now)
     plan = forecast_drain(snapshot, situation, request.terms(inputs.policy), pods)
-    plan.missing_flags = list(request.missing_flags(snapshot, plan, now))
+    plan.missing_flags, plan.savings = list(request.missing_flags(snapshot, plan, now)), request.savings
     return plan
+
+
+def for_spare_nodes(inputs: Inputs, request: DrainRequest, *, steering: bool) -> DrainRequest:
+    situation = inputs.situation(steering=steering, ignore_cooldowns=request.ignore_cooldowns)
+    nodes, savings = choose_spare(inputs.view.snapshot, inputs.policy, situation, request)
+    return replace(request, node_names=nodes, node_selector=None, savings=savings)
 
 
 def _situation(inputs: Inputs, request: DrainRequest, *, steering: bool) -> Situation:
@@ -110,6 +117,8 @@ class DrainCommand:
             raise RebalancerError(f"{refusal_for(missing)}; nothing was changed")
         self.require_permissions()
         show_forecast(Printer(sys.stderr), plan, detail=self.detail)
+        if not plan.nodes:
+            return unstarted(self.api.clock.now(), (), Stop(Ending.COMPLETED, "nothing was changed"))
         if not (self.confirmed or is_confirmed(f"Drain {', '.join(plan.nodes)} in {self.api.host}?")):
             return unstarted(self.api.clock.now(), plan.nodes, Stop(Ending.DECLINED, "nothing was changed"))
         with (
@@ -122,6 +131,7 @@ class DrainCommand:
                 chronicle.account(plan.nodes),
                 chronicle.restarted_jobs(plan.nodes),
             )
+        result.savings = plan.savings if result.succeeded else None
         return result
 
     def require_permissions(self) -> None:

@@ -79,6 +79,9 @@ def drain(
     call: typer.Context,
     nodes: Annotated[list[str] | None, typer.Argument(metavar="NODE...")] = None,
     selector: NodeSelector = None,
+    spare: Annotated[
+        bool, typer.Option("--spare", help="Choose the most nodes that the rest can do without.")
+    ] = False,
     dry_run: DryRun = False,
     check: Check = False,
     fail_on: FailOn = None,
@@ -106,17 +109,21 @@ def drain(
     state_namespace: options.StateNamespace = None,
 ) -> None:
     """Cordon nodes and empty them, starting each replacement first. Or forecast that."""
-    from kube_rebalancer.cli.commands.drain import forecast
+    from kube_rebalancer.cli.commands.drain import for_spare_nodes, forecast
     from kube_rebalancer.cli.output import emit
     from kube_rebalancer.model.kube.kinds import DRAIN_KINDS
     from kube_rebalancer.report.drain_screen import show_drain, show_forecast
 
-    if bool(nodes) == bool(selector and selector.strip()):
+    if spare and (nodes or pod_selector):
+        raise InputError("--spare chooses whole nodes itself; to narrow its choice, give --selector")
+    if (selector is not None or not spare) and bool(nodes) == bool(selector and selector.strip()):
         raise InputError("name the nodes or give --selector, and not both")
     if disable_eviction:
         raise InputError("--disable-eviction would override disruption budgets, which only kubectl does")
     request, severities = request_of(call), severities_of(call)
-    inputs = source_of(call).gather(policy, DRAIN_KINDS, any_will_do=True)
+    inputs = source_of(call).gather(policy, DRAIN_KINDS, any_will_do=not spare)
+    if spare:
+        request = for_spare_nodes(inputs, request, steering=steering)
     if dry_run:
         plan = forecast(inputs, request, steering=steering)
         emit(plan, output, partial(show_forecast, detail=detail))

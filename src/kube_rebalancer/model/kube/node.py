@@ -199,6 +199,11 @@ class Node(ApiObject):
     def uncordoned(self) -> "Node":
         return self._without(CORDON, unschedulable=False)
 
+    def recovered(self) -> "Node":
+        taints = tuple(each for each in self.spec.taints if not each.key.startswith(_UNWELL_TAINTS))
+        status = msgspec.structs.replace(self.status, conditions=(Condition("Ready", "True"),))
+        return msgspec.structs.replace(self, spec=NodeSpec(self.spec.unschedulable, taints), status=status)
+
     def awaiting_its_turn(self) -> "Node":
         return self._tainted(AWAITING_ITS_TURN, unschedulable=self.spec.unschedulable)
 

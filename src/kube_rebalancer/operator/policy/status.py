@@ -214,7 +214,7 @@ def _shortened(record: Json, longest: int = _LONGEST_LIST) -> Json:
     """Cuts every list, and says under `omitted` how many entries each has lost."""
     short, omitted = dict(record), {}
     for key, value in record.items():
-        if isinstance(value, dict) and key == "packing":
+        if isinstance(value, dict) and key in ("packing", "savings"):
             short[key] = _shortened(value)
         elif isinstance(value, list):
             short[key] = [

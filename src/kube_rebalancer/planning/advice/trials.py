@@ -5,6 +5,7 @@ command does. So changes are tried until that much work is done.
 """
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -13,7 +14,7 @@ from kube_rebalancer.planning.advice.ranking import Staying, find_prospects
 from kube_rebalancer.planning.output.findings import Packing
 from kube_rebalancer.planning.output.plan import Advice, to_points
 from kube_rebalancer.planning.reasons import Lever, Lift
-from kube_rebalancer.planning.rehearsal import Rehearsal, rehearse
+from kube_rebalancer.planning.rehearsal import Rehearsal, beyond_its_limit, rehearse
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.work_meter import OutOfWork
 
@@ -48,8 +49,9 @@ class _Trial(NamedTuple):
         return excess > 0 and (not self.excess or self.excess <= excess - _LEAST_IMPROVEMENT)
 
 
-class _Trials:
+class Trials:
     def __init__(self, base: Rehearsal, situation: Situation) -> None:
+        """The rehearsal's search must not have been ended yet."""
         self._ledger, self._spec, self._situation = (
             base.supply.state.ledger,
             base.supply.state.spec,
@@ -63,6 +65,17 @@ class _Trials:
         self._usual_work = base.work + self._work_to_assess
         self._tried: set[PolicyChange] = set()
         self.helpful: list[_Trial] = []
+        self._base = base
+        if base.beyond_limit and all(len(each) < self._spec.limits.max_moves for each in base.steps):
+            self._go_beyond_the_limit()
+
+    def _go_beyond_the_limit(self) -> None:
+        change, base = PolicyChange(frozenset({Lift(Lever.MOVE_LIMIT)})), self._base
+        self._tried.add(change)
+        most_moves = change.applied_to(self._spec).limits.max_moves
+        with base.supply.state.trial(), suppress(OutOfWork):
+            self._note(change, beyond_its_limit(base, most_moves, base.work + self._work_left))
+        base.supply.judge.meter.limit = math.inf
 
     @property
     def is_last_chance(self) -> bool:
@@ -84,6 +97,11 @@ class _Trials:
         assessed = self._assessed if changed == spec else None
         most_work -= self._work_to_assess
         result = rehearse(self._ledger, changed, situation, most_work=most_work, assessed=assessed)
+        self._note(change, result)
+        result.supply.state.roll_back()
+
+    def _note(self, change: PolicyChange, result: Rehearsal) -> None:
+        spec = self._spec
         self._work_left -= self._work_to_assess + result.work
         imbalance = result.supply.state.loads.imbalance()
         figures = to_points(imbalance), len(result.moves), change.steering
@@ -91,7 +109,6 @@ class _Trials:
         trial = _Trial(change, result.excess, advice)
         if trial.outdoes(self._excess) and imbalance <= self._imbalance:
             self.helpful.append(trial)
-        result.supply.state.roll_back()
 
     def best(self) -> list[Advice]:
         """A change is no advice if a part of it does about as well."""
@@ -107,10 +124,9 @@ class _Trials:
         return [each for each in self.helpful if each.change.lifts < change.lifts]
 
 
-def find_advice(base: Rehearsal, situation: Situation, staying: Staying) -> tuple[list[Advice], bool]:
+def find_advice(base: Rehearsal, trials: Trials, staying: Staying) -> tuple[list[Advice], bool]:
     """Best first, and whether all that looked promising was tried. Ends the rehearsal's search."""
     changes, broadest = find_prospects(base, staying)
-    trials = _Trials(base, situation)
     base.supply.state.roll_back()
     try:
         for change in sorted(changes, key=lambda each: not each.is_only_scratch):

@@ -70,6 +70,8 @@ class Departure(NamedTuple):
     """What it waits for if its eviction is refused, where that is up to its controller."""
     stays_down: bool
     """Whether it is meant to have no replacement until its node returns."""
+    never_ends: bool
+    """Its node is unreachable, so it would stay Terminating, and the scheduler would still count it."""
 
     @property
     def pod(self) -> Pod:
@@ -109,7 +111,7 @@ class Departures:
         self._admission = Admission(ledger.snapshot)
 
     def assess(self, pod: Pod, terms: Terms, *, was_to_surge: bool = False) -> Departure:
-        ledger, spec = self._ledger, terms.policy.spec
+        ledger, spec, source = self._ledger, terms.policy.spec, self._ledger.table.index[pod.node]
         found = find_workload(ledger.snapshot, pod)
         workload = found if isinstance(found, Workload) else Stray(pod)
         subject = Subject(pod, workload, spec, ledger, Setting(ledger.snapshot, spec, self._situation))
@@ -160,7 +162,7 @@ class Departures:
         if against and no_eviction and not (against.temporary or against.reason in BY_BUDGETS):
             kept = kept or no_eviction._replace(message=f"{no_eviction.message}, and {against.message}")
         return Departure(
-            Candidate(pod, ledger.shape(pod), ledger.table.index[pod.node], mobility, None),
+            Candidate(pod, ledger.shape(pod), source, mobility, None),
             terms,
             against,
             no_eviction,
@@ -174,6 +176,7 @@ class Departures:
             operator,
             _wait_for(operator, found, workload),
             stays_down,
+            ledger.table.nodes[source].ends_no_pod and pod.spec.termination_grace_period_seconds != 0,
         )
 
     def _against_start(self, subject: Subject) -> Refusal | None:

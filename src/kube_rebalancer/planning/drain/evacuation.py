@@ -1,7 +1,9 @@
 """Decides how each pod leaves, where it goes, and in which order."""
 
+from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import ExitStack
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +31,7 @@ from kube_rebalancer.scheduler.landing import Certainty, Forecast, forecast
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.rules import Rule, binds_placement
 from kube_rebalancer.scheduler.shape import Shape
+from kube_rebalancer.scheduler.volumes import claim_names
 from kube_rebalancer.workloads.known_operators import is_primary
 
 _PODS_PROVIDED_FOR = 12
@@ -82,11 +85,20 @@ class Evacuation:
 
     def difficulty(self, departure: Departure) -> Difficulty:
         candidate = departure.candidate
-        with self.ledger.supposing(absent=[candidate.pod]):
-            options = int(np.count_nonzero(filters.feasible(self.ledger, candidate.mobility.replacement)))
+        shape = candidate.mobility.replacement
+        is_in_its_own_way = shape.placement.allowed[candidate.source] or self._is_far_reaching(shape)
+        is_in_its_own_way = is_in_its_own_way or any(claim_names(candidate.pod))
+        with self.ledger.supposing(absent=[candidate.pod] if is_in_its_own_way else ()):
+            options = self.options(shape)
         return Difficulty(
             options, -self.state.loads.bulk(candidate.shape, candidate.source), candidate.pod.key
         )
+
+    def options(self, shape: Shape) -> int:
+        """On how many nodes it fits."""
+        ledger = self.ledger
+        key = "options", ledger.demands_of(shape), *shape.held.items()
+        return ledger.memo(key, lambda: int(np.count_nonzero(filters.feasible(ledger, shape))))
 
     def turns(
         self,
@@ -113,12 +125,12 @@ class Evacuation:
         queue = sorted(
             waiting, key=lambda e: (last[e.workload.key], 1) if is_primary(e.pod) else (turn(e), 0)
         )
-        ahead, behind = list(filter(is_scarce, awaited)), list(filter(is_scarce, queue))
+        ahead, behind = list(filter(is_scarce, awaited)), deque(filter(is_scarce, queue))
         for departure in queue:
             if scarce := bool(behind and behind[0] is departure):
-                del behind[0]
+                behind.popleft()
             if departure.workload.key not in busy:
-                way = self.way_out(departure, (ahead + behind)[:_PODS_PROVIDED_FOR])
+                way = self.way_out(departure, list(islice(chain(ahead, behind), _PODS_PROVIDED_FOR)))
                 if isinstance(way, Refusal) or self._leaves_room(way, ahead[:_PODS_PROVIDED_FOR]):
                     yield departure, way
                     continue
@@ -169,8 +181,8 @@ class Evacuation:
     def _against_landing(self, way: Way) -> Refusal | None:
         """An eviction cannot be taken back, so no node that it may land on must be in doubt."""
         table, destinations, move = self.ledger.table, self.state.destinations, way.move
-        nodes = [table.index[name] for name in move.possible]
-        down = [table.names[each] for each in nodes if not table.nodes[each].ready]
+        nodes = [*map(table.index.__getitem__, move.possible)]
+        down = [table.names[each] for each in nodes if each in table.not_ready]
         at_stake = move.strategy == Strategy.EVICT and way.departure.is_ready_replica
         if down and (at_stake or (move.strategy == Strategy.SURGE and len(down) == len(nodes))):
             return Refusal(Reason.DESTINATION_FAILED, f"it may land on {down[0]}, which is not Ready", True)
@@ -210,12 +222,13 @@ class Evacuation:
             with self.ledger.supposing(**old_pod_at_scheduling(candidate, strategy)):
                 seen = forecast(self.ledger, candidate.mobility.replacement)
                 trouble = self.trouble_with(departure, seen)
-            if trouble and strategy == Strategy.EVICT:  # The scheduler tries again once the old pod has gone.
+            # The scheduler tries again once the old pod has gone.
+            if trouble and strategy == Strategy.EVICT and not departure.never_ends:
                 with self.ledger.supposing(absent=[candidate.pod]):
                     seen = forecast(self.ledger, candidate.mobility.replacement)
                     trouble = self.trouble_with(departure, seen)
             if not trouble:
-                possible = tuple(self.ledger.table.names[node] for node in seen.nodes.tolist())
+                possible = tuple(map(self.ledger.table.names.__getitem__, seen.nodes.tolist()))
                 certainty = Certainty.SAMPLED if beyond_model(self.ledger, candidate.pod) else seen.certainty
                 move = move._replace(to=possible[0], possible=possible, certainty=certainty)
         return Way(departure, move, trouble)
@@ -269,13 +282,17 @@ class Evacuation:
         shape, version = departure.candidate.mobility.replacement, self.state.version
         options, counted_at = self._options.get(shape, (0, version))
         if options - abs(version - counted_at) <= count:
-            about = (term for term, _ in self.ledger.terms_about(shape.cohort))
-            rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads, *about)
-            if any(each.required and (each.key != HOSTNAME or binds_placement(each)) for each in rules):
+            if self._is_far_reaching(shape):
                 return False
-            options, counted_at = int(np.count_nonzero(filters.feasible(self.ledger, shape))), version
+            options, counted_at = self.options(shape), version
             self._options[shape] = options, counted_at
         return options - abs(version - counted_at) > count
+
+    def _is_far_reaching(self, shape: Shape) -> bool:
+        """Whether a pod on one node can open or close another to it."""
+        about = (term for term, _ in self.ledger.terms_about(shape.cohort))
+        rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads, *about)
+        return any(each.required and (each.key != HOSTNAME or binds_placement(each)) for each in rules)
 
     def _stranded(self, others: Collection[Departure], gone: Pod, *arrived: Pod) -> int:
         """How many of the others would then find no node."""

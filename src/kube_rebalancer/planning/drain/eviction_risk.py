@@ -2,8 +2,11 @@
 
 import random
 from collections import Counter
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.planning.drain.budgets import budget_refusal
 from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Evacuation
 from kube_rebalancer.planning.drain.simulation import Simulation
@@ -29,7 +32,40 @@ class Risk(NamedTuple):
     """These two are of the orders that were tried."""
 
 
-def risks_of_evictions(evacuation: Evacuation, departures: list[Departure]) -> dict[Mishap, Risk]:
+def risks_of_evictions(
+    evacuation: Evacuation, departures: list[Departure], ours: Simulation
+) -> dict[Mishap, Risk]:
+    """In a wide drain, only the workloads at risk are played. The others land as in `ours`."""
+    if len(departures) * _FEWEST_PLAYS <= _PLACEMENTS:
+        return _risks(evacuation, departures)
+    at_risk = _at_risk(evacuation, departures, ours)
+    if not (played := [each for each in departures if each.workload.key in at_risk]):
+        return {}
+    settled = [each for each in ours.moves if each.candidate.mobility.workload.key not in at_risk]
+    with evacuation.ledger.supposing(
+        absent=[each.candidate.pod for each in settled], present=[each.replacement() for each in settled]
+    ):
+        return _risks(evacuation, played, competing=[each.replacement() for each in settled])
+
+
+def _at_risk(evacuation: Evacuation, departures: list[Departure], ours: Simulation) -> set[str]:
+    """Those that are troubled, short of nodes or held by a budget, and all that share their budgets."""
+    landed = {each.candidate.pod.uid for each in ours.moves if each.to}
+    found = ours.tight | {
+        each.workload.key
+        for each in departures
+        if each.pod.uid not in landed or each.never_ends or budget_refusal(evacuation, each, ())
+    }
+    budgets = [
+        (e.workload.key, budget.key) for e in departures for budget in evacuation.strategies.budgets(e.pod)
+    ]
+    strained = {budget for key, budget in budgets if key in found}
+    return found | {key for key, budget in budgets if budget in strained}
+
+
+def _risks(
+    evacuation: Evacuation, departures: list[Departure], competing: Sequence[Pod] = ()
+) -> dict[Mishap, Risk]:
     dice, tallies, refusals = random.Random(0), list[Counter[Mishap]](), dict[Mishap, Refusal]()
     suspects, workload_of = set[str](), {each.pod.uid: each.workload.key for each in departures}
     for number in range(min(max(_PLACEMENTS // max(len(departures), 1), _FEWEST_PLAYS), _MOST_PLAYS)):
@@ -47,8 +83,11 @@ def risks_of_evictions(evacuation: Evacuation, departures: list[Departure]) -> d
     risks = {}
     for mishap, refusal in refusals.items():
         counts = [tally[mishap] for tally in tallies]
-        certain = min(counts) and min(*counts, _even_alone(evacuation, departures, mishap, dice))
-        risks[mishap] = Risk(refusal, certain, min(counts), max(counts))
+        risks[mishap] = Risk(refusal, 0, min(counts), max(counts))
+    with evacuation.ledger.supposing(absent=competing if risks else ()):
+        for mishap, risk in risks.items():
+            alone = risk.least and _even_alone(evacuation, departures, mishap, dice)
+            risks[mishap] = risk._replace(certain=min(risk.least, alone))
     return risks
 
 

@@ -16,6 +16,7 @@ from kube_rebalancer.planning.drain.problems import Findings
 from kube_rebalancer.planning.drain.replicas import Replicas
 from kube_rebalancer.planning.drain.simulation import Simulation
 from kube_rebalancer.planning.drain.terms import Terms
+from kube_rebalancer.planning.output.findings import Savings
 from kube_rebalancer.planning.output.notes import future_notes, snapshot_notes
 from kube_rebalancer.planning.output.plan import PlannedMove, Problem, Severity, describe_move
 from kube_rebalancer.planning.output.warnings import warnings_for, withdrawal_notes
@@ -77,11 +78,15 @@ class DrainPlan(Document, kw_only=True):
     notes: list[str]
     warnings: list[Problem] = []
     """Waits that should end by themselves, and what its moves may cost. They fail no `--check`."""
+    savings: Savings | None = None
+    """With `--spare`."""
 
     def fails(self, severities: Collection[Severity]) -> bool:
         return fails(self.problems, self.missing_flags, severities)
 
     def verdict(self) -> str:
+        if not self.nodes:
+            return "No node can be spared."
         nodes = ", ".join(self.nodes) if len(self.nodes) <= 3 else counted(len(self.nodes), "node")
         surges = sum(move.strategy == Strategy.SURGE for move in self.moves)
         how = f", {surges} of them with the replacement first" if self.pod_count else ""
@@ -106,8 +111,7 @@ def tally_of(problems: list[Problem]) -> str:
 
 def forecast_drain(snapshot: Snapshot, situation: Situation, terms: Terms, pods: list[Pod]) -> DrainPlan:
     ledger = Ledger(snapshot)
-    for name in situation.leaving:
-        ledger.remark(ledger.table.nodes[ledger.table.index[name]].cordoned())
+    ledger.remark(*(ledger.table.nodes[ledger.table.index[name]].cordoned() for name in situation.leaving))
     evacuation = Evacuation(ledger, terms.policy.spec, situation, Replicas(snapshot))
     departures = [evacuation.departures.assess(pod, terms) for pod in pods if pod.active]
     plan = describe_drain(evacuation, terms, pods, Simulation(evacuation, departures).replacements_first())
@@ -125,7 +129,7 @@ def describe_drain(
     for each in departures:
         by_workload.setdefault(each.workload.key, []).append(each)
     others = [each for each in departures if not each.kept] if ours.troubles or not briefly else []
-    risks = risks_of_evictions(evacuation, others) if others else {}
+    risks = risks_of_evictions(evacuation, others, ours) if others else {}
     found = Findings(evacuation, terms, pods, by_workload.values(), ours, risks)
     return DrainPlan(
         nodes=sorted(situation.leaving),

@@ -15,6 +15,7 @@ from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.values.words import a_few
 from kube_rebalancer.planning.drain.forecast import DrainPlan
 from kube_rebalancer.planning.drain.terms import Cause, Terms
+from kube_rebalancer.planning.output.findings import Savings
 from kube_rebalancer.planning.reasons import Reason
 
 _OBJECTIONS = {
@@ -36,6 +37,8 @@ class DrainRequest:
     allow_pending: bool = False
     ignore_cooldowns: bool = False
     skip_terminating_after: timedelta | None = None
+    savings: Savings | None = None
+    """If the nodes were chosen because they can be spared."""
 
     def terms(self, policy: Policy) -> Terms:
         return Terms(policy, Cause.COMMAND, self.force, awaits_end=not self.skip_terminating_after)

@@ -13,10 +13,10 @@ from kube_rebalancer.planning.drain.departures import Departure
 from kube_rebalancer.planning.drain.evacuation import Evacuation, Way
 from kube_rebalancer.planning.reasons import Reason, Refusal
 from kube_rebalancer.planning.steps import Proposal, replacement_for
-from kube_rebalancer.scheduler import filters
 from kube_rebalancer.scheduler.landing import Certainty, forecast
 
 _SOME_BURSTS = (1, 3)
+_AMPLE_NODES = 20
 
 
 class Simulation:
@@ -32,7 +32,7 @@ class Simulation:
         self.waits: dict[str, Refusal] = {}
         """By UID, what a pod waits for before it goes."""
         self.tight: set[str] = set()
-        """The workloads for which no room is left at the end."""
+        """The workloads for which no room is left at the end, or in our own drain little."""
         self.pending: Counter[str] = Counter()
         """By workload, the replacements that our own drain leaves Pending."""
         self.lost: Counter[str] = Counter()
@@ -60,6 +60,7 @@ class Simulation:
                     if self._follow(departure, way):
                         busy.add(departure.workload.key)
                 patient = len(waiting) < before
+            self._note_tightness(fewest=_AMPLE_NODES)
         return self
 
     def evictions_alone(self, dice: random.Random) -> "Simulation":
@@ -115,8 +116,9 @@ class Simulation:
         if way.move.to:
             self.moves.append(way.move)
             self._evacuation.state.replace(departure.pod, way.move.replacement())
+        self._end(departure)
+        if way.move.to:
             return True
-        self._ledger.drop(uid)
         if way.move.certainty == Certainty.NEW_NODE:
             self.moves.append(way.move)
             self.awaiting_nodes.add(uid)
@@ -136,7 +138,13 @@ class Simulation:
 
     def _finish_terminating(self, going: list[Departure]) -> None:
         while going:
-            self._ledger.drop(going.pop().pod.uid)
+            self._end(going.pop())
+
+    def _end(self, departure: Departure) -> None:
+        if departure.never_ends:
+            self._ledger.put(replace(departure.pod, deleted=self._evacuation.state.situation.now))
+        else:
+            self._ledger.drop(departure.pod.uid)
 
     def _schedule(self, departure: Departure, dice: random.Random) -> bool:
         seen = forecast(self._ledger, departure.candidate.mobility.replacement)
@@ -155,8 +163,11 @@ class Simulation:
             seen = forecast(self._ledger, each.candidate.mobility.replacement)
             if trouble := self._evacuation.trouble_with(each, seen):
                 self.troubles[each.pod.uid] = trouble
+        self._note_tightness(fewest=1)
+
+    def _note_tightness(self, *, fewest: int) -> None:
         shapes = {each.candidate.mobility.replacement: each.workload.key for each in self.departures}
-        self.tight = {key for shape, key in shapes.items() if not filters.feasible(self._ledger, shape).any()}
+        self.tight = {key for shape, key in shapes.items() if self._evacuation.options(shape) < fewest}
 
     def _groups_of(self, departure: Departure) -> list[object]:
         return [

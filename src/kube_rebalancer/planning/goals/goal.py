@@ -1,7 +1,7 @@
 """What the search needs to know about a reason to move pods."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -33,6 +33,10 @@ class Project(NamedTuple):
 
     node: int
     pods: list[Candidate]
+    along_with: Sequence[int] = ()
+    """The nodes of later projects, which are to take no pod."""
+    destinations: Mapping[str, int] = {}
+    """Where the pods had best go, by UID."""
 
 
 class Goal(ABC):

@@ -1,5 +1,6 @@
 """No pod is Pending that could start if a few others made way."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import combinations, islice
 
@@ -44,14 +45,16 @@ class MakeRoom(Goal):
         return np.full(len(at), -1) if self.is_in_focus else None
 
     def cost(self, pool: Pool) -> tuple[float, ...]:
-        shapes = (self._ledger.shape(pod) for pod in self._needy()) if self.is_in_focus else ()
-        return (sum(not filters.feasible(self._ledger, shape).any() for shape in shapes),)
+        shapes = Counter(self._ledger.shape(pod) for pod in self._needy() if self.is_in_focus)
+        return (sum(n for shape, n in shapes.items() if not filters.feasible(self._ledger, shape).any()),)
 
     def projects(self, movable: Movable) -> Iterator[Project]:
-        hopeless: dict[Shape, str] = {}
+        hopeless: dict[object, list[tuple[Shape, str]]] = defaultdict(list)
         for pod in self._needy():
             shape = self._ledger.shape(pod)
-            why = hopeless.get(shape) or self._why_not(pod, movable)
+            alike = hopeless[self._ledger.demands_of(shape)]
+            known = (why for other, why in alike if _is_no_larger(other, shape))
+            why = self._why_not(pod, movable) or next(known, None)
             if not (why or self._reserve(pod, movable, "there is room for it")):
                 self._last_refusal = "no pods that may move would make enough room"
                 for project in islice(self._ways(shape, movable), _MOST_SETS):
@@ -62,7 +65,7 @@ class MakeRoom(Goal):
                     ):
                         break
                 else:
-                    why = hopeless[shape] = self._last_refusal
+                    alike.append((shape, why := self._last_refusal))
             if why:
                 self._outcomes[pod.uid] = PendingPod(pod.namespace, pod.name, why)
 
@@ -101,9 +104,10 @@ class MakeRoom(Goal):
         offered = np.array([ledger.table.allocatable(each) for each in resources], float)
         wanted = np.array([[shape.held[each]] for each in resources], float)
         lacking = np.maximum(np.array([ledger.requested[each] for each in resources]) + wanted - offered, 0)
-        usable = np.flatnonzero(
-            shape.placement.allowed & self.state.pools.pooled & (wanted <= offered).all(0)
-        )
+        free, possible = (offered - [ledger.requested[e] for e in resources]).clip(0), ~ledger.table.all
+        for pool in self.state.pools.pools:  # The pods that make way stay in their family of pools.
+            possible |= pool.mask & (free[:, pool.family].sum(1) >= wanted[:, 0]).all()
+        usable = np.flatnonzero(shape.placement.allowed & possible & (wanted <= offered).all(0))
         nodes = usable[np.argsort((lacking / wanted).sum(0)[usable], kind="stable")].tolist()
         choices: dict[int, _Choice | None] = {}
         for count in range(1, _MOST_PODS_MOVED + 1):
@@ -117,16 +121,14 @@ class MakeRoom(Goal):
                         yield Project(node, pods)
 
     def _choice_on(self, node: int, shape: Shape, movable: Movable, lacking: Floats) -> "_Choice | None":
-        clashing = [
-            pod for pod in self._ledger.pods_on[node].values() if _clash(shape, self._ledger.shape(pod))
-        ]
-        candidates = movable.on(node)
+        ledger, candidates = self._ledger, movable.on(node)
+        is_plain = not (shape.terms or shape.ports or ledger.rules_about(shape.cohort))
+        pods = () if is_plain else ledger.pods_on[node].values()
+        clashing = [pod for pod in pods if _clash(shape, ledger.shape(pod))]
         must = [each for each in candidates if each.pod in clashing]
         if len(must) < len(clashing):
             return None
-        return _Choice(
-            must, [each for each in candidates if each.pod not in clashing], list(shape.held), lacking
-        )
+        return _Choice(must, [e for e in candidates if e.pod not in clashing], list(shape.held), lacking)
 
 
 class _Choice:
@@ -144,13 +146,15 @@ class _Choice:
         lacking = lacking - sizes(must).sum(0)
         self._shares = sizes(self._may)[:, lacking > 0] / lacking[lacking > 0]
         """By pod, how much it frees of each thing that is lacking."""
+        most = np.cumsum(-np.sort(-self._shares, 0), 0)
+        self._fewest = 1 + int(np.count_nonzero((most < 1).any(1)))
 
     def sets_of(self, count: int) -> list[list[Candidate]]:
         """The smallest pods that are enough, since they are the likeliest to fit elsewhere."""
         extra, shares = count - len(self._must), self._shares
         if not shares.shape[1]:
             return [self._must] * (extra == 0)
-        if not 0 < extra <= len(shares) or (np.sort(shares, 0)[-extra:].sum(0) < 1).any():
+        if not self._fewest <= extra <= len(shares):
             return []
         largest = np.argsort(-np.minimum(shares, 1).sum(1), kind="stable").tolist()
         sets = np.array(list(combinations(largest if extra == 1 else largest[:_LARGEST_COMBINED], extra)))
@@ -158,6 +162,10 @@ class _Choice:
         enough = np.flatnonzero((freed >= 1 - 1e-9).all(1))
         best = enough[np.argsort(freed[enough].sum(1), kind="stable")[:_SETS_FOR_A_NODE]]
         return [[*self._must, *(self._may[each] for each in chosen)] for chosen in sets[best].tolist()]
+
+
+def _is_no_larger(one: Shape, other: Shape) -> bool:
+    return all(size <= other.held.get(name, 0) for name, size in one.held.items())
 
 
 def _clash(one: Shape, other: Shape) -> bool:

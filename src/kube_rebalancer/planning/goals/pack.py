@@ -4,19 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kube_rebalancer.model import names
 from kube_rebalancer.model.kube.pod import Pod, belongs_to_its_node
-from kube_rebalancer.model.policy.spec import Mode
+from kube_rebalancer.model.policy.spec import Mode, Strategy
 from kube_rebalancer.planning.goals.goal import Effect, Goal, Objection, Project
+from kube_rebalancer.planning.goals.tight_packing import TightPacking
 from kube_rebalancer.planning.output.findings import Findings, KeptNode, Packing
 from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.state.pools import Pool
+from kube_rebalancer.planning.state.spare_room import NO_ROOM, SpareRoom, cannot_leave
 from kube_rebalancer.scheduler.arrays import Ints, Mask
 
-_NO_ROOM = Refusal(Reason.NODE_KEPT, "the other nodes have too little room below balance.packPoints")
-_TAKES_PODS = Refusal(Reason.NODE_KEPT, "it takes pods from other nodes")
 _NOT_REACHED = Refusal(Reason.MOVE_LIMIT, "the plan reached limits.maxMoves first")
 
 
@@ -49,21 +48,37 @@ class Pack(Goal):
         return PackLimits.is_on(state)
 
     def effect(self, candidate: Candidate, at: Ints, tolerance: float) -> Effect:
-        return np.where(_unpacks(self.state, candidate, at), 1, -1) if self.is_in_focus else None
+        focus = self.state.focus
+        if not (focus and self.is_in_focus):
+            return None
+        return np.where(_unpacks(self.state, candidate, at) | focus.nodes[at], 1, -1)
 
     def cost(self, pool: Pool) -> tuple[float, ...]:
         return (int(np.count_nonzero(self.state.loads.occupied & pool.family)),)
 
     def projects(self, movable: Movable) -> Iterator[Project]:
-        """The emptiest nodes first, and of each the largest pods."""
-        loads, occupied = self.state.loads, self.state.loads.occupied & self.state.pools.pooled
-        for node in np.argsort(loads.load.sum(0).round(12), kind="stable").tolist():
-            if occupied[node] and isinstance(pods := self._leaving(node, movable), list) and pods:
-                pods.sort(key=lambda each: (-loads.bulk(each.shape, each.source), each.pod.key))
-                yield Project(node, pods)
+        """The nodes are chosen as a set, so that none of them takes the pods of another."""
+        for family in {pool.family.tobytes(): pool.family for pool in self.state.pools.pools}.values():
+            yield from self._projects_in(family, movable)
+
+    def _projects_in(self, family: Mask, movable: Movable) -> Iterator[Project]:
+        state, in_use = self.state, family & self.state.loads.occupied
+        found = {node: self._leaving(node, movable) for node in np.flatnonzero(in_use).tolist()}
+        leaving = {node: pods for node, pods in found.items() if isinstance(pods, list) and pods}
+        if not leaving:
+            return
+        sums = SpareRoom(state, in_use, each_below_the_ceiling=True)
+        order = sums.ranked(list(leaving))
+        steered = [node for node in order if state.steering and all(map(_is_steerable, leaving[node]))]
+        chosen, destinations = TightPacking(state, family, leaving).best(sums, steered)
+        chosen = chosen or sums.most_of(steered)
+        for place, node in enumerate(dict.fromkeys((*chosen, *order))):
+            if isinstance(pods := self._leaving(node, movable), list) and pods:
+                pods.sort(key=lambda each: (-state.loads.bulk(each.shape, each.source), each.pod.key))
+                yield Project(node, pods, chosen[place + 1 :], destinations)
 
     def note_refusal(self, project: Project, candidate: Candidate, why: Refusal) -> None:
-        self._refusals[project.node] = _about(candidate.pod, why)
+        self._refusals[project.node] = cannot_leave(candidate.pod, why)
 
     def report(self, findings: Findings, movable: Movable) -> None:
         pooled, names = self.state.pools.pooled, self.state.ledger.table.names
@@ -79,28 +94,8 @@ class Pack(Goal):
         findings.packing = Packing(freed, empty, kept)
 
     def _leaving(self, node: int, movable: Movable) -> list[Candidate] | Refusal:
-        state = self.state
-        pods = [pod for pod in state.ledger.pods_on[node].values() if not belongs_to_its_node(pod)]
-        if pods and not self._is_there_room(node, pods):
-            return _NO_ROOM
-        if state.ledger.table.nodes[node].metadata.annotations.get(names.SCALE_DOWN_DISABLED) == "true":
-            return Refusal(Reason.OPTED_OUT, f"it is annotated {names.SCALE_DOWN_DISABLED}")
-        found = [candidate for pod in pods if (candidate := movable.of(pod))]
-        if len(found) == len(pods):
-            return found
-        assessed = (
-            (pod, movable.candidates.assess(pod)) for pod in pods if pod.uid not in movable.settled_pods
-        )
-        refusals = [
-            (pod, why)
-            for pod, each in assessed
-            if (why := each if isinstance(each, Refusal) else each.waiting)
-        ]
-        return (
-            _about(*min(refusals, key=lambda each: (each[1].temporary, each[0].key)))
-            if refusals
-            else _TAKES_PODS
-        )
+        pods = [pod for pod in self.state.ledger.pods_on[node].values() if not belongs_to_its_node(pod)]
+        return NO_ROOM if pods and not self._is_there_room(node, pods) else movable.all_on(node)
 
     def _is_there_room(self, node: int, pods: list[Pod]) -> bool:
         loads = self.state.loads
@@ -112,12 +107,12 @@ class Pack(Goal):
         return bool(others.any() and (loads.size_matrix(pods).sum(1) <= spare.sum(1)).all())
 
 
+def _is_steerable(candidate: Candidate) -> bool:
+    return candidate.mobility.strategies[0] == Strategy.SURGE and candidate.mobility.workload.steerable
+
+
 def _unpacks(state: ClusterState, candidate: Candidate, at: Ints) -> Mask:
     loads, sizes = state.loads, state.loads.sizes(candidate.mobility.replacement)
     above = (loads.load.take(at, 1) + sizes * loads.inverse.take(at, 1) > (loads.ceiling or 1)) & (sizes > 0)
     unpacks: Mask = above.any(0) | ~loads.occupied[at]
     return unpacks
-
-
-def _about(pod: Pod, why: Refusal) -> Refusal:
-    return why._replace(message=f"{pod.namespace}/{pod.name} cannot leave: {why.message}")

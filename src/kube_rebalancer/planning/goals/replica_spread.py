@@ -78,9 +78,7 @@ class ReplicaSpread(Goal):
         if not self.state.loads.ceiling:
             return None
         in_use, focus = self.state.loads.occupied, self.state.focus
-        if focus and focus.purpose == Purpose.PACKING:
-            in_use[focus.node] = False
-        return in_use
+        return in_use & ~focus.nodes if focus and focus.purpose == Purpose.PACKING else in_use
 
     def _layout(self, shape: Shape, source: int) -> Layout:
         family = self._family_of[source]

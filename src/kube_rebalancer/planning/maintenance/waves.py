@@ -126,6 +126,7 @@ class Waves:
         self.waiting -= set(trial.nodes)
         self._progress.clear()
         for name in trial.nodes:
+            self._in_service[name] = self._in_service[name].recovered()
             self.snapshot.add(kinds.NODE, self._in_service[name])
         self.ledger.remark(*(self._in_service[name] for name in trial.nodes))
         for each in trial.simulation.departures:

@@ -150,7 +150,10 @@ class Explainer:
         if candidate.waiting:
             return candidate.waiting
         if move := next((each for each in self._plan.moves if each.uid == pod.uid), None):
-            supply.judge.focus_on(move.reason, candidate.source)
+            index = supply.state.ledger.table.index
+            supply.judge.focus_on(
+                move.reason, [index[e.source] for e in self._plan.moves if e.reason == move.reason]
+            )
         elif self._plan.packing:
             why = next(each for each in self._plan.skipped if (each.namespace, each.pod) == pod.key)
             return Refusal(why.reason, why.message)

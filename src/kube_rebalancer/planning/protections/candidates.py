@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from kube_rebalancer.model.kube.pod import Pod
+from kube_rebalancer.model import names
+from kube_rebalancer.model.kube.pod import Pod, belongs_to_its_node
 from kube_rebalancer.model.policy.spec import Allow, PolicySpec, Strategy
 from kube_rebalancer.planning.protections.order import (
     NEVER,
@@ -20,6 +21,7 @@ from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.state.other_policies import owner_of_pod
 from kube_rebalancer.planning.state.pools import Pools
+from kube_rebalancer.planning.state.spare_room import cannot_leave
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.replacement import Admission
 from kube_rebalancer.scheduler.shape import Shape
@@ -222,3 +224,17 @@ class Movable:
 
     def on(self, node: int) -> list[Candidate]:
         return [each for pod in self._state.ledger.pods_on[node].values() if (each := self.of(pod))]
+
+    def all_on(self, node: int) -> list[Candidate] | Refusal:
+        """All that must leave for the node to be empty, or why it cannot be."""
+        ledger = self._state.ledger
+        if ledger.table.nodes[node].metadata.annotations.get(names.SCALE_DOWN_DISABLED) == "true":
+            return Refusal(Reason.OPTED_OUT, f"it is annotated {names.SCALE_DOWN_DISABLED}")
+        pods = [pod for pod in ledger.pods_on[node].values() if not belongs_to_its_node(pod)]
+        if len(found := [each for pod in pods if (each := self.of(pod))]) == len(pods):
+            return found
+        assessed = ((pod, self.candidates.assess(pod)) for pod in pods if pod.uid not in self.settled_pods)
+        refusals = [(pod, why) for pod, e in assessed if (why := e if isinstance(e, Refusal) else e.waiting)]
+        if not refusals:
+            return Refusal(Reason.NODE_KEPT, "it takes pods from other nodes")
+        return cannot_leave(*min(refusals, key=lambda each: (each[1].temporary, each[0].key)))

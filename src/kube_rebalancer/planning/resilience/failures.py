@@ -26,7 +26,7 @@ from kube_rebalancer.scheduler.shape import Shape
 from kube_rebalancer.workloads.known_operators import operator_of
 from kube_rebalancer.workloads.workload import Stray, Workload
 
-_PLACEMENTS = 30_000
+_PLACEMENTS, _PLACEMENTS_IN_PASSING = 30_000, 2000
 
 
 class Domain(StrEnum):
@@ -84,7 +84,7 @@ class Resilience(Document):
 
 
 def assess_resilience(snapshot: Snapshot) -> Resilience:
-    losses = _Losses(snapshot)
+    losses = _Losses(Ledger(snapshot))
     table = losses.ledger.table
     zones = table.topology(names.ZONE)
     zone_names = zones.values if len(zones.values) > 1 else []
@@ -105,10 +105,22 @@ def assess_resilience(snapshot: Snapshot) -> Resilience:
     return Resilience(failures, notes)
 
 
+def indispensable_nodes(ledger: Ledger, gone: Mask) -> list[str]:
+    """Once the `gone` are, the nodes whose loss would leave a pod Pending."""
+    losses, table = _Losses(ledger), ledger.table
+    placements = _PLACEMENTS_IN_PASSING // max(table.size, 1)
+    return [
+        name
+        for at, name in enumerate(table.names)
+        if not gone[at]
+        and losses.of(Domain.NODE, name, np.arange(table.size) == at, placements, gone).pending
+    ]
+
+
 class _Losses:
-    def __init__(self, snapshot: Snapshot) -> None:
-        self.ledger = ledger = Ledger(snapshot)
-        self._admission = Admission(snapshot)
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self._admission = Admission(ledger.snapshot)
         self._alike: dict[Shape, tuple[Workload, Shape]] = {}
         self._pods_on: dict[int, list[Pod]] = defaultdict(list)
         self._displaced_from: dict[int, list[Displaced]] = defaultdict(list)
@@ -121,10 +133,15 @@ class _Losses:
                 self._displaced_from[node].append(displaced := self._displaced(pod))
                 self._ready[displaced.workload.key] += pod.ready
 
-    def of(self, domain: Domain, name: str, nodes: Mask, placements: int) -> Failure:
+    def of(
+        self, domain: Domain, name: str, nodes: Mask, placements: int, gone: Mask | bool = False
+    ) -> Failure:
         ledger, positions = self.ledger, np.flatnonzero(nodes).tolist()
         displaced = [each for node in positions for each in self._displaced_from[node]]
-        lost, replaced = Lost(nodes, domain == Domain.ZONE, False), [e for e in displaced if e.pod.owner]
+        lost, replaced = (
+            Lost(nodes | gone, domain == Domain.ZONE, False),
+            [e for e in displaced if e.pod.owner],
+        )
         with ledger.supposing(absent=[pod for node in positions for pod in self._pods_on[node]]):
             stranded = list(Rescheduling(ledger, lost, replaced, self._lowest_priority).stranded(placements))
         pending = [

@@ -38,6 +38,7 @@ class ReviewedMoves:
     def __init__(self, moves: Sequence[PlannedMove]) -> None:
         self.id = plan_id(moves)
         self.moves = {move.uid: move for move in moves}
+        self.emptied = {move.source for move in moves if move.reason == Purpose.PACKING}
         self.booked: set[str] = set()
         self.refusals: dict[str, Refusal] = {}
         """By UID, as of the last look."""
@@ -116,7 +117,9 @@ class ReviewedSteps(StepSupply):
     def _try(self, moves: list[PlannedMove]) -> Step | dict[str, Refusal]:
         """Books them. If they do not hold, gives the refusals by UID."""
         proposals: list[Proposal] = []
-        self.judge.focus_on(moves[0].reason, self.state.ledger.table.index.get(moves[0].source, 0))
+        index, reason = self.state.ledger.table.index, moves[0].reason
+        emptied = self._reviewed.emptied if reason == Purpose.PACKING else ()
+        self.judge.focus_on(reason, [index[each] for each in emptied if each in index])
         if moves[0].together:
             return self._try_group(moves)
         for move in moves:
@@ -129,8 +132,10 @@ class ReviewedSteps(StepSupply):
             self.state.replace(proposal.candidate.pod, proposal.replacement())
         last = proposals[-1]._replace(purpose=moves[-1].reason) if self.state.focus else proposals[-1]
         each_helps = not self.state.focus and all(each.purpose != Purpose.EXCHANGE for each in proposals)
+        is_only_begun = self.state.focus and len(moves) >= self.state.spec.limits.max_moves
         if not (
             each_helps
+            or (is_only_begun and all(each.tolerance is not None for each in proposals))
             or (
                 (proposals[-1].tolerance is not None or not self.state.focus)
                 and self.judge.lowers_a_goal(last, pool, costs)

@@ -1,24 +1,24 @@
 """Single moves from the fullest nodes: for large pools, and for what a whole plan has left."""
 
 import math
-from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
-from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.goals.verdicts import NO_GAIN, RETURNS
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.reasons import Reason, Refusal
+from kube_rebalancer.planning.search.residents import Residents
 from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.arrays import Floats
 from kube_rebalancer.scheduler.landing import Certainty
-from kube_rebalancer.scheduler.rules import Rule
 from kube_rebalancer.scheduler.shape import Shape
 
+MANY_NODES = 200
 NO_GAIN_ANYWHERE = Refusal(Reason.NO_GAIN, "moving it to any node would leave the balance no better")
 
 
@@ -32,6 +32,7 @@ class Greedy:
         self,
         judge: Judge,
         movable: Movable,
+        residents: Residents,
         refusals: dict[str, Refusal],
         pool: Pool,
         *,
@@ -41,6 +42,7 @@ class Greedy:
         self._judge = judge
         self._loads = judge.state.loads
         self._movable = movable
+        self._residents = residents
         self._refusals = refusals
         self._pool = pool
         self._tolerance = tolerance
@@ -48,10 +50,9 @@ class Greedy:
         self._asked: set[str] = set()
         self._landings: dict[Shape, tuple[int, list[float]]] = {}
         """For a Surge: its likeliest node, and the least load that it could land on."""
-        self._kinds: dict[Shape, int] = {}
-        self._kind_numbers: dict[Hashable, int] = {}
-        self._refused_in_a_row: Counter[tuple[int, ...]] = Counter()
-        self._given_up: dict[tuple[int, ...], Refusal] = {}
+        self._refused_in_a_row: Counter[tuple[int, int]] = Counter()
+        self._given_up: dict[int, dict[int, Refusal]] = defaultdict(dict)
+        """By the resource in which a node is fullest, and by kind."""
 
     def moves(self) -> Iterator[Proposal]:
         state, nodes = self._judge.state, self._pool.nodes
@@ -71,22 +72,24 @@ class Greedy:
         """Tries a node's pods from the most promising down."""
         column = self._loads.load[:, source]
         load, fullest_in = column.tolist(), int((column - self._loads.extremes(self._pool)[1][:, 0]).argmax())
-        found = []
-        for each in self._movable.on(source):
-            if each.pod.uid not in self._asked:
-                if refusal := self._given_up.get(self._alike(each, fullest_in)):
-                    self._refusals[each.pod.uid] = refusal
+        candidates, kinds, sizes, surges = self._residents.on(source)
+        given_up, asked, places = self._given_up[fullest_in], self._asked, []
+        for place, each in enumerate(candidates):
+            if (uid := each.pod.uid) not in asked:
+                if refusal := given_up.get(kinds[place]):
+                    self._refusals[uid] = refusal
                 else:
-                    found.append(each)
-        if not found:
+                    places.append(place)
+        if not places:
             return None
-        worths, refill = (
-            map(_worth, self._best_appeals([each.pod for each in found], source).tolist(), found),
-            None,
-        )
-        for worth, each in sorted(zip(worths, found, strict=True), key=lambda at: (-at[0], at[1].pod.key)):
-            result = self._propose(each, load) if worth > -math.inf else NO_GAIN_ANYWHERE
-            self._note(each, fullest_in, result)
+        appeals, refill = self._best_appeals(sizes.take(places, 1), source), None
+        # A move that costs a replica for a while must look twice as good as a Surge to be preferred.
+        worths = appeals * (1 + surges.take(places) * (appeals > 0))
+        for at in np.argsort(-worths, kind="stable").tolist():
+            if not self._movable.of((each := candidates[places[at]]).pod):
+                continue
+            result = self._propose(each, load) if worths[at] > -math.inf else NO_GAIN_ANYWHERE
+            self._note(each, (kinds[places[at]], fullest_in), result)
             if isinstance(result, Proposal):
                 if result.to not in self._judge.state.vacated_by(each.pod):
                     return result
@@ -100,13 +103,12 @@ class Greedy:
             return refusal
         if candidate.mobility.strategies[0] == Strategy.SURGE:
             judge.meter.charge(0.5)
-            nodes = judge.foresee(candidate, Strategy.SURGE).nodes
+            nodes = (seen := judge.foresee(candidate, Strategy.SURGE)).nodes
             if len(nodes) and self._pool.mask[nodes[0]]:
-                low = self._loads.low.take(
-                    nodes if judge.is_steered(candidate, Strategy.SURGE) else nodes[:1], 1
-                )
+                low = self._loads.low.take(nodes if seen.certainty == Certainty.STEERED else nodes[:1], 1)
                 self._landings[shape] = int(nodes[low.sum(0).argmin()]), low.min(1).tolist()
-        return self._known_refusal(candidate, load) or judge.propose(candidate, self._tolerance)
+        aims = self._loads.emptiest(self._pool) if len(self._pool.nodes) > MANY_NODES else None
+        return self._known_refusal(candidate, load) or judge.propose(candidate, self._tolerance, aims)
 
     def _known_refusal(self, candidate: Candidate, load: list[float]) -> Refusal | None:
         """From what a sibling's forecast showed, which is nearly free."""
@@ -122,8 +124,7 @@ class Greedy:
         objection = RETURNS if node == candidate.source else NO_GAIN
         return self._judge.refusal(objection, state.ledger.table.names[node], certainty)
 
-    def _note(self, candidate: Candidate, fullest_in: int, result: Proposal | Refusal) -> None:
-        alike = self._alike(candidate, fullest_in)
+    def _note(self, candidate: Candidate, alike: tuple[int, int], result: Proposal | Refusal) -> None:
         if isinstance(result, Proposal):
             self._refused_in_a_row[alike] = 0
             return
@@ -132,42 +133,16 @@ class Greedy:
         self._refused_in_a_row[alike] += 1
         if self._refused_in_a_row[alike] == self._most_refusals:
             why = f"it was not tried, as {self._most_refusals} like it on fuller nodes stay"
-            self._given_up[alike] = result._replace(message=f"{why}; for the last, {result.message}")
-
-    def _alike(self, candidate: Candidate, fullest_in: int) -> tuple[int, ...]:
-        if usage := self._loads.usage:
-            return self._kind_of(candidate), fullest_in, *map(int.bit_length, usage.sizes(candidate.pod))
-        return self._kind_of(candidate), fullest_in
-
-    def _kind_of(self, candidate: Candidate) -> int:
-        shape = candidate.mobility.replacement
-        if (kind := self._kinds.get(shape)) is None:
-            rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads)
-            claims = shape.sample.spec.volumes and self._judge.state.ledger.volumes.claims(shape.sample)
-            own = shape if claims or self._judge.state.penalties.ties_to_others(shape) else None
-            traits = (
-                *shape.requests.items(),
-                *shape.held.items(),
-                shape.placement,
-                shape.ports,
-                tuple((each.required, each.key) for each in rules),
-                own,
-                candidate.mobility.strategies,
-                self._judge.is_steered(candidate, Strategy.SURGE),
+            self._given_up[alike[1]][alike[0]] = result._replace(
+                message=f"{why}; for the last, {result.message}"
             )
-            kind = self._kinds[shape] = self._kind_numbers.setdefault(traits, len(self._kind_numbers))
-        return kind
 
-    def _best_appeals(self, pods: list[Pod], source: int) -> Floats:
+    def _best_appeals(self, sizes: Floats, source: int) -> Floats:
         """A pod that would gain nothing on the emptiest nodes may still gain on a larger one."""
         loads, sample = self._loads, self._loads.emptiest(self._pool)
-        bounds = loads.best_appeals(pods, source, sample)
+        bounds = loads.best_appeals(sizes, source, sample)
         hopeless = np.flatnonzero(bounds == -math.inf)
         if len(hopeless) and len(everywhere := np.flatnonzero(self._pool.family)) > len(set(sample.tolist())):
-            bounds[hopeless] = loads.best_appeals([pods[at] for at in hopeless], source, everywhere)
+            alike, places = np.unique(sizes.take(hopeless, 1), axis=1, return_inverse=True)
+            bounds[hopeless] = loads.best_appeals(alike, source, everywhere)[places.ravel()]
         return bounds
-
-
-def _worth(appeal: float, candidate: Candidate) -> float:
-    """A move that costs a replica for a while must look twice as good as a Surge to be preferred."""
-    return appeal * 2 if candidate.mobility.strategies[0] == Strategy.SURGE and appeal > 0 else appeal

@@ -19,6 +19,8 @@ class Repairs:
         self._loads = judge.state.loads
         self._movable = movable
         self._refusals = refusals
+        self._blameless: dict[Shape, dict[int, int]] = {}
+        """Where the replicas were when none offended, if nothing else has a bearing on that."""
 
     def survey(self) -> list[list[Candidate]]:
         """The offenders by workload: the higher goal first, and then the larger pods."""
@@ -28,7 +30,10 @@ class Repairs:
                 pods, nodes = siblings[self._ledger.shape(pod)]
                 pods.append(pod)
                 nodes.append(node)
-        found = [each for pods, nodes in siblings.values() if (each := self._offenders_among(pods, nodes))]
+        changed = (
+            each for shape, each in siblings.items() if self._blameless.get(shape) != self._layout(shape)
+        )
+        found = [each for pods, nodes in changed if (each := self._offenders_among(pods, nodes))]
 
         def rank(offenders: list[tuple[int, Candidate]]) -> tuple[int, float, tuple[str, str]]:
             goal, first = offenders[0]
@@ -50,6 +55,9 @@ class Repairs:
                     yield result
                     break
 
+    def _layout(self, shape: Shape) -> dict[int, int]:
+        return self._ledger.replicas[shape.sample.owner.uid] if shape.sample.owner else {}
+
     def _offenders(self, siblings: list[Pod]) -> list[tuple[int, Candidate]]:
         index, pods_on = self._ledger.table.index, self._ledger.pods_on
         present = [pod for each in siblings if (pod := pods_on[index[each.node]].get(each.uid))]
@@ -63,6 +71,9 @@ class Repairs:
             for node in goal.offenders(shape, nodes):
                 goal_of.setdefault(node, place)
         if not goal_of:
+            is_apart = not (self._loads.ceiling or self._judge.state.penalties.apply_to(shape))
+            if is_apart and len(present) == sum((layout := self._layout(shape)).values()):
+                self._blameless[shape] = dict(layout)
             return []
         offending = (pod for pod, node in zip(present, nodes, strict=True) if node in goal_of)
         if not (found := [each for pod in offending if (each := self._movable.of(pod))]):

@@ -8,13 +8,16 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 
+import numpy as np
+
 from kube_rebalancer.planning.goals.goal import Goal, Project
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.search.affinity_groups import group_steps
-from kube_rebalancer.planning.search.greedy import NO_GAIN_ANYWHERE, Greedy
+from kube_rebalancer.planning.search.greedy import MANY_NODES, NO_GAIN_ANYWHERE, Greedy
 from kube_rebalancer.planning.search.repairs import Repairs
+from kube_rebalancer.planning.search.residents import Residents
 from kube_rebalancer.planning.search.shortest_plans import rungs_of
 from kube_rebalancer.planning.search.whole_plan import WholePlans
 from kube_rebalancer.planning.state.loads import as_tolerance
@@ -22,6 +25,8 @@ from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.steps import Proposal, Step
 
 _MOST_REFUSALS = 20
+# Usage divides the pods that are alike into many more kinds.
+_MOST_REFUSALS_WITH_USAGE = 5
 
 
 class Search:
@@ -33,6 +38,7 @@ class Search:
         """Why each pod that was tried in the last round stays, by UID."""
         self._repairs = Repairs(judge, movable, self._refusals)
         self._whole_plans = WholePlans(judge, movable)
+        self._residents = Residents(judge, movable)
         self._round: Iterator[Step] = iter(())
         self._round_began = -1
 
@@ -47,6 +53,11 @@ class Search:
     def start_over(self) -> None:
         self._round, self._round_began = iter(()), -1
         self._judge.focus_on(None)
+        self.look_afresh()
+
+    def look_afresh(self) -> None:
+        """Pods that were held back may have been freed."""
+        self._residents = Residents(self._judge, self._movable)
 
     def why_it_stays(self, candidate: Candidate) -> Refusal | None:
         """None if it was never worth trying."""
@@ -97,12 +108,15 @@ class Search:
         """A small pool sheds across its widest gaps only, so that no tolerance changes the order of moves."""
         state, small = self._state, self._whole_plans.covers(pool)
         least, most_refusals = state.spec.balance.tolerance_points, math.inf if small else _MOST_REFUSALS
+        if state.loads.usage and len(pool.nodes) > MANY_NODES:
+            most_refusals = _MOST_REFUSALS_WITH_USAGE
 
         def moves(points: int) -> Iterator[Proposal]:
             tolerance = as_tolerance(points)
             return Greedy(
                 self._judge,
                 self._movable,
+                self._residents,
                 self._refusals,
                 pool,
                 tolerance=tolerance,
@@ -120,7 +134,7 @@ class Search:
 def project_steps(judge: Judge, movable: Movable, refusals: dict[str, Refusal], goal: Goal) -> Iterator[Step]:
     """The focus stays on a project until the next step is asked for, since a run judges its moves again."""
     for project in goal.projects(movable):
-        judge.focus_on(goal.purpose, project.node)
+        judge.focus_on(goal.purpose, [project.node, *project.along_with])
         if step := _attempt(judge, refusals, goal, project):
             # One that no run could hold is begun, and the next run goes on with it.
             yield step[: judge.state.spec.limits.max_moves]
@@ -131,7 +145,8 @@ def _attempt(judge: Judge, refusals: dict[str, Refusal], goal: Goal, project: Pr
     moves: list[Proposal] = []
     with judge.state.trial():
         for candidate in project.pods:
-            move = judge.propose(candidate, math.inf)
+            aim = project.destinations.get(candidate.pod.uid)
+            move = judge.propose(candidate, math.inf, None if aim is None else np.array([aim]))
             if isinstance(move, Refusal):
                 refusals[candidate.pod.uid] = move
                 goal.note_refusal(project, candidate, move)

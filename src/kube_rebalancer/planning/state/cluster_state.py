@@ -13,6 +13,7 @@ from kube_rebalancer.planning.state.loads import Loads
 from kube_rebalancer.planning.state.penalties import Penalties
 from kube_rebalancer.planning.state.platforms import Platforms
 from kube_rebalancer.planning.state.pools import Pools, pool_key
+from kube_rebalancer.scheduler.arrays import Mask
 from kube_rebalancer.scheduler.ledger import Ledger
 
 
@@ -20,7 +21,8 @@ class Focus(NamedTuple):
     """The project that the moves being judged belong to."""
 
     purpose: Purpose
-    node: int
+    nodes: Mask
+    """Those that are being emptied."""
     is_minor: bool
     """Its goal ranks below balance."""
 

@@ -1,6 +1,6 @@
 """Each node's load, each pool's imbalance, and how promising a move looks."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from datetime import datetime
 
 import numpy as np
@@ -22,6 +22,7 @@ _NOISE = 0.1
 _LEAST_USAGE_MOVED = 0.01
 _EMPTIEST_KEPT = 16
 _LOPSIDEDNESS_WEIGHT = 4
+_WEIGHT_OF_FULLNESS = 0.4
 
 
 def as_tolerance(points: int) -> float:
@@ -143,9 +144,13 @@ class Loads:
         sizes[len(self._requested) :, 0] = self.usage.sizes(pod)
         return sizes
 
-    def size_matrix(self, pods: Iterable[Pod]) -> Floats:
+    def size_matrix(self, pods: Sequence[Pod]) -> Floats:
         """By resource and pod."""
-        return np.concatenate([self.sizes(self._ledger.shape(pod), pod) for pod in pods], 1)
+        requests = [each.requests for each in map(self._ledger.shape, pods)]
+        rows = [[each.get(name, 0) for each in requests] for name in self._requested]
+        if self.usage:
+            rows += map(list, zip(*map(self.usage.sizes, pods), strict=True))
+        return np.array(rows, float).reshape(len(self.resources), len(pods))
 
     def bulk(self, shape: Shape, node: int) -> float:
         """The share of the node that a pod takes, summed over resources."""
@@ -159,16 +164,20 @@ class Loads:
     def appeal(self, sizes: Floats, source: int, at: Ints) -> Floats:
         """How good each destination looks. The goals decide which moves are allowed."""
         if self.ceiling:
-            after = self.load.take(at, 1) + sizes * self.inverse.take(at, 1)
-            snug = after.mean(0) - _LOPSIDEDNESS_WEIGHT * after.var(0)
-            appeal: Floats = (snug - (after > self.ceiling).any(0) * 2).round(12)
+            # Best is a full node whose room has the pod's proportions, so that no resource is left over.
+            load, share = self.load.take(at, 1), sizes * self.inverse.take(at, 1)
+            room = np.maximum(self.ceiling - load, 0)
+            alike = (share * room).sum(0) / np.sqrt(
+                (share * share).sum(0) * (room * room).sum(0) + EPSILON**2
+            )
+            snug = alike + _WEIGHT_OF_FULLNESS * load.mean(0)
+            appeal: Floats = (snug - (share > room).any(0) * 2).round(12)
         else:
             appeal = self._appeal(sizes, source, at)[0].round(12)
         return appeal
 
-    def best_appeals(self, pods: list[Pod], source: int, at: Ints) -> Floats:
+    def best_appeals(self, sizes: Floats, source: int, at: Ints) -> Floats:
         """For each pod, its appeal on the best of these nodes; -inf if it gains on none."""
-        sizes = self.size_matrix(pods)
         appeals = self._appeal(sizes, source, at)
         here = slice(source, source + 1)
         gap = self.load[:, here] - self.load.take(at, 1)

@@ -7,6 +7,7 @@ from kube_rebalancer.model.base import Document, Record
 from kube_rebalancer.model.values.words import counted
 from kube_rebalancer.moves.outcome import Outcome
 from kube_rebalancer.planning.drain.forecast import LostVolume
+from kube_rebalancer.planning.output.findings import Savings
 from kube_rebalancer.planning.output.plan import Skipped
 from kube_rebalancer.run.chronicle import WorkloadAccount
 from kube_rebalancer.run.result import Ending, MoveResult, Stop
@@ -60,6 +61,8 @@ class DrainResult(Document, kw_only=True):
     account: list[WorkloadAccount] = []
     """Only from the command, as is `restartedJobs`."""
     restarted_jobs: list[str] = []
+    savings: Savings | None = None
+    """With `--spare`, if every node was emptied."""
     let_through: list[LetThrough] = []
     """Only in a policy's `lastDrain`."""
 

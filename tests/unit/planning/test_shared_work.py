@@ -1,0 +1,56 @@
+"""Pods that are alike share their work, and the answer is what it would have been without that."""
+
+from kube_rebalancer.planning.drain import eviction_risk
+from kube_rebalancer.planning.goals.make_room import MakeRoom
+from tests.support.builders import budget, deployment, merged, near, node, pod
+from tests.support.drainers import problems_of
+from tests.support.every_goal import UNSCHEDULABLE
+from tests.support.offline import expand, forecast_of, plan_of
+
+
+def pending(name, cpu, **spec):
+    return {
+        **pod(name, cpu, metadata={"labels": {"app": name}}, **spec),
+        "status": {"phase": "Pending", "conditions": [UNSCHEDULABLE]},
+    }
+
+
+def test_hopeless_pods_of_one_size_or_larger_are_searched_for_once(monkeypatch):
+    searched, ways = [], MakeRoom._ways
+    monkeypatch.setattr(
+        MakeRoom, "_ways", lambda *given: searched.append(given[1].held["cpu"]) or ways(*given)
+    )
+    full = [*map(node, "ab"), deployment("big", "2500m", on={"a": 1, "b": 1})]
+    needy = [pending(f"p{number:02}", "2" if number < 20 else "3") for number in range(40)]
+    plan = plan_of([*expand(full), *needy], makeRoom=True, advise=False)
+    assert [each.get("node") for each in plan["pending"]] == [None] * 40
+    assert set(searched) == {2000}
+    assert len(searched) <= 3
+
+
+def test_a_hopeless_pod_does_not_speak_for_a_smaller_one_nor_for_one_without_its_rule():
+    objects = expand([*map(node, "ab"), deployment("small", "1", on={"a": 2, "b": 2})])
+    needy = [pending("a-huge", "5"), pending("b-picky", "3", affinity=near("absent")), pending("c-fine", "3")]
+    plan = plan_of([*objects, *needy], True, makeRoom=True)
+    assert [bool(each.get("node")) for each in plan["pending"]] == [False, False, True]
+
+
+def test_a_wide_drain_finds_the_same_problems_when_only_the_workloads_at_risk_are_played(monkeypatch):
+    names = [f"n{number:02}" for number in range(30)]
+    objects = expand(
+        [
+            *map(node, names),
+            *(deployment(f"easy{name}", "100m", on={name: 2}) for name in names[:5]),
+            deployment("huge", "3", on=dict.fromkeys(names, 1)),
+            deployment("held", "100m", on={"n00": 1}),
+            merged(
+                budget("held", minAvailable=1),
+                {"status": {"currentHealthy": 1, "desiredHealthy": 1, "expectedPods": 1}},
+            ),
+        ]
+    )
+    whole = forecast_of(objects, names[:5])
+    monkeypatch.setattr(eviction_risk, "_PLACEMENTS", 1)
+    wide = forecast_of(objects, names[:5])
+    for field in ("problems", "withoutSurges"):
+        assert problems_of(wide, field) == problems_of(whole, field) != []
