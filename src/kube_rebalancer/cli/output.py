@@ -35,4 +35,4 @@ def emit(document: D, output: str, as_table: Callable[[Printer, D], None]) -> No
     if output == "table":
         as_table(Printer(), document)
     else:
-        write((to_json if output == "json" else to_yaml)(document.to_builtins()))
+        write((to_json if output == "json" else to_yaml)(document.to_fields()))

@@ -98,3 +98,13 @@ class Document(Record):
 
     def to_builtins(self) -> dict[str, Any]:
         return {"apiVersion": API_VERSION, "kind": type(self).__name__, **msgspec.to_builtins(self)}
+
+    def to_fields(self) -> dict[str, Any]:
+        """The same for an encoder, but with nothing copied, since a plan can be large."""
+        stated = ((each, getattr(self, each.name)) for each in msgspec.structs.fields(self))
+        fields = {e.encode_name: value for e, value in stated if e.required or value != _default_of(e)}
+        return {"apiVersion": API_VERSION, "kind": type(self).__name__, **fields}
+
+
+def _default_of(field: msgspec.structs.FieldInfo) -> object:
+    return field.default_factory() if callable(field.default_factory) else field.default

@@ -13,7 +13,9 @@ def to_json(document: Any, *, indent: int = 2) -> bytes:
     data = msgspec.json.encode(document)
     if not data.isascii() or b"\x7f" in data:
         data = _UNSAFE.sub(lambda found: b"\\u%04x" % ord(found[0].decode()), data)
-    return (msgspec.json.format(data, indent=indent) if indent else data) + b"\n"
+    if indent:
+        data = msgspec.json.format(data, indent=indent)
+    return data + b"\n"
 
 
 def to_yaml(document: Any) -> bytes:

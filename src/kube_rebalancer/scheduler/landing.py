@@ -92,9 +92,10 @@ def _sample_size(node_count: int) -> int:
 def _sampled(fitting: Mask, scores: Ints, share: float) -> Forecast:
     """A node wins when it is in the sample and no better node is; ties split their chance."""
     contenders = math.ceil(math.log(_NEGLIGIBLE_CHANCE) / math.log(1 - share))
-    nodes = np.flatnonzero(scores >= np.partition(scores, -contenders)[-contenders])
-    nodes = nodes[np.argsort(-scores[nodes], kind="stable")]
-    ranked = -scores[nodes]
+    nodes = (scores >= np.partition(scores, -contenders)[-contenders]).nonzero()[0]
+    ranked = -scores.take(nodes)
+    order = ranked.argsort(kind="stable")
+    ranked = ranked.take(order)
     better, as_good = ranked.searchsorted(ranked, "left"), ranked.searchsorted(ranked, "right")
     chances = ((1 - share) ** better - (1 - share) ** as_good) / (as_good - better)
-    return Forecast(fitting, nodes, Certainty.SAMPLED, chances)
+    return Forecast(fitting, nodes.take(order), Certainty.SAMPLED, chances)

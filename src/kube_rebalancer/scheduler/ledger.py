@@ -42,8 +42,6 @@ class Ledger:
         self.ports: dict[HostPort, dict[int, int]] = defaultdict(dict)
         self.pods: dict[str, Pod] = {}
         self.pods_on: list[dict[str, Pod]] = [{} for _ in range(table.size)]
-        self.revisions = [0] * table.size
-        """Each rises whenever the node's pods change."""
         self.replicas: dict[str, dict[int, int]] = defaultdict(dict)
         """For each controller's UID, its staying pods by node."""
         self.nominees: dict[str, Pod] = {}
@@ -180,7 +178,6 @@ class Ledger:
     def _count(self, pod: Pod, sign: int) -> None:
         shape, node, stays = self.shape(pod), self.table.index[pod.node], pod.deleted is None
         self._memos.clear()
-        self.revisions[node] += 1
         for resource, size in shape.held.items():
             self.requested[resource][node] += sign * size
             if stays:

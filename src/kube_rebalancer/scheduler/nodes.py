@@ -37,9 +37,7 @@ class Topology(NamedTuple):
 
     def present(self, nodes: Mask) -> Mask:
         """By domain: whether it holds one of these nodes."""
-        present = np.zeros(len(self.values) + 1, np.bool_)
-        present[self.domain[nodes]] = True
-        return present
+        return np.bincount(self.domain, nodes, len(self.values) + 1) > 0
 
 
 class NodeTable:

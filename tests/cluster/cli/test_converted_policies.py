@@ -6,7 +6,6 @@ from kube_rebalancer.report.json_yaml import to_yaml
 from tests.support.builders import selector
 from tests.support.commands import cli
 from tests.support.descheduler import (
-    HIGH,
     LEAST_ARGUMENTS,
     LIFETIME,
     LOW,
@@ -40,7 +39,7 @@ def test_converted_policies_pass_strict_validation(cluster):
     policies = [policy for each in originals for policy in converted(each).policies]
     apart = original(
         profile((LOW, {"evictableNamespaces": {"exclude": ["no"]}})),
-        profile(HIGH, namespaceLabelSelector={"matchLabels": {"kubernetes.io/metadata.name": "no"}}),
+        profile(LIFETIME, namespaceLabelSelector={"matchLabels": {"kubernetes.io/metadata.name": "no"}}),
     )
     printed = cli("convert", "-", stdin=yaml.safe_dump(apart)).stdout
     manifest = b"---\n".join([*map(to_yaml, policies), printed.encode()])

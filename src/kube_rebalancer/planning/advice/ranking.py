@@ -1,7 +1,7 @@
 """Which changes of policy could help a plan, in the order of a quick estimate."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from functools import cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -82,9 +82,11 @@ def _load_freed(state: ClusterState, staying: Staying) -> dict[frozenset[Lift], 
     """For each set of lifts, the load of the pods that need just those, by resource and node."""
     ledger, loads = state.ledger, state.loads
     pods: dict[frozenset[Lift], list[Pod]] = defaultdict(list)
-    for pod, lifts in _ways_to_free(staying):
-        if not (state.steering and _STEERING in lifts):
-            pods[lifts].append(pod)
+    ways = cache(_ways_to_free)
+    for pod, why in staying:
+        for lifts in ways(why):
+            if not (state.steering and _STEERING in lifts):
+                pods[lifts].append(pod)
     freed = {}
     for lifts, group in pods.items():
         nodes, sizes = (
@@ -106,14 +108,12 @@ def _load_above_mean(state: ClusterState) -> Floats:
     return above
 
 
-def _ways_to_free(staying: Staying) -> Iterator[tuple[Pod, frozenset[Lift]]]:
+def _ways_to_free(why: Refusal) -> list[frozenset[Lift]]:
     """A pod with several blockers is freed only by lifting them all."""
-    for pod, why in staying:
-        lifts = [each.lift for each in why.blockers if each.lift]
-        if len(lifts) == len(why.blockers):
-            yield pod, frozenset(lifts)
-        elif not why.others:
-            yield from ((pod, frozenset({each})) for each in _LIFTS_BY_REASON.get(why.reason, ()))
+    lifts = [each.lift for each in why.blockers if each.lift]
+    if len(lifts) == len(why.blockers):
+        return [frozenset(lifts)]
+    return [] if why.others else [frozenset({each}) for each in _LIFTS_BY_REASON.get(why.reason, ())]
 
 
 def _merging_volumes(wanted: list[frozenset[Lift]], room: int) -> list[PolicyChange]:

@@ -108,7 +108,7 @@ class Candidates:
             if refusal := rule(pod, self._setting):
                 own = first_of(own, refusal)
         waiting = own.along_with(mobility.waiting) if own else mobility.waiting
-        if ailing := self._is_ailing(pod):
+        if ailing := pod.restarts > 0 and self._is_ailing(pod):
             waiting = _apart_from_illness(waiting, mobility.workload)
         return Candidate(pod, shape, source, mobility, waiting, ailing)
 

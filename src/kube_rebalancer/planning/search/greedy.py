@@ -74,8 +74,9 @@ class Greedy:
         load, fullest_in = column.tolist(), int((column - self._loads.extremes(self._pool)[1][:, 0]).argmax())
         candidates, kinds, sizes, surges = self._residents.on(source)
         given_up, asked, places = self._given_up[fullest_in], self._asked, []
+        present = self._judge.state.ledger.pods_on[source]
         for place, each in enumerate(candidates):
-            if (uid := each.pod.uid) not in asked:
+            if (uid := each.pod.uid) in present and uid not in asked:
                 if refusal := given_up.get(kinds[place]):
                     self._refusals[uid] = refusal
                 else:

@@ -24,16 +24,14 @@ class Repairs:
 
     def survey(self) -> list[list[Candidate]]:
         """The offenders by workload: the higher goal first, and then the larger pods."""
-        siblings: dict[Shape, tuple[list[Pod], list[int]]] = defaultdict(lambda: ([], []))
-        for node, residents in enumerate(self._ledger.pods_on):
+        siblings: dict[Shape, list[Pod]] = defaultdict(list)
+        for residents in self._ledger.pods_on:
             for pod in residents.values():
-                pods, nodes = siblings[self._ledger.shape(pod)]
-                pods.append(pod)
-                nodes.append(node)
+                siblings[self._ledger.shape(pod)].append(pod)
         changed = (
             each for shape, each in siblings.items() if self._blameless.get(shape) != self._layout(shape)
         )
-        found = [each for pods, nodes in changed if (each := self._offenders_among(pods, nodes))]
+        found = [each for pods in changed if (each := self._offenders_among(pods))]
 
         def rank(offenders: list[tuple[int, Candidate]]) -> tuple[int, float, tuple[str, str]]:
             goal, first = offenders[0]
@@ -61,11 +59,12 @@ class Repairs:
     def _offenders(self, siblings: list[Pod]) -> list[tuple[int, Candidate]]:
         index, pods_on = self._ledger.table.index, self._ledger.pods_on
         present = [pod for each in siblings if (pod := pods_on[index[each.node]].get(each.uid))]
-        return self._offenders_among(present, [index[pod.node] for pod in present]) if present else []
+        return self._offenders_among(present) if present else []
 
-    def _offenders_among(self, present: list[Pod], nodes: list[int]) -> list[tuple[int, Candidate]]:
+    def _offenders_among(self, present: list[Pod]) -> list[tuple[int, Candidate]]:
         """Each with the place of its goal. The worst first, then from the fullest node."""
-        shape = self._ledger.shape(present[0])
+        shape, index = self._ledger.shape(present[0]), self._ledger.table.index
+        nodes = [index[pod.node] for pod in present]
         goal_of: dict[int, int] = {}
         for place, goal in enumerate(self._judge.verdicts.goals):
             for node in goal.offenders(shape, nodes):

@@ -1,10 +1,12 @@
 """Each node's movable pods as arrays, with those that are alike numbered alike."""
 
 from collections.abc import Hashable
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
 
+from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import Strategy
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate, Movable
@@ -23,27 +25,28 @@ class OnNode(NamedTuple):
 
 
 class Residents:
-    """A pod that it lists may have been held back since. To see those that were freed takes a new one."""
+    """A pod that it lists may since have left or been held back. It does not see one that was freed."""
 
     def __init__(self, judge: Judge, movable: Movable) -> None:
         self._judge = judge
         self._movable = movable
-        self._on: dict[int, tuple[int, OnNode]] = {}
+        self._on: dict[int, tuple[set[Pod], OnNode]] = {}
         self._kinds: dict[Shape, int] = {}
         self._numbers: dict[Hashable, int] = {}
 
     def on(self, node: int) -> OnNode:
         state = self._judge.state
-        if (known := self._on.get(node)) and known[0] == state.ledger.revisions[node]:
+        present = state.ledger.pods_on[node].values()
+        if (known := self._on.get(node)) and known[0].issuperset(present):
             return known[1]
-        found = sorted(self._movable.on(node), key=lambda each: (each.pod.namespace, each.pod.name))
+        found = sorted(self._movable.on(node), key=attrgetter("pod.namespace", "pod.name"))
         kinds = [self._kinds.get(e.mobility.replacement) or self._kind_of(e) for e in found]
         if usage := state.loads.usage:
             used = (map(int.bit_length, usage.sizes(each.pod)) for each in found)
             kinds = [self._number(kind, *each) for kind, each in zip(kinds, used, strict=True)]
         surges = np.array([each.mobility.strategies[0] == Strategy.SURGE for each in found], float)
         residents = OnNode(found, kinds, state.loads.size_matrix([each.pod for each in found]), surges)
-        self._on[node] = state.ledger.revisions[node], residents
+        self._on[node] = set(present), residents
         return residents
 
     def _kind_of(self, candidate: Candidate) -> int:

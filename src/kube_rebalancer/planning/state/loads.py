@@ -178,12 +178,10 @@ class Loads:
 
     def best_appeals(self, sizes: Floats, source: int, at: Ints) -> Floats:
         """For each pod, its appeal on the best of these nodes; -inf if it gains on none."""
-        appeals = self._appeal(sizes, source, at)
-        here = slice(source, source + 1)
-        gap = self.load[:, here] - self.load.take(at, 1)
+        appeals, here = self._appeal(sizes, source, at), slice(source, source + 1)
+        gap, weighted = self.load[:, here] - self.load.take(at, 1), (sizes * self.weight[:, here]).T
         step = self.inverse[:, here] + self.inverse.take(at, 1)
-        gains = sizes.T @ (2 * gap * self.weight[:, here]) - sizes.T**2 @ (step * self.weight[:, here])
-        appeals[gains <= EPSILON] = -np.inf
+        appeals[weighted @ (gap + gap) - (weighted * sizes.T) @ step <= EPSILON] = -np.inf
         if self.usage:
             appeals[~self._is_beyond_noise(sizes, source, at)] = -np.inf
         # Rounded, so that equal pods rank by name and not by the order of a sum.
@@ -215,12 +213,15 @@ class Loads:
     def _appeal(self, sizes: Floats, source: int, at: Ints) -> Floats:
         """Sizes come by resource and pod; the result is by pod and destination."""
         nodes = np.concatenate((at, (source,)))
-        deviation = (self.load.take(nodes, 1) - self._mean(self._pools.of(source)))[:, None, :]
-        inverse = self.inverse.take(nodes, 1)[:, None, :]
-        change = sizes[:, :, None] * inverse
-        change[:, :, -1] *= -1
-        relief = strain(deviation) - strain(deviation + change)
-        return relief[:, :-1] + relief[:, -1:]
+        deviation = self.load.take(nodes, 1) - self._mean(self._pools.of(source))
+        step, share = self.inverse.take(nodes, 1), _LOPSIDEDNESS_WEIGHT / len(sizes)
+        step[:, -1] *= -1
+        # The fall in `strain`, multiplied out so that no array has an axis for resources, pods and nodes.
+        slope = 2 * ((1 + _LOPSIDEDNESS_WEIGHT) * deviation - share * deviation.sum(0))
+        rise = sizes.T @ (slope * step) + (1 + _LOPSIDEDNESS_WEIGHT) * ((sizes * sizes).T @ (step * step))
+        relief = share * (sizes.T @ step) ** 2 - rise
+        appeal: Floats = relief[:, :-1] + relief[:, -1:]
+        return appeal
 
 
 def strain(deviation: Floats) -> Floats:
