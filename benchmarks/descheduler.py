@@ -36,18 +36,22 @@ def _packing_profile(below: int) -> Json:
 
 
 def one_pass(
-    binary: Path, sandbox: Sandbox, *, local_storage: bool = False, pack_below: int = 0
+    binary: Path,
+    sandbox: Sandbox,
+    *,
+    local_storage: bool = False,
+    pack_below: int = 0,
+    policy: Json | None = None,
 ) -> list[str]:
     """With `local_storage` it evicts pods that have some, as its Helm chart lets it."""
-    policy = sandbox.folder / "descheduler.json"
+    path = sandbox.folder / "descheduler.json"
     profiles = [_packing_profile(pack_below) if pack_below else _profile(local_storage=local_storage)]
-    policy.write_text(
-        json.dumps({"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "profiles": profiles})
-    )
+    usual = {"apiVersion": "descheduler/v1alpha2", "kind": "DeschedulerPolicy", "profiles": profiles}
+    path.write_text(json.dumps(policy or usual))
     return [
         str(binary),
         f"--kubeconfig={sandbox.kubeconfig}",
-        f"--policy-config-file={policy}",
+        f"--policy-config-file={path}",
         "--client-connection-qps=2000",
         "--client-connection-burst=2000",
         f"--bind-address={LOOPBACK}",
