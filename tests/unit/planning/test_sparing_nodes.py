@@ -152,3 +152,17 @@ def test_only_selected_workers_are_chosen():
 @pytest.mark.parametrize("flags", [["a"], ["--pod-selector=app"], ["-l", ""]])
 def test_it_takes_no_names_and_no_empty_selector(flags):
     assert "--selector" in error_line(cli("drain", "--spare", "--dry-run", "--example", *flags, code=2))
+
+
+@pytest.mark.parametrize(
+    ("nodes", "spared"),
+    [
+        ([node("a")], []),
+        ([node("a"), node("b")], ["a"]),
+        ([node(name, spec={"unschedulable": True}) for name in "ab"], []),
+        ([node("a", "0", "0"), node("b")], ["a"]),
+    ],
+    ids=["one", "two", "cordoned", "no capacity"],
+)
+def test_the_last_node_in_service_is_never_spare(nodes, spared):
+    assert spare([*nodes, *each_with("1", [nodes[-1]["metadata"]["name"]])])["nodes"] == spared
