@@ -670,7 +670,7 @@ metadata:
   namespace: kube-rebalancer
   labels:
     app.kubernetes.io/name: kube-rebalancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
@@ -686,7 +686,7 @@ metadata:
   namespace: kube-rebalancer
   labels:
     app.kubernetes.io/name: kube-rebalancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -694,7 +694,7 @@ metadata:
   name: kube-rebalancer
   labels:
     app.kubernetes.io/name: kube-rebalancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
 # Reading, to plan and to follow a run.
 - {apiGroups: [""], resources: [nodes, namespaces], verbs: [list, watch]}
@@ -729,7 +729,7 @@ metadata:
   name: kube-rebalancer
   labels:
     app.kubernetes.io/name: kube-rebalancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: kube-rebalancer}
 subjects:
 - {kind: ServiceAccount, name: kube-rebalancer, namespace: kube-rebalancer}
@@ -741,7 +741,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/name: kube-rebalancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 rules:
 - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
 - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [kube-rebalancer], verbs: [get, update]}
@@ -755,7 +755,7 @@ metadata:
   namespace: "kube-system"
   labels:
     app.kubernetes.io/name: kube-rebalancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: kube-rebalancer}
 subjects:
 - {kind: ServiceAccount, name: kube-rebalancer, namespace: kube-rebalancer}
@@ -785,7 +785,7 @@ metadata:
   namespace: kube-rebalancer
   labels:
     app.kubernetes.io/name: kube-rebalancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   replicas: 2
   selector:
@@ -815,7 +815,7 @@ spec:
             app.kubernetes.io/component: operator
       containers:
       - name: operator
-        image: "kube-rebalancer:0.1.0"
+        image: "kube-rebalancer:0.2.0"
         imagePullPolicy: IfNotPresent
         securityContext:
           allowPrivilegeEscalation: false
@@ -857,7 +857,7 @@ metadata:
   name: kube-rebalancer
   labels:
     app.kubernetes.io/name: kube-rebalancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -937,7 +937,7 @@ metadata:
   name: kube-rebalancer
   labels:
     app.kubernetes.io/name: kube-rebalancer
-    app.kubernetes.io/version: "0.1.0"
+    app.kubernetes.io/version: "0.2.0"
 spec:
   policyName: kube-rebalancer
   validationActions: [Deny]
