@@ -67,7 +67,7 @@ versions: install
 
 drains: install
 	$(BIN)/pytest -s tests/oracle/test_drain_forecast.py tests/oracle/test_resilience.py --timeout=900 \
-		--drains=50 --first-seed=400 $(ARGS)
+		--drains=50 --first-seed=500 $(ARGS)
 
 oracle: install
 	$(MAKE) --jobs=2 --output-sync oracle-oldest oracle-newest

@@ -20,7 +20,7 @@ from tests.support.builders import (
 )
 from tests.support.commands import ROOT, cli, cli_json, error_line
 from tests.support.drainers import problems_of
-from tests.support.offline import as_list, expand, forecast_of, plan_of
+from tests.support.offline import as_list, changed, expand, forecast_of, plan_of
 
 AB = node("a"), node("b")
 RESTARTS = deployment("restarts", on={"a": 1}, own={"strategy": {"type": "Recreate"}})
@@ -158,3 +158,9 @@ def test_a_pod_that_never_ends_on_an_unreachable_node_keeps_its_replacement_out_
     for status, reasons in ((silent, {"NodeUnreachable", "NoFit"}), ({}, set())):
         plan = forecast_of(expand([node("a", zone="z", status=status), node("b", zone="z"), zonal]), ["a"])
         assert {each["reason"] for each in plan["problems"]} - {"Downtime"} == reasons
+
+
+def test_an_outage_is_not_certain_if_a_sibling_that_is_not_ready_is_replaced_too():
+    objects = expand([*AB, deployment("pair", on={"a": 2}, own={"strategy": {"type": "Recreate"}})])
+    objects = changed(objects, "Pod", "pair-1", status={"conditions": []})
+    assert problems_of(forecast_of(objects, ["a"])) == [("pair", "Downtime", False)]

@@ -74,7 +74,8 @@ class Findings:
             if uid in ours.evicted and each.is_last_replica and not each.is_redundant:
                 down = f"{_only_replica(each)}, and {each.candidate.mobility.against_surge}"
                 held = (key, Reason.DISRUPTION_BUDGET) in self._risks or (bool(wait) and not each.operator)
-                self.problems.append(self._problem(each, Refusal(Reason.DOWNTIME, down), certain=not held))
+                certain = not (held or _may_heal(replicas))
+                self.problems.append(self._problem(each, Refusal(Reason.DOWNTIME, down), certain=certain))
 
     def _of_evictions(self, replicas: list[Departure]) -> None:
         """Those that our own drain was not found to have."""
@@ -103,7 +104,9 @@ class Findings:
             surged = each.pod.uid not in ours.evicted and each.pod.uid not in ours.troubles
             if surged and each.is_last_replica and not (blocked and blocked.least):
                 why = Refusal(Reason.DOWNTIME, _only_replica(each), remedy=_SURGE_FIRST)
-                self.without_surges.append(self._problem(each, why, certain=not blocked))
+                self.without_surges.append(
+                    self._problem(each, why, certain=not (blocked or _may_heal(replicas)))
+                )
 
     def _explained(self, departure: Departure, why: Refusal) -> Refusal:
         if why.reason == Reason.NO_FIT and departure.terms.cause == Cause.COMMAND:
@@ -154,6 +157,11 @@ def _describe(
 ) -> Problem:
     where = pod.namespace, pod.name, pod.node, WorkloadName(workload.kind, workload.name)
     return Problem(*where, why.reason, why.message, why.remedy or REMEDIES[why.reason], certain, severity)
+
+
+def _may_heal(replicas: list[Departure]) -> bool:
+    """The replacement of one that is not Ready may be, and then serve while the last Ready one goes."""
+    return any(each.is_replaced and not each.pod.ready for each in replicas)
 
 
 def _only_replica(departure: Departure) -> str:
