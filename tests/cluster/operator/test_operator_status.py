@@ -29,7 +29,7 @@ def test_verdict_and_advice_show_in_columns_and_conditions_and_the_patch_does_wh
 
     heading, row = cluster.kubectl("get", "rbp", "-o", "wide").stdout.splitlines()
     released = "NAME READY IMBALANCE BALANCE PROGRESS PLANNED MOVED LAST RUN AGE"
-    assert " ".join(heading.split()) == f"{released} AFTER ADVICE PLAN VERDICT"
+    assert " ".join(heading.split()) == f"{released} AFTER ADVICE CONFIRMED PLAN VERDICT"
     assert row[heading.index("ADVICE") :].startswith("Allow SystemCritical ")
     assert row[heading.index("VERDICT") :] == cluster.condition("Balanced")["message"]
 
