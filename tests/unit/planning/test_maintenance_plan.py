@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.builders import CONTROL_PLANE, HOST, budget, deployment, job, node, singles
+from tests.support.builders import CONTROL_PLANE, HOST, ZONE, budget, deployment, job, node, singles
 from tests.support.commands import cli, cli_json, error_line
 from tests.support.drains import drained
 from tests.support.offline import as_list, expand
@@ -30,6 +30,15 @@ def test_the_cheapest_node_goes_first_one_with_a_job_last_and_pods_go_to_nodes_t
         assert {each["to"] for each in wave["moves"]} <= set(waves_of(plan)[:number])
     (prospect,) = (each for each in plan["workloads"] if each["name"] == "db")
     assert (prospect["podsReplaced"], prospect["fewestReady"], plan["warnings"]) == (1, 0, [])
+
+
+def test_pods_that_are_tied_to_a_zone_do_not_leave_two_nodes_for_the_rebalance_to_fill():
+    nodes = [node(name, labels={ZONE: zone}) for name, zone in zip("abcd", "xxyy", strict=True)]
+    free = [deployment(f"{name}{n}", "250m", on={name: 1}) for name in "abc" for n in range(6)]
+    tied = [deployment(f"d{n}", "250m", on={"d": 1}, nodeSelector={ZONE: "y"}) for n in range(6)]
+    plan = plan_for([*nodes, *free, *tied], "--steering")
+    assert {each["to"] for each in plan["rebalance"]} == {waves_of(plan)[-1]}
+    assert plan["imbalance"]["after"] <= 10
 
 
 def test_a_pod_that_restarts_twice_is_named_with_the_reason():

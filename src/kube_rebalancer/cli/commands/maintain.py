@@ -23,8 +23,8 @@ from kube_rebalancer.model.values.duration import format_duration
 from kube_rebalancer.model.values.words import a_few, counted
 from kube_rebalancer.planning.drain.forecast import DrainPlan, LostVolume
 from kube_rebalancer.planning.drain.request import refusal_for
-from kube_rebalancer.planning.maintenance.night import MaintenancePlan, for_the_last_rebalance
-from kube_rebalancer.planning.maintenance.waves import Waves
+from kube_rebalancer.planning.maintenance.night import MaintenancePlan
+from kube_rebalancer.planning.maintenance.waves import Waves, for_the_last_rebalance
 from kube_rebalancer.report.maintenance_screen import show_maintenance_plan
 from kube_rebalancer.report.text import Printer
 from kube_rebalancer.run.chronicle import Chronicle
@@ -150,7 +150,7 @@ class Maintain:
             if interrupt.is_set():
                 raise Stopped(INTERRUPTED.message)
             inputs = self._afresh()
-            nodes = self._choose(inputs, marks)
+            nodes = self._choose(inputs, marks, plan)
             request = replace(self.drain.request, node_names=nodes, node_selector=None)
             drain = replace(self.drain, inputs=inputs, request=request)
             if not nodes:
@@ -172,7 +172,7 @@ class Maintain:
             clock.wait(interrupt, pause)
         raise Stopped(f"the drain of {a_few(nodes)} would do more than was forecast: {why}")
 
-    def _choose(self, inputs: Inputs, marks: NodeMarks) -> list[str]:
+    def _choose(self, inputs: Inputs, marks: NodeMarks, plan: MaintenancePlan) -> list[str]:
         """Those to be drained now. A node that was deleted before its turn needs nothing more."""
         snapshot = inputs.view.snapshot
         for name in [
@@ -187,7 +187,9 @@ class Maintain:
             steering=self.drain.steering is not None, ignore_cooldowns=request.ignore_cooldowns
         )
         waves = Waves(snapshot, inputs.policy, situation, request, marks.at(Stage.WAITING))
-        return waves.next_wave(self.selection.width(len(marks.progress)) if marks.at(Stage.DONE) else 1).nodes
+        width = self.selection.width(len(marks.progress))
+        planned = [name for wave in plan.waves for name in wave.nodes] if width == 1 else []
+        return waves.next_wave(width if marks.at(Stage.DONE) else 1, planned).nodes
 
     def _announce(self, nodes: list[str], plan: MaintenancePlan, marks: NodeMarks) -> None:
         done, planned = self._waves, max(sum(len(each.nodes) for each in plan.waves), 1)

@@ -4,11 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 
-from msgspec import structs
-
 from kube_rebalancer.model.base import Document, Record
 from kube_rebalancer.model.cooldowns import node_key, workload_key
-from kube_rebalancer.model.policy.spec import Duration, Policy, PolicySpec, Strategy
+from kube_rebalancer.model.policy.spec import Policy, PolicySpec, Strategy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.values.words import counted
 from kube_rebalancer.planning.drain.forecast import (
@@ -19,7 +17,8 @@ from kube_rebalancer.planning.drain.forecast import (
     tally_of,
 )
 from kube_rebalancer.planning.drain.request import DrainRequest
-from kube_rebalancer.planning.maintenance.waves import Trial, Waves
+from kube_rebalancer.planning.maintenance.node_order import best_order
+from kube_rebalancer.planning.maintenance.waves import Trial, Waves, for_the_last_rebalance
 from kube_rebalancer.planning.output.notes import future_notes, snapshot_notes
 from kube_rebalancer.planning.output.plan import (
     Imbalance,
@@ -117,11 +116,6 @@ def _is_worse(now: Availability, before: Prospect | None) -> bool:
     return is_new_outage or now.ready - now.fewest_ready > before.ready - before.fewest_ready
 
 
-def for_the_last_rebalance(spec: PolicySpec) -> PolicySpec:
-    """Every pod is new by then, and has been seen to serve."""
-    return structs.replace(spec, protect=structs.replace(spec.protect, min_pod_age=Duration()))
-
-
 def plan_maintenance(
     snapshot: Snapshot,
     policy: Policy,
@@ -136,9 +130,13 @@ def plan_maintenance(
     ours = [name for name, was_cordoned in (begun or {}).items() if not was_cordoned]
     waves = Waves(snapshot, policy, situation, request, nodes, ours)
     drains, twice, is_first = list[DrainPlan](), list[Problem](), begun is None
+    order = list[str]()
     while waves.waiting:
-        resumed = begun and not drains
-        trial = waves.try_out(list(begun or ())) if resumed else waves.next_wave(1 if is_first else width)
+        if begun and not drains:
+            trial = waves.try_out(list(begun))
+        else:
+            order = order or (best_order(waves) if width == 1 else [])
+            trial = waves.next_wave(1 if is_first else width, order)
         drains.append(waves.describe(trial))
         twice += _restarting_twice(waves, trial, is_first=is_first)
         waves.carry_out(trial)

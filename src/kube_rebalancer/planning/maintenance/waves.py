@@ -1,6 +1,6 @@
 """Chooses which nodes go next, and plays their drain and their return on paper."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from msgspec import structs
 from kube_rebalancer.model.kube import kinds
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.names import ZONE
-from kube_rebalancer.model.policy.spec import Policy, Strategy
+from kube_rebalancer.model.policy.spec import Duration, Policy, PolicySpec, Strategy
 from kube_rebalancer.model.snapshot import Snapshot
 from kube_rebalancer.model.values.quantity import CPU, MEMORY, PODS
 from kube_rebalancer.planning.drain.evacuation import Evacuation
@@ -22,7 +22,7 @@ from kube_rebalancer.planning.protections.owners import workload_of
 from kube_rebalancer.planning.protections.strategies import against_running_twice
 from kube_rebalancer.planning.reasons import Reason
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.steps import Proposal
+from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.scheduler.landing import forecast
 from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.no_fit import is_tied_to_its_node
@@ -32,6 +32,11 @@ _RESTART, _OUTAGE = 10, 30
 # Pods do not fill nodes to the brim.
 _FULLEST = 0.93
 _MOST_NODES_COMPARED, _NODES_TRIED = 50, 6
+
+
+def for_the_last_rebalance(spec: PolicySpec) -> PolicySpec:
+    """Every pod is new by then, and has been seen to serve."""
+    return structs.replace(spec, protect=structs.replace(spec.protect, min_pod_age=Duration()))
 
 
 class Trial(NamedTuple):
@@ -63,6 +68,7 @@ class Waves:
     ) -> None:
         self.snapshot = snapshot.copy()
         self.waiting = set(waiting)
+        self._policy = policy
         self._terms = request.terms(policy)
         self._situation = replace(situation, older_policies=())
         self._request = request
@@ -77,8 +83,24 @@ class Waves:
         self._weights: dict[str, int] = {}
         self._costs: dict[str, tuple[bool, int]] = {}
 
-    def next_wave(self, width: int) -> Trial:
-        """Nodes go together only if nothing suffers for it. The cheapest go first, so the most land once."""
+    def fork(self) -> "Waves":
+        return Waves(self.snapshot, self._policy, self._situation, self._request, self.waiting)
+
+    def goes_late(self, name: str) -> bool:
+        return name in self._go_alone or self._cost(name)[0]
+
+    def last_rebalance(self) -> StepSupply:
+        return StepSupply(self.ledger, for_the_last_rebalance(self._policy.spec), self._situation)
+
+    def next_wave(self, width: int, planned: Iterable[str] = ()) -> Trial:
+        """Nodes go together only if nothing suffers for it. The cheapest go first, so the most land once.
+
+        An order that was `planned` is kept to, unless its next node would run into trouble.
+        """
+        if due := [name for name in planned if name in self.waiting][:1]:
+            trial = self.try_out(due)
+            if not trial.troubled:
+                return trial
         order = sorted(self.waiting, key=lambda name: (self._cost(name), name))
         sociable = [name for name in order if name not in self._go_alone]
         group = self._as_many_as_fit(sociable, width)
@@ -135,9 +157,12 @@ class Waves:
                 landings = (self.ledger.table.names[at] for at in forecast(self.ledger, shape).nodes)
                 self._land(each.pod, structs.replace(shape.sample, node=next(landings, each.pod.node)))
 
-    def lands_early(self, move: Proposal) -> bool:
-        """Whether its replacement will have to move again."""
-        return move.to in self.waiting
+    def cost_of_moving_again(self, trial: Trial) -> int:
+        """For the pods that land on a node which is still to come."""
+        again = (each for each in trial.simulation.moves if each.to in self.waiting)
+        return sum(
+            1 if e.strategy == Strategy.SURGE else max(self._weight(e.candidate.pod), _RESTART) for e in again
+        )
 
     def _land(self, old: Pod, new: Pod) -> None:
         """It keeps its name, by which people know it."""
@@ -166,17 +191,13 @@ class Waves:
         return self._weights[owner]
 
     def _regret(self, trial: Trial) -> tuple[bool, bool, bool, float, int]:
-        again = (each for each in trial.simulation.moves if self.lands_early(each))
-        cost = sum(
-            1 if e.strategy == Strategy.SURGE else max(self._weight(e.candidate.pod), _RESTART) for e in again
-        )
         (name,) = trial.nodes
         return (
             bool(trial.troubled),
             name in self._go_alone,
             self._cost(name)[0],
             self._zone_progress(name),
-            cost,
+            self.cost_of_moving_again(trial),
         )
 
     def _zone_progress(self, name: str) -> float:
