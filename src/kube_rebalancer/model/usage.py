@@ -66,14 +66,13 @@ class Readings:
         found = self.pods.get(pod.key)
         if not (found and self._is_fresh(found.timestamp)) or (pod.created and found.timestamp < pod.created):
             return None
-        parts = {each.name: _credible(each.usage) for each in found.containers}
-        if "" not in parts and any(each.name not in parts for each in pod.spec.containers):
+        named = {each.name: each.usage for each in found.containers}
+        if "" not in named and any(each.name not in named for each in pod.spec.containers):
             return None
-        return {
-            name: sum(part[name] for part in parts.values())
-            for name in MEASURED
-            if all(name in part for part in parts.values())
-        }
+        total = dict.fromkeys(MEASURED, 0)
+        for part in map(_credible, named.values()):
+            total = {name: size + part[name] for name, size in total.items() if name in part}
+        return total
 
     def of_node(self, name: str) -> Amounts | None:
         found = self.nodes.get(name)

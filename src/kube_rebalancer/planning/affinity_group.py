@@ -17,6 +17,10 @@ from kube_rebalancer.scheduler.ledger import Ledger
 from kube_rebalancer.scheduler.rules import Rule, Term, binds_placement
 
 
+def has_ties(ledger: Ledger) -> bool:
+    return any(isinstance(rule, Term) and _ties(rule) for rule in ledger.rules())
+
+
 def tied_groups(ledger: Ledger, node: int) -> Iterator[list[Pod]]:
     pods = [pod for pod in ledger.pods_on[node].values() if not belongs_to_its_node(pod)]
     group_of: dict[Pod, set[Pod]] = {}

@@ -123,6 +123,10 @@ class Ledger:
         result: T = self._memos[key]
         return result
 
+    def rules(self) -> Iterator[Rule]:
+        """Those that any pod holds."""
+        return (rule for rule, holders in self._holders.items() if holders.seen)
+
     def rules_about(self, cohort: Cohort) -> list[tuple[Rule, Tally]]:
         """The rules of any pod that select this cohort, each with the pods that hold it."""
         rules = self._rules_about.get(cohort)

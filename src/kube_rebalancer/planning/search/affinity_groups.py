@@ -6,7 +6,7 @@ import numpy as np
 
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.values.words import a_few
-from kube_rebalancer.planning.affinity_group import move_group, tied_groups, why_group_stays
+from kube_rebalancer.planning.affinity_group import has_ties, move_group, tied_groups, why_group_stays
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Movable
 from kube_rebalancer.planning.reasons import Reason, Refusal
@@ -21,6 +21,8 @@ _SIGNS_OF_A_TIE = (Reason.WOULD_BREAK_RULE, Reason.WOULD_RETURN, Reason.NO_FIT)
 def group_steps(judge: Judge, movable: Movable, refusals: dict[str, Refusal], pool: Pool) -> Iterator[Step]:
     """One at most, since single moves may have become possible after it."""
     state = judge.state
+    if not has_ties(state.ledger):
+        return
     excess = state.loads.excess_in(pool)
     by_load = np.argsort(excess.round(12), kind="stable")
     for source in pool.nodes[by_load[excess[by_load] > state.loads.tolerance]][::-1].tolist():

@@ -19,19 +19,18 @@ class Repairs:
         self._loads = judge.state.loads
         self._movable = movable
         self._refusals = refusals
-        self._blameless: dict[Shape, dict[int, int]] = {}
-        """Where the replicas were when none offended, if nothing else has a bearing on that."""
+        self._blameless: dict[str, dict[int, int]] = {}
+        """By controller: where its replicas were when none offended, if no other pod bears on that."""
 
     def survey(self) -> list[list[Candidate]]:
         """The offenders by workload: the higher goal first, and then the larger pods."""
-        siblings: dict[Shape, list[Pod]] = defaultdict(list)
+        blameless, siblings = self._blameless, defaultdict[Shape, list[Pod]](list)
+        changed = {owner for owner, layout in self._ledger.replicas.items() if layout != blameless.get(owner)}
         for residents in self._ledger.pods_on:
             for pod in residents.values():
-                siblings[self._ledger.shape(pod)].append(pod)
-        changed = (
-            each for shape, each in siblings.items() if self._blameless.get(shape) != self._layout(shape)
-        )
-        found = [each for pods in changed if (each := self._offenders_among(pods))]
+                if pod.owner and pod.owner.uid in changed:
+                    siblings[self._ledger.shape(pod)].append(pod)
+        found = [each for pods in siblings.values() if (each := self._offenders_among(pods))]
 
         def rank(offenders: list[tuple[int, Candidate]]) -> tuple[int, float, tuple[str, str]]:
             goal, first = offenders[0]
@@ -53,9 +52,6 @@ class Repairs:
                     yield result
                     break
 
-    def _layout(self, shape: Shape) -> dict[int, int]:
-        return self._ledger.replicas[shape.sample.owner.uid] if shape.sample.owner else {}
-
     def _offenders(self, siblings: list[Pod]) -> list[tuple[int, Candidate]]:
         index, pods_on = self._ledger.table.index, self._ledger.pods_on
         present = [pod for each in siblings if (pod := pods_on[index[each.node]].get(each.uid))]
@@ -70,9 +66,7 @@ class Repairs:
             for node in goal.offenders(shape, nodes):
                 goal_of.setdefault(node, place)
         if not goal_of:
-            is_apart = not (self._loads.ceiling or self._judge.state.penalties.apply_to(shape))
-            if is_apart and len(present) == sum((layout := self._layout(shape)).values()):
-                self._blameless[shape] = dict(layout)
+            self._note_blameless(shape, len(present))
             return []
         offending = (pod for pod, node in zip(present, nodes, strict=True) if node in goal_of)
         if not (found := [each for pod in offending if (each := self._movable.of(pod))]):
@@ -82,3 +76,12 @@ class Repairs:
             key=lambda each: (goal_of[each.source], -fullness[each.source], each.source, each.pod.name)
         )
         return [(goal_of[each.source], each) for each in found]
+
+    def _note_blameless(self, shape: Shape, count: int) -> None:
+        penalties, owner = self._judge.state.penalties, shape.sample.owner
+        if owner and not (
+            self._loads.ceiling or (penalties.apply_to(shape) and penalties.ties_to_others(shape))
+        ):
+            layout = self._ledger.replicas[owner.uid]
+            if count == sum(layout.values()):
+                self._blameless[owner.uid] = dict(layout)

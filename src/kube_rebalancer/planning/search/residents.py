@@ -12,7 +12,8 @@ from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.protections.candidates import Candidate, Movable
 from kube_rebalancer.scheduler.arrays import Floats
 from kube_rebalancer.scheduler.rules import Rule
-from kube_rebalancer.scheduler.shape import Shape
+
+_NAME = attrgetter("pod.namespace", "pod.name")
 
 
 class OnNode(NamedTuple):
@@ -31,29 +32,38 @@ class Residents:
         self._judge = judge
         self._movable = movable
         self._on: dict[int, tuple[set[Pod], OnNode]] = {}
-        self._kinds: dict[Shape, int] = {}
+        self._traits: dict[tuple[int, bool], tuple[int, ...]] = {}
+        """By mobility and illness: the kind, whether it surges, and the requests."""
         self._numbers: dict[Hashable, int] = {}
 
     def on(self, node: int) -> OnNode:
         state = self._judge.state
-        present = state.ledger.pods_on[node].values()
-        if (known := self._on.get(node)) and known[0].issuperset(present):
+        present, settled = set(state.ledger.pods_on[node].values()), self._movable.settled_pods
+        if (known := self._on.get(node)) and all(pod.uid in settled for pod in present - known[0]):
             return known[1]
-        found = sorted(self._movable.on(node), key=attrgetter("pod.namespace", "pod.name"))
-        kinds = [self._kinds.get(e.mobility.replacement) or self._kind_of(e) for e in found]
-        if usage := state.loads.usage:
-            used = (map(int.bit_length, usage.sizes(each.pod)) for each in found)
-            kinds = [self._number(kind, *each) for kind, each in zip(kinds, used, strict=True)]
-        surges = np.array([each.mobility.strategies[0] == Strategy.SURGE for each in found], float)
-        residents = OnNode(found, kinds, state.loads.size_matrix([each.pod for each in found]), surges)
-        self._on[node] = set(present), residents
+        found, traits = sorted(self._movable.on(node), key=_NAME), self._traits
+        rows = [traits.get((id(each.mobility), each.ailing)) or self._traits_of(each) for each in found]
+        columns = np.array(rows, float).reshape(len(rows), 2 + len(state.loads.resources)).T
+        kinds, sizes = [row[0] for row in rows], columns[2:]
+        if (usage := state.loads.usage) and found:
+            used = [usage.sizes(each.pod) for each in found]
+            kinds = [self._number(kind, *map(int.bit_length, e)) for kind, e in zip(kinds, used, strict=True)]
+            sizes[-len(used[0]) :] = np.transpose(used)
+        residents = OnNode(found, kinds, sizes, columns[1])
+        self._on[node] = present, residents
         return residents
+
+    def _traits_of(self, candidate: Candidate) -> tuple[int, ...]:
+        mobility, sizes = candidate.mobility, self._judge.state.loads.sizes(candidate.shape)
+        traits = self._kind_of(candidate), mobility.strategies[0] == Strategy.SURGE, *sizes[:, 0].tolist()
+        self._traits[id(mobility), candidate.ailing] = traits
+        return traits
 
     def _kind_of(self, candidate: Candidate) -> int:
         shape, state = candidate.mobility.replacement, self._judge.state
         rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads)
         claims = shape.sample.spec.volumes and state.ledger.volumes.claims(shape.sample)
-        kind = self._kinds[shape] = self._number(
+        return self._number(
             *shape.requests.items(),
             *shape.held.items(),
             shape.placement,
@@ -63,7 +73,6 @@ class Residents:
             candidate.mobility.strategies,
             self._judge.is_steered(candidate, Strategy.SURGE),
         )
-        return kind
 
     def _number(self, *traits: Hashable) -> int:
         return self._numbers.setdefault(traits, len(self._numbers) + 1)

@@ -96,9 +96,7 @@ class Search:
         for pool in () if state.loads.usage else evening:
             if state.version == self._round_began:
                 yield from group_steps(self._judge, self._movable, self._refusals, pool)
-        for goal in (goal for goal in goals if not (goal.urgent or goal.before_spreading)):
-            if state.version == self._round_began:
-                yield from self._projects([goal])
+        yield from self._projects(goal for goal in goals if not (goal.urgent or goal.before_spreading))
 
     def _projects(self, goals: Iterable[Goal]) -> Iterator[Step]:
         for goal in goals:
