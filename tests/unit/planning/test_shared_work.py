@@ -2,7 +2,7 @@
 
 from kube_rebalancer.planning.drain import eviction_risk
 from kube_rebalancer.planning.goals.make_room import MakeRoom
-from tests.support.builders import budget, deployment, merged, near, node, pod
+from tests.support.builders import budget, deployment, merged, near, node, on_nodes, pod
 from tests.support.drainers import problems_of
 from tests.support.every_goal import UNSCHEDULABLE
 from tests.support.offline import expand, forecast_of, plan_of
@@ -54,3 +54,14 @@ def test_a_wide_drain_finds_the_same_problems_when_only_the_workloads_at_risk_ar
     wide = forecast_of(objects, names[:5])
     for field in ("problems", "withoutSurges"):
         assert problems_of(wide, field) == problems_of(whole, field) != []
+
+
+def test_a_pod_that_broke_no_rule_is_looked_at_again_once_its_partner_has_been_moved_away():
+    nodes = [node("a"), node("b", labels={"fast": "yes"})]
+    cache = deployment("cache", "10m", on={"a": 1}, affinity=on_nodes("fast", "yes"))
+    web = deployment("web", "10m", on={"a": 1}, affinity=near("cache", weight=50))
+    plan = plan_of(expand([*nodes, cache, web]), True)
+    assert [(each["workload"]["name"], each["to"]) for each in plan["moves"]] == [
+        ("cache", "b"),
+        ("web", "b"),
+    ]

@@ -24,8 +24,9 @@ class Balance(Goal):
     def effect(self, candidate: Candidate, at: Ints, tolerance: float) -> Effect:
         """A move helps if it lowers the squares, across a gap beyond the tolerance, and widens no gap."""
         loads, source = self.state.loads, candidate.source
-        shapes = candidate.shape, candidate.mobility.replacement
-        leaving, arriving = (loads.sizes(shape, candidate.pod) for shape in shapes)
+        leaving = arriving = loads.sizes(candidate.shape, candidate.pod)
+        if candidate.mobility.replacement is not candidate.shape:
+            arriving = loads.sizes(candidate.mobility.replacement, candidate.pod)
         here, there = loads.load[:, source, None], loads.load.take(at, 1)
         left, arrived = (
             here - leaving * loads.inverse[:, source, None],
@@ -37,11 +38,13 @@ class Balance(Goal):
             return np.where(gaps > max(widest, loads.tolerance) + EPSILON, 1, 0)
         out, into = (here + left) * leaving, (there + arrived) * arriving
         gains = (out - into) * loads.weight[:, source, None]
-        apart = here - loads.low.take(at, 1) > tolerance
-        sure = loads.beyond_noise(leaving, arriving, source, at)[:, 0] if loads.usage else gains > EPSILON
         gain = gains.sum(0)
-        helps = (apart & sure).any(0) & (gain > EPSILON)
-        return np.where((gaps > widest + EPSILON) | (gain < -EPSILON), 1, -1 * helps)
+        harms = (gaps > widest + EPSILON) | (gain < -EPSILON)
+        sure = gains > EPSILON
+        if loads.usage and not harms.all():
+            sure = loads.beyond_noise(leaving, arriving, source, at)[:, 0]
+        helps = ((here - loads.low.take(at, 1) > tolerance) & sure).any(0) & (gain > EPSILON)
+        return np.where(harms, 1, -1 * helps)
 
     def cost(self, pool: Pool) -> tuple[float, ...]:
         """The imbalance, and then the sum of requested² / allocatable."""

@@ -49,15 +49,16 @@ class Verdicts:
         state, source = self._state, candidate.source
         verdicts = np.full(len(at), self.neutral)
         changed = [(place, effect) for place, effect in enumerate(effects) if effect is not None]
+        if not state.focus:
+            changed = [each for each in changed if np.count_nonzero(each[1])]
         if candidate.ailing and state.focus and state.focus.purpose == Purpose.RECYCLING:
             changed = [each for each in changed if not self.goals[each[0]].yields_to_illness]
         for place, effect in reversed(changed):
             verdicts[effect < 0] = place
-            raised = effect > 0
-            # What a goal lets pass within a step, one below it may still object to.
-            verdicts[raised] = np.maximum(verdicts[raised], self.neutral)
             if self.goals[place].objection:
-                verdicts[raised] = self._raising[place]
+                verdicts[effect > 0] = self._raising[place]
+            else:  # What a goal lets pass within a step, one below it may still object to.
+                np.maximum(verdicts, self.neutral, out=verdicts, where=effect > 0)
         reachable = self._reachable(candidate.mobility.replacement, source)[at]
         for place, effect in changed:
             if self.goals[place].crosses_pools:

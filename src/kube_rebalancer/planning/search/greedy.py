@@ -83,13 +83,11 @@ class Greedy:
                     places.append(place)
         if not places:
             return None
-        appeals, refill = self._best_appeals(sizes.take(places, 1), source), None
-        # A move that costs a replica for a while must look twice as good as a Surge to be preferred.
-        worths = appeals * (1 + surges.take(places) * (appeals > 0))
-        for at in np.argsort(-worths, kind="stable").tolist():
+        refill = None
+        for at, may_gain in self._by_promise(sizes.take(places, 1), surges.take(places), source):
             if not self._movable.of((each := candidates[places[at]]).pod):
                 continue
-            result = self._propose(each, load) if worths[at] > -math.inf else NO_GAIN_ANYWHERE
+            result = self._propose(each, load) if may_gain else NO_GAIN_ANYWHERE
             self._note(each, (kinds[places[at]], fullest_in), result)
             if isinstance(result, Proposal):
                 if result.to not in self._judge.state.vacated_by(each.pod):
@@ -138,12 +136,16 @@ class Greedy:
                 message=f"{why}; for the last, {result.message}"
             )
 
-    def _best_appeals(self, sizes: Floats, source: int) -> Floats:
-        """A pod that would gain nothing on the emptiest nodes may still gain on a larger one."""
-        loads, sample = self._loads, self._loads.emptiest(self._pool)
-        bounds = loads.best_appeals(sizes, source, sample)
-        hopeless = np.flatnonzero(bounds == -math.inf)
-        if len(hopeless) and len(everywhere := np.flatnonzero(self._pool.family)) > len(set(sample.tolist())):
-            alike, places = np.unique(sizes.take(hopeless, 1), axis=1, return_inverse=True)
-            bounds[hopeless] = loads.best_appeals(alike, source, everywhere)[places.ravel()]
-        return bounds
+    def _by_promise(self, sizes: Floats, surges: Floats, source: int) -> Iterator[tuple[int, bool]]:
+        """Each pod's place, and whether it may gain: first on the emptiest nodes, then on a larger one."""
+        places, sample = np.arange(len(surges)), self._loads.emptiest(self._pool)
+        for nodes in (sample, np.flatnonzero(self._pool.family)):
+            appeals = self._loads.best_appeals(sizes.take(places, 1), source, nodes)
+            # A move that costs a replica for a while must look twice as good as a Surge to be preferred.
+            worths = appeals * (1 + surges.take(places) * (appeals > 0))
+            order, hopeful = np.argsort(-worths, kind="stable"), np.count_nonzero(worths > -math.inf)
+            yield from ((each, True) for each in places[order[:hopeful]].tolist())
+            places = places[order[hopeful:]]
+            if not len(places) or np.count_nonzero(self._pool.family) == len(set(nodes.tolist())):
+                break
+        yield from ((each, False) for each in places.tolist())

@@ -190,14 +190,13 @@ class Loads:
 
     def beyond_noise(self, leaving: Floats, arriving: Floats, source: int, at: Ints) -> Mask:
         """Whether a move gains even if the figures are off. By resource, pod and destination."""
-        here, noise = self.load[:, source, None, None], self.noise[:, :, None]
-        leaving, arriving = leaving[:, :, None], arriving[:, :, None]
-        relief = leaving * self.inverse[:, source, None, None]
-        out = (2 * here - relief) * leaving
-        into = (2 * self.load.take(at, 1)[:, None] + arriving * self.inverse.take(at, 1)[:, None]) * arriving
-        sure = (out * (1 - noise) - into * (1 + noise)) * self.weight[:, source, None, None] > EPSILON
-        telling = ((noise == 0) | (relief >= _LEAST_USAGE_MOVED)) & self.pressing[:, source, None, None]
-        found: Mask = sure & telling
+        here, weight = slice(source, source + 1), self.weight[:, source, None]
+        relief = leaving * self.inverse[:, here]
+        telling = ((self.noise == 0) | (relief >= _LEAST_USAGE_MOVED)) & self.pressing[:, here]
+        out = (2 * self.load[:, here] - relief) * leaving * (weight * (1 - self.noise) * telling) - EPSILON
+        into, arriving = (arriving * (weight * (1 + self.noise)))[:, :, None], arriving[:, :, None]
+        there = 2 * self.load.take(at, 1)[:, None] + arriving * self.inverse.take(at, 1)[:, None]
+        found: Mask = there * into < out[:, :, None]
         return found
 
     def _is_beyond_noise(self, sizes: Floats, source: int, at: Ints) -> Mask:

@@ -56,10 +56,14 @@ class Penalties:
         """Whether a rule that bears on this workload also counts, or is held by, the pods of another."""
         ledger, owner = self._ledger, shape.sample.owner
         rules: tuple[Rule, ...] = (*shape.terms, *shape.spreads)
-        counted = [ledger.census.tally(rule.matcher) for rule in rules]
-        holding = [holders for _, holders in ledger.rules_about(shape.cohort)]
-        own = ledger.replicas[owner.uid] if owner else {}
-        return any(each.staying and each.staying != own for each in (*counted, *holding))
+        cohort, replicas = shape.cohort, ledger.replicas[owner.uid] if owner else {}
+        counted = [
+            (ledger.census.tally(e.matcher), e.matcher.matches(cohort.namespace, cohort.labels))
+            for e in rules
+        ]
+        holding = [(holders, rule in rules) for rule, holders in ledger.rules_about(cohort)]
+        # Another workload may well have its replicas on the very same nodes.
+        return any(pods.staying != (replicas if ours else {}) for pods, ours in (*counted, *holding))
 
     def effect(self, pod: Pod, new: Shape, at: Ints) -> RuleEffect | None:
         """None where no rule bears on the pod. Several goals ask in turn, so the answer is kept."""
