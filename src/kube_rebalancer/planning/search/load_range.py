@@ -17,6 +17,7 @@ _PAIRS_COMPARED = 60
 _TABU_TURNS = 10
 _GROWTH = 1.3
 _DECAY = 0.95
+_HEAVIEST = 1e200  # A long search would overflow.
 _EVERYWHERE = slice(None)
 _ROUNDING = 1e-12
 
@@ -59,7 +60,7 @@ class LoadRange:
             )
             if change.cost >= 0:
                 self._weights = arrays.offered + _DECAY * (self._weights - arrays.offered)
-                self._weights[outside] *= _GROWTH
+                self._weights[outside] = np.minimum(self._weights[outside] * _GROWTH, _HEAVIEST)
             draft.revise(change.out, change.into)
             for move in change.out:
                 self._tabu[move] = self._turn + _TABU_TURNS
