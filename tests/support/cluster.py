@@ -80,6 +80,10 @@ class Cluster(Commands, Operators, Admin):
                 self.place(workload)
             self.sandbox.launch_scheduler(profile)
             self._scheduler_is_starting, self._scheduler_is_plain = True, profile is None
+        self._await_arranged()
+
+    def _await_arranged(self):
+        """A claim's or a quota's status can come long after the pods have started."""
         self.await_settled()
         for kind, is_ready in (
             (kinds.CLAIM, lambda status: status["phase"] == "Bound"),
@@ -117,7 +121,7 @@ class Cluster(Commands, Operators, Admin):
         objects = scenario["objects"]
         self.arrange(*(each for each in objects if each["kind"] == "Node"))
         self.add(*(each for each in objects if each["kind"] != "Node"))
-        self.await_settled()
+        self._await_arranged()
         for step in scenario["steps"]:
             self.drain(step.get("drain", []))
             self.await_settled()
