@@ -2,10 +2,14 @@
 
 import pytest
 
+from kube_rebalancer.model.policy.spec import Policy
+from kube_rebalancer.planning.drain.request import DrainRequest
+from kube_rebalancer.planning.maintenance.waves import Waves
+from kube_rebalancer.planning.situation import Situation
 from tests.support.builders import CONTROL_PLANE, HOST, ZONE, budget, deployment, job, node, singles
 from tests.support.commands import cli, cli_json, error_line
 from tests.support.drains import drained
-from tests.support.offline import as_list, expand
+from tests.support.offline import NOW, as_list, expand, snapshot_of
 
 STATEFUL = {"kind": "StatefulSet", "own": {"podManagementPolicy": "Parallel"}}
 
@@ -39,6 +43,22 @@ def test_pods_that_are_tied_to_a_zone_do_not_leave_two_nodes_for_the_rebalance_t
     plan = plan_for([*nodes, *free, *tied], "--steering")
     assert {each["to"] for each in plan["rebalance"]} == {waves_of(plan)[-1]}
     assert plan["imbalance"]["after"] <= 10
+
+
+@pytest.mark.parametrize(
+    ("newcomers", "expected"),
+    [
+        ([], "c"),
+        ([job("task", on={"c": 1})], "a"),
+        ([deployment("frozen", on={"c": 1}), budget("frozen", maxUnavailable=0)], "a"),
+    ],
+    ids=["nothing", "a Job", "a budget that blocks"],
+)
+def test_a_night_keeps_to_its_order_unless_something_has_come_to_the_next_node(newcomers, expected):
+    snapshot = snapshot_of(expand([*map(node, "abc"), deployment("web", on={"b": 1, "c": 2}), *newcomers]))
+    request = DrainRequest(node_names=(), node_selector=())
+    waves = Waves(snapshot, Policy(), Situation(now=NOW), request, "abc")
+    assert waves.next_wave(1, planned="cba").nodes == [expected]
 
 
 def test_a_pod_that_restarts_twice_is_named_with_the_reason():

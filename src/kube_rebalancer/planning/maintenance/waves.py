@@ -95,11 +95,11 @@ class Waves:
     def next_wave(self, width: int, planned: Iterable[str] = ()) -> Trial:
         """Nodes go together only if nothing suffers for it. The cheapest go first, so the most land once.
 
-        An order that was `planned` is kept to, unless its next node would run into trouble.
+        An order that was `planned` is kept to, unless its next node would run into trouble or should go late.
         """
         if due := [name for name in planned if name in self.waiting][:1]:
             trial = self.try_out(due)
-            if not trial.troubled:
+            if not (trial.troubled or self.goes_late(*due)):
                 return trial
         order = sorted(self.waiting, key=lambda name: (self._cost(name), name))
         sociable = [name for name in order if name not in self._go_alone]
