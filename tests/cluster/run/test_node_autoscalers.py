@@ -44,10 +44,10 @@ def test_nothing_is_started_with_no_autoscaler_or_for_a_pod_that_could_preempt(c
     objects = full({}) if case == "no autoscaler" else (urgent, *full(priorityClassName="urgent"))
     cluster.arrange(*objects, budget("only", minAvailable=1))
     assert ("only", "DisruptionBudget", True) in problems_of(cluster.ask("drain", "a", "--dry-run"))
-    guard(cluster, tmp_path)
     with running(Autoscaler(cluster)) as autoscaler, Witness(cluster.sandbox) as witness:
+        # Before there is an operator, since waiting for its Lease could use up the timeout.
         drain(cluster, "a", "--timeout=2s", code=1)
-        cluster.await_condition("Guarding", "Armed")
+        guard(cluster, tmp_path)
         (only,) = cluster.pods("only")
         cluster.wait(
             lambda: ask_to_evict(cluster, only) and answers(cluster, "NoFit"), "the guard to pass it"
