@@ -37,7 +37,7 @@ def test_the_cheapest_node_goes_first_one_with_a_job_last_and_pods_go_to_nodes_t
 
 
 def test_pods_that_are_tied_to_a_zone_do_not_leave_two_nodes_for_the_rebalance_to_fill():
-    nodes = [node(name, labels={ZONE: zone}) for name, zone in zip("abcd", "xxyy", strict=True)]
+    nodes = [node(name, zone=zone) for name, zone in zip("abcd", "xxyy", strict=True)]
     free = [deployment(f"{name}{n}", "250m", on={name: 1}) for name in "abc" for n in range(6)]
     tied = [deployment(f"d{n}", "250m", on={"d": 1}, nodeSelector={ZONE: "y"}) for n in range(6)]
     plan = plan_for([*nodes, *free, *tied], "--steering")

@@ -97,10 +97,9 @@ class Waves:
 
         An order that was `planned` is kept to, unless its next node would run into trouble or should go late.
         """
-        if due := [name for name in planned if name in self.waiting][:1]:
-            trial = self.try_out(due)
-            if not (trial.troubled or self.goes_late(*due)):
-                return trial
+        due = next((name for name in planned if name in self.waiting), None)
+        if due and not self.goes_late(due) and not (trial := self.try_out([due])).troubled:
+            return trial
         order = sorted(self.waiting, key=lambda name: (self._cost(name), name))
         sociable = [name for name in order if name not in self._go_alone]
         group = self._as_many_as_fit(sociable, width)
