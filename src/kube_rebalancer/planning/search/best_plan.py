@@ -2,12 +2,15 @@
 
 from collections.abc import Collection, Iterator
 
+from kube_rebalancer.planning.search.annealing import annealed
 from kube_rebalancer.planning.search.beam_search import climb_by_orders
-from kube_rebalancer.planning.search.draft import in_order
+from kube_rebalancer.planning.search.draft import Draft, in_order
 from kube_rebalancer.planning.search.end_state import end_states, is_complete_on, shorter_drafts
 from kube_rebalancer.planning.search.pool_arrays import Moves, PoolArrays
 from kube_rebalancer.planning.search.shortest_plans import ShortestPlans
 
+_ROUNDS_TO_CLIMB = 3
+_ROUNDS_TO_SHORTEN = 5
 _GUIDES_TRIED = 3
 _EFFORT_FOR_A_GUIDE = 0.3
 _FAR_FROM_THE_END = 30
@@ -15,13 +18,29 @@ _FAR_FROM_THE_END = 30
 
 def steered_plan(arrays: PoolArrays, tolerance: int) -> Moves:
     shortest = ShortestPlans(arrays, tolerance)
-    plans = list(end_states(arrays, shortest))
+    plans = [*end_states(arrays, shortest), *_climb_by_annealing(arrays, shortest)]
     for rung in shortest.rungs_to_shorten_on():
         drafts = shorter_drafts(arrays, shortest.best, rung)
-        if shorter := [each.moves() for each in drafts if is_complete_on(rung, arrays, each)]:
+        shorter = [each.moves() for each in drafts if is_complete_on(rung, arrays, each)]
+        start = shorter[-1] if shorter else shortest.best
+        found = annealed(arrays, start, rung, most_moves=len(start) - 1, patience=_ROUNDS_TO_SHORTEN)
+        if shorter := shorter + [each for each in found if is_complete_on(rung, arrays, Draft(arrays, each))]:
             plans += shorter
             break
     return next(filter(None, (in_order(arrays, each) for each in reversed(plans))), ())
+
+
+def _climb_by_annealing(arrays: PoolArrays, shortest: ShortestPlans) -> Iterator[Moves]:
+    """On from the rung at which the quicker search gave up."""
+    while shortest.wants(len(shortest.best)):
+        rung, most = shortest.rung, shortest.worth_a_point
+        for moves in annealed(arrays, shortest.best, rung - 1, most_moves=most, patience=_ROUNDS_TO_CLIMB):
+            if is_complete_on(rung - 1, arrays, draft := Draft(arrays, moves)):
+                shortest.offer(moves, arrays.load(draft.books))
+                yield moves
+                break
+        else:
+            return
 
 
 def unsteered_plan(arrays: PoolArrays, tolerance: int, earlier: Collection[int]) -> Moves:

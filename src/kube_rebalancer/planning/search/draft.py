@@ -24,35 +24,57 @@ class Slot(NamedTuple):
 class Draft:
     def __init__(self, arrays: PoolArrays, moves: Moves = ()) -> None:
         self._arrays = arrays
-        self._routes: dict[int, Moves] = {}
+        self.routes: dict[int, Moves] = {}
         """Each workload's moves, in an order in which they can be made."""
         self._slots: dict[Moves, list[Slot]] = {(): []}
         self.books = arrays.books.copy()
-        self.effect = arrays.first_outlook().effect
-        """Of each further move."""
+        self._totals: dict[Moves, float] = {(): 0}
+        self._effect = arrays.first_outlook().effect
+        self._rerouted = set[int]()
         self.size = 0
         self.revise((), moves)
 
+    @property
+    def effect(self) -> Floats:
+        """Of each further move."""
+        arrays = self._arrays
+        while self._rerouted:
+            workload = self._rerouted.pop()
+            self._effect[arrays.spans[workload]] = arrays.outlook(workload, self.routes[workload]).effect
+        return self._effect
+
+    def effect_of(self, route: Moves) -> float:
+        """Of a workload's moves together. It is infinite if any of them would be refused."""
+        if route not in self._totals:
+            before = self.effect_of(route[:-1])
+            last = self._arrays.effect_of(route[-1], route[:-1]) if before <= 0 else np.inf
+            self._totals[route] = before + last if last <= 0 else np.inf
+        return self._totals[route]
+
     def revise(self, out: Moves, into: Moves) -> None:
-        arrays, touched = self._arrays, set[int]()
-        for sign, moves in ((-1, out), (1, into)):
+        for is_new, moves in ((False, out), (True, into)):
             for move in moves:
-                (pod, to), workload = move, int(arrays.workload[move[0]])
-                route = self._routes.get(workload, ())
-                self._routes[workload] = (*route, move) if sign > 0 else _without(route, move)
-                self.books[:, arrays.source[pod]] -= sign * arrays.leaving[:, pod]
-                self.books[:, to] += sign * arrays.arriving[:, pod]
-                self.size += sign
-                touched.add(workload)
-        for workload in touched:
-            self.effect[arrays.spans[workload]] = arrays.outlook(workload, self._routes[workload]).effect
+                route = self.routes.get(workload := int(self._arrays.workload[move[0]]), ())
+                self.reroute(workload, (*route, move) if is_new else _without(route, move))
+
+    def reroute(self, workload: int, route: Moves) -> None:
+        arrays, old, new = self._arrays, set(self.routes.get(workload, ())), set(route)
+        for pod, to in old - new:
+            self.books[:, arrays.source[pod]] += arrays.leaving[:, pod]
+            self.books[:, to] -= arrays.arriving[:, pod]
+        for pod, to in new - old:
+            self.books[:, arrays.source[pod]] -= arrays.leaving[:, pod]
+            self.books[:, to] += arrays.arriving[:, pod]
+        self.routes[workload] = route
+        self.size += len(new) - len(old)
+        self._rerouted.add(workload)
 
     def slots(self) -> list[Slot]:
         """Without the moves on which others depend."""
-        for workload, route in self._routes.items():
+        for workload, route in self.routes.items():
             if route not in self._slots:
                 self._slots[route] = [slot for move in route if (slot := self._slot(workload, route, move))]
-        return [slot for route in self._routes.values() for slot in self._slots[route]]
+        return [slot for route in self.routes.values() for slot in self._slots[route]]
 
     def fits(self) -> Mask:
         """By pod and node."""
@@ -60,7 +82,7 @@ class Draft:
         return fitting
 
     def moves(self) -> Moves:
-        return tuple(move for route in self._routes.values() for move in route)
+        return tuple(move for route in self.routes.values() for move in route)
 
     def _slot(self, workload: int, route: Moves, move: Move) -> Slot | None:
         arrays, rest = self._arrays, _without(route, move)

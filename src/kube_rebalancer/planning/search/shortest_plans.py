@@ -41,6 +41,11 @@ class ShortestPlans:
     def is_at_goal(self) -> bool:
         return self.rung <= self._goal
 
+    @property
+    def worth_a_point(self) -> float:
+        """The longest plan that would be taken for standing one rung lower."""
+        return len(self.best) + self._price
+
     def offer(self, moves: Moves, load: Floats) -> None:
         """For a plan that leaves nothing to repair."""
         gap = self._arrays.gap(load)
