@@ -119,9 +119,12 @@ class Judge:
         return bool(self.verdicts.on(move.candidate, np.array([node]), 0)[0] < self.verdicts.neutral)
 
     def is_steered(self, candidate: Candidate, strategy: Strategy) -> bool:
-        state, workload = self.state, candidate.mobility.workload
-        steerable = workload.steerable and not candidate.ailing and workload.key not in state.unsteerable
-        return state.steering and strategy == Strategy.SURGE and steerable
+        return self.state.steering and strategy == Strategy.SURGE and self.is_steerable(candidate)
+
+    def is_steerable(self, candidate: Candidate) -> bool:
+        """In a Surge, if steering is on."""
+        workload = candidate.mobility.workload
+        return workload.steerable and not candidate.ailing and workload.key not in self.state.unsteerable
 
     def why_unsteered(self, candidate: Candidate, strategy: Strategy) -> str:
         """Nothing if it is steered, or if steering is off."""

@@ -1,5 +1,7 @@
 """Runs the search to its end, and writes the result down as a plan."""
 
+from copy import copy
+
 from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.model.snapshot import Snapshot
@@ -26,7 +28,7 @@ from kube_rebalancer.planning.rehearsal import pools_with_moves, rehearse
 from kube_rebalancer.planning.savings import savings_of
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.loads import Loads
-from kube_rebalancer.planning.state.pools import Pool, Pools
+from kube_rebalancer.planning.state.pools import Pool
 from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.arrays import Floats
@@ -52,10 +54,12 @@ def make_plan(snapshot: Snapshot, spec: PolicySpec, situation: Situation, *, adv
         idle = plan_without_balance(spec, cluster=snapshot.cluster_id())
         idle.notes += idle_policy_values(ledger, spec)
         return idle
-    grouping = Pools(ledger, spec, situation.older_policies)
-    start, notes = Loads(ledger, grouping, spec, situation.now), cluster_notes(ledger, grouping, spec)
-    rehearsal = rehearse(ledger, spec, situation)
-    supply, moves, at_limit = rehearsal.supply, rehearsal.moves, bool(rehearsal.beyond_limit)
+    supply = StepSupply(ledger, spec, situation)
+    grouping = supply.state.pools
+    # A move replaces the arrays of the loads, so a shallow copy keeps those of the start.
+    start, notes = copy(supply.state.loads), cluster_notes(ledger, grouping, spec)
+    rehearsal = rehearse(supply)
+    moves, at_limit = rehearsal.moves, bool(rehearsal.beyond_limit)
     loads, pools, table = supply.state.loads, grouping.pools, ledger.table
 
     def points(fractions: Floats) -> dict[str, float]:

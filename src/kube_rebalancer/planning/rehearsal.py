@@ -1,15 +1,10 @@
 """Carries a plan through on paper."""
 
-import math
 from typing import NamedTuple
 
-from kube_rebalancer.model.policy.spec import PolicySpec
-from kube_rebalancer.planning.protections.candidates import Candidates
-from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.step_supply import StepSupply
 from kube_rebalancer.planning.steps import Proposal, Step
-from kube_rebalancer.planning.work_meter import OutOfWork, WorkMeter
-from kube_rebalancer.scheduler.ledger import Ledger
+from kube_rebalancer.planning.work_meter import OutOfWork
 
 
 class Rehearsal(NamedTuple):
@@ -31,17 +26,9 @@ class Rehearsal(NamedTuple):
         return sum(float(state.loads.excess_in(pool).max()) - state.loads.tolerance for pool in uneven)
 
 
-def rehearse(
-    ledger: Ledger,
-    spec: PolicySpec,
-    situation: Situation,
-    *,
-    most_work: float = math.inf,
-    assessed: Candidates | None = None,
-) -> Rehearsal:
-    supply = StepSupply(ledger, spec, situation, WorkMeter(most_work), assessed)
+def rehearse(supply: StepSupply) -> Rehearsal:
     try:
-        return _carry_on(supply, [], None, spec.limits.max_moves)
+        return _carry_on(supply, [], None, supply.state.spec.limits.max_moves)
     except OutOfWork:
         supply.state.roll_back()
         raise

@@ -7,9 +7,9 @@ from kube_rebalancer.model.kube.pod import Pod
 from kube_rebalancer.model.policy.spec import PolicySpec
 from kube_rebalancer.planning.judge import Judge
 from kube_rebalancer.planning.output.findings import Findings
-from kube_rebalancer.planning.protections.candidates import Candidates, Movable
+from kube_rebalancer.planning.protections.candidates import Movable
 from kube_rebalancer.planning.recheck import recheck
-from kube_rebalancer.planning.search.search import Search
+from kube_rebalancer.planning.search.search import Groundwork, Search
 from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.planning.state.cluster_state import ClusterState
 from kube_rebalancer.planning.steps import Hold, Proposal, Restrictions, Step, Traffic
@@ -24,13 +24,12 @@ class StepSupply:
         spec: PolicySpec,
         situation: Situation,
         meter: WorkMeter | None = None,
-        assessed: Candidates | None = None,
+        groundwork: Groundwork | None = None,
     ) -> None:
-        """`assessed` saves work, if it comes from one with the same books and policy."""
         self.state = ClusterState(ledger, spec, situation)
         self.judge = Judge(self.state, meter or WorkMeter())
-        self.movable = Movable(self.state, assessed)
-        self.search = Search(self.judge, self.movable)
+        self.movable = Movable(self.state, groundwork.candidates if groundwork else None)
+        self.search = Search(self.judge, self.movable, groundwork)
         self._restrictions = Restrictions()
 
     def next_step(self) -> Step | None:

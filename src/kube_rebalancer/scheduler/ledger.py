@@ -44,6 +44,8 @@ class Ledger:
         self.pods_on: list[dict[str, Pod]] = [{} for _ in range(table.size)]
         self.replicas: dict[str, dict[int, int]] = defaultdict(dict)
         """For each controller's UID, its staying pods by node."""
+        self.pods_of: dict[str, dict[str, Pod]] = defaultdict(dict)
+        """The same pods, by their own UIDs."""
         self.nominees: dict[str, Pod] = {}
         self._shapes: dict[tuple[object, ...], Shape] = {}
         self._shapes_at_start: dict[Pod, Shape] = {}
@@ -201,13 +203,16 @@ class Ledger:
             adjust(self.ports[port], node, sign)
         if pod.spec.volumes:
             self.volumes.count(pod, node, sign)
-        if stays:
-            if pod.owner:
-                adjust(self.replicas[pod.owner.uid], node, sign)
+        if stays and sign > 0:
+            self.pods_on[node][pod.uid] = pod
+        elif stays:
+            del self.pods_on[node][pod.uid]
+        if stays and pod.owner:
+            adjust(self.replicas[pod.owner.uid], node, sign)
             if sign > 0:
-                self.pods_on[node][pod.uid] = pod
+                self.pods_of[pod.owner.uid][pod.uid] = pod
             else:
-                del self.pods_on[node][pod.uid]
+                del self.pods_of[pod.owner.uid][pod.uid]
 
     def _held_by(self, shape: Shape) -> list[Tally]:
         if shape not in self._tallies:

@@ -1,5 +1,6 @@
 """Pods that are alike share their work, and the answer is what it would have been without that."""
 
+from benchmarks import large
 from kube_rebalancer.planning.drain import eviction_risk
 from kube_rebalancer.planning.goals.make_room import MakeRoom
 from tests.support.builders import budget, deployment, merged, near, node, on_nodes, pod
@@ -65,3 +66,10 @@ def test_a_pod_that_broke_no_rule_is_looked_at_again_once_its_partner_has_been_m
         ("cache", "b"),
         ("web", "b"),
     ]
+
+
+def test_advice_for_a_large_pool_has_the_figures_of_a_plan_that_starts_afresh():
+    objects, settings = expand(large.dealt_out(130, pinned=False)), {"balance": {"tolerancePoints": 8}}
+    [advice] = [each for each in plan_of(objects, **settings)["advice"] if each.get("steering")]
+    steered = plan_of(objects, True, advise=False, **settings)
+    assert (advice["moveCount"], advice["imbalance"]) == (steered["moveCount"], steered["imbalance"]["after"])

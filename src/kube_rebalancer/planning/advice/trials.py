@@ -16,7 +16,8 @@ from kube_rebalancer.planning.output.plan import Advice, to_points
 from kube_rebalancer.planning.reasons import Lever, Lift
 from kube_rebalancer.planning.rehearsal import Rehearsal, beyond_its_limit, rehearse
 from kube_rebalancer.planning.situation import Situation
-from kube_rebalancer.planning.work_meter import OutOfWork
+from kube_rebalancer.planning.step_supply import StepSupply
+from kube_rebalancer.planning.work_meter import OutOfWork, WorkMeter
 
 _MOST_ADVICE = 3
 _LEAST_IMPROVEMENT = 0.01
@@ -57,7 +58,7 @@ class Trials:
             base.supply.state.spec,
             situation,
         )
-        self._assessed = base.supply.movable.candidates
+        self._groundwork = base.supply.search.groundwork
         self._excess, self._imbalance = base.excess, base.supply.state.loads.imbalance()
         self._work_to_assess = _WORK_TO_ASSESS_A_WORKLOAD * len(self._ledger.replicas)
         done = base.work + _WORK_TO_START + _WORK_TO_READ_A_POD * len(self._ledger.pods)
@@ -94,9 +95,9 @@ class Trials:
         spec = self._spec
         situation = replace(self._situation, steering=self._situation.steering or change.steering)
         changed = change.applied_to(spec)
-        assessed = self._assessed if changed == spec else None
-        most_work -= self._work_to_assess
-        result = rehearse(self._ledger, changed, situation, most_work=most_work, assessed=assessed)
+        groundwork = self._groundwork if changed == spec else None
+        meter = WorkMeter(most_work - self._work_to_assess)
+        result = rehearse(StepSupply(self._ledger, changed, situation, meter, groundwork))
         self._note(change, result)
         result.supply.state.roll_back()
 
@@ -144,7 +145,7 @@ def steering_for_packing(base: Rehearsal, situation: Situation, packing: Packing
     """The scheduler favours empty nodes, so that is nearly always what stands in the way. Ends the search."""
     state, change = base.supply.state, PolicyChange(frozenset({Lift(Lever.STEERING)}))
     state.roll_back()
-    steered = rehearse(state.ledger, state.spec, replace(situation, steering=True))
+    steered = rehearse(StepSupply(state.ledger, state.spec, replace(situation, steering=True)))
     found, imbalance = steered.supply.findings().packing, to_points(steered.supply.state.loads.imbalance())
     steered.supply.state.roll_back()
     if not found or len(found.freed) <= len(packing.freed):

@@ -116,12 +116,8 @@ class Candidates:
         most = self._spec.recycle.max_restarts
         if not (most and pod.restarts >= most and pod.owner):
             return False
-        neighbours = (
-            each
-            for node in self._ledger.replicas[pod.owner.uid]
-            for each in self._ledger.pods_on[node].values()
-        )
-        return any(each.owner == pod.owner and each.ready and each.restarts < most for each in neighbours)
+        siblings = self._ledger.pods_of[pod.owner.uid].values()
+        return any(each.ready and each.restarts < most for each in siblings)
 
     def _mobility(self, pod: Pod) -> Mobility | Refusal:
         workload = find_workload(self._ledger.snapshot, pod)

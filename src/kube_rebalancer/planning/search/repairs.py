@@ -11,24 +11,27 @@ from kube_rebalancer.planning.reasons import Refusal
 from kube_rebalancer.planning.steps import Proposal
 from kube_rebalancer.scheduler.shape import Shape
 
+Blameless = dict[str, dict[int, int]]
+"""By controller: where its replicas were when none offended, if no other pod bears on that."""
+
 
 class Repairs:
-    def __init__(self, judge: Judge, movable: Movable, refusals: dict[str, Refusal]) -> None:
+    def __init__(
+        self, judge: Judge, movable: Movable, refusals: dict[str, Refusal], blameless: Blameless
+    ) -> None:
         self._judge = judge
         self._ledger = judge.state.ledger
         self._loads = judge.state.loads
         self._movable = movable
         self._refusals = refusals
-        self._blameless: dict[str, dict[int, int]] = {}
-        """By controller: where its replicas were when none offended, if no other pod bears on that."""
+        self._blameless = blameless
 
     def survey(self) -> list[list[Candidate]]:
         """The offenders by workload: the higher goal first, and then the larger pods."""
         blameless, siblings = self._blameless, defaultdict[Shape, list[Pod]](list)
-        changed = {owner for owner, layout in self._ledger.replicas.items() if layout != blameless.get(owner)}
-        for residents in self._ledger.pods_on:
-            for pod in residents.values():
-                if pod.owner and pod.owner.uid in changed:
+        for owner, layout in self._ledger.replicas.items():
+            if layout != blameless.get(owner):
+                for pod in self._ledger.pods_of[owner].values():
                     siblings[self._ledger.shape(pod)].append(pod)
         found = [each for pods in siblings.values() if (each := self._offenders_among(pods))]
 

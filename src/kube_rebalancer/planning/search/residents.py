@@ -1,6 +1,7 @@
 """Each node's movable pods as arrays, with those that are alike numbered alike."""
 
 from collections.abc import Hashable
+from dataclasses import dataclass, field
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -25,16 +26,21 @@ class OnNode(NamedTuple):
     surges: Floats
 
 
+@dataclass
+class KnownResidents:
+    on: dict[int, tuple[set[Pod], OnNode]] = field(default_factory=dict)
+    traits: dict[tuple[int, bool], tuple[int, ...]] = field(default_factory=dict)
+    """By mobility and illness: the kind, whether it surges, and the requests."""
+    numbers: dict[Hashable, int] = field(default_factory=dict)
+
+
 class Residents:
     """A pod that it lists may since have left or been held back. It does not see one that was freed."""
 
-    def __init__(self, judge: Judge, movable: Movable) -> None:
+    def __init__(self, judge: Judge, movable: Movable, known: KnownResidents) -> None:
         self._judge = judge
         self._movable = movable
-        self._on: dict[int, tuple[set[Pod], OnNode]] = {}
-        self._traits: dict[tuple[int, bool], tuple[int, ...]] = {}
-        """By mobility and illness: the kind, whether it surges, and the requests."""
-        self._numbers: dict[Hashable, int] = {}
+        self._on, self._traits, self._numbers = known.on, known.traits, known.numbers
 
     def on(self, node: int) -> OnNode:
         state = self._judge.state
@@ -71,7 +77,7 @@ class Residents:
             tuple((each.required, each.key) for each in rules),
             shape if claims or state.penalties.ties_to_others(shape) else None,
             candidate.mobility.strategies,
-            self._judge.is_steered(candidate, Strategy.SURGE),
+            self._judge.is_steerable(candidate),
         )
 
     def _number(self, *traits: Hashable) -> int:

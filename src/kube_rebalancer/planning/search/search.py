@@ -7,17 +7,18 @@ question. Each round goes through the ways of searching in turn, and a round tha
 import math
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from kube_rebalancer.planning.goals.goal import Goal, Project
 from kube_rebalancer.planning.judge import Judge
-from kube_rebalancer.planning.protections.candidates import Candidate, Movable
+from kube_rebalancer.planning.protections.candidates import Candidate, Candidates, Movable
 from kube_rebalancer.planning.reasons import Purpose, Reason, Refusal
 from kube_rebalancer.planning.search.affinity_groups import group_steps
 from kube_rebalancer.planning.search.greedy import MANY_NODES, NO_GAIN_ANYWHERE, Greedy
-from kube_rebalancer.planning.search.repairs import Repairs
-from kube_rebalancer.planning.search.residents import Residents
+from kube_rebalancer.planning.search.repairs import Blameless, Repairs
+from kube_rebalancer.planning.search.residents import KnownResidents, Residents
 from kube_rebalancer.planning.search.shortest_plans import rungs_of
 from kube_rebalancer.planning.search.whole_plan import WholePlans
 from kube_rebalancer.planning.state.loads import as_tolerance
@@ -29,16 +30,25 @@ _MOST_REFUSALS = 20
 _MOST_REFUSALS_WITH_USAGE = 5
 
 
+class Groundwork(NamedTuple):
+    """What a search works out on its way. It holds for any other with the same books and policy."""
+
+    candidates: Candidates
+    residents: KnownResidents
+    blameless: Blameless
+
+
 class Search:
-    def __init__(self, judge: Judge, movable: Movable) -> None:
+    def __init__(self, judge: Judge, movable: Movable, groundwork: Groundwork | None = None) -> None:
+        self.groundwork = groundwork or Groundwork(movable.candidates, KnownResidents(), {})
         self._judge = judge
         self._state = judge.state
         self._movable = movable
         self._refusals: dict[str, Refusal] = {}
         """Why each pod that was tried in the last round stays, by UID."""
-        self._repairs = Repairs(judge, movable, self._refusals)
+        self._repairs = Repairs(judge, movable, self._refusals, self.groundwork.blameless)
         self._whole_plans = WholePlans(judge, movable)
-        self._residents = Residents(judge, movable)
+        self._residents = Residents(judge, movable, self.groundwork.residents)
         self._round: Iterator[Step] = iter(())
         self._round_began = -1
 
@@ -57,7 +67,7 @@ class Search:
 
     def look_afresh(self) -> None:
         """Pods that were held back may have been freed."""
-        self._residents = Residents(self._judge, self._movable)
+        self._residents = Residents(self._judge, self._movable, KnownResidents())
 
     def why_it_stays(self, candidate: Candidate) -> Refusal | None:
         """None if it was never worth trying."""
