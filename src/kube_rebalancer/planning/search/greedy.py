@@ -71,19 +71,19 @@ class Greedy:
     def _best_from(self, source: int) -> Proposal | None:
         """Tries a node's pods from the most promising down."""
         column = self._loads.load[:, source]
-        load, fullest_in = column.tolist(), int((column - self._loads.extremes(self._pool)[1][:, 0]).argmax())
-        candidates, kinds, sizes, surges = self._residents.on(source)
+        fullest_in = int((column - self._loads.extremes(self._pool)[1][:, 0]).argmax())
+        candidates, uids, kinds, sizes, surges = self._residents.on(source)
         given_up, asked, places = self._given_up[fullest_in], self._asked, []
         present = self._judge.state.ledger.pods_on[source]
-        for place, each in enumerate(candidates):
-            if (uid := each.pod.uid) in present and uid not in asked:
+        for place, uid in enumerate(uids):
+            if uid in present and uid not in asked:
                 if refusal := given_up.get(kinds[place]):
                     self._refusals[uid] = refusal
                 else:
                     places.append(place)
         if not places:
             return None
-        refill = None
+        load, refill = column.tolist(), None
         for at, may_gain in self._by_promise(sizes.take(places, 1), surges.take(places), source):
             if not self._movable.of((each := candidates[places[at]]).pod):
                 continue

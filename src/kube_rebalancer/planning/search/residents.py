@@ -21,6 +21,7 @@ class OnNode(NamedTuple):
     """In the order of their names."""
 
     candidates: list[Candidate]
+    uids: list[str]
     kinds: list[int]
     sizes: Floats
     surges: Floats
@@ -55,7 +56,7 @@ class Residents:
             used = [usage.sizes(each.pod) for each in found]
             kinds = [self._number(kind, *map(int.bit_length, e)) for kind, e in zip(kinds, used, strict=True)]
             sizes[-len(used[0]) :] = np.transpose(used)
-        residents = OnNode(found, kinds, sizes, columns[1])
+        residents = OnNode(found, [each.pod.uid for each in found], kinds, sizes, columns[1])
         self._on[node] = present, residents
         return residents
 

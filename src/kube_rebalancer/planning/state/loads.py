@@ -68,6 +68,9 @@ class Loads:
             high, low = self.extremes(pool)
             beyond_noise = high * (1 - self.noise) - low * (1 + self.noise) > self.tolerance
             self.pressing[:, pool.nodes] = beyond_noise | (self.noise == 0)
+        self._least_relief: Floats = np.where(self.noise == 0, 0, _LEAST_USAGE_MOVED)
+        self._least_weight: Floats = self.weight * (1 - self.noise) * self.pressing
+        self._most_weight: Floats = self.weight * (1 + self.noise)
 
     def refresh(self) -> None:
         rows = [
@@ -190,13 +193,15 @@ class Loads:
 
     def beyond_noise(self, leaving: Floats, arriving: Floats, source: int, at: Ints) -> Mask:
         """Whether a move gains even if the figures are off. By resource, pod and destination."""
-        here, weight = slice(source, source + 1), self.weight[:, source, None]
+        here = slice(source, source + 1)
         relief = leaving * self.inverse[:, here]
-        telling = ((self.noise == 0) | (relief >= _LEAST_USAGE_MOVED)) & self.pressing[:, here]
-        out = (2 * self.load[:, here] - relief) * leaving * (weight * (1 - self.noise) * telling) - EPSILON
-        into, arriving = (arriving * (weight * (1 + self.noise)))[:, :, None], arriving[:, :, None]
-        there = 2 * self.load.take(at, 1)[:, None] + arriving * self.inverse.take(at, 1)[:, None]
-        found: Mask = there * into < out[:, :, None]
+        out = (2 * self.load[:, here] - relief) * leaving * self._least_weight[:, here]
+        out *= relief >= self._least_relief
+        into = arriving * self._most_weight[:, here]
+        # The rise in the squares there, as a product of matrices, so that only one array has all three axes.
+        by_pod = np.array((into + into, into * arriving)).transpose(1, 2, 0)
+        by_node = np.array((self.load.take(at, 1), self.inverse.take(at, 1))).transpose(1, 0, 2)
+        found: Mask = by_pod @ by_node < (out - EPSILON)[:, :, None]
         return found
 
     def _is_beyond_noise(self, sizes: Floats, source: int, at: Ints) -> Mask:
