@@ -1,16 +1,16 @@
 """The operator's part in drains: when it has one to play, and what each policy's status says of it."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import closing
-from datetime import timedelta
+from datetime import datetime
 
 from kube_rebalancer.cluster.lease.cooldown_store import load_cooldowns
 from kube_rebalancer.cluster.snapshot_reader import read_view
 from kube_rebalancer.model.policy.spec import Limits, Occasion, Policy
 from kube_rebalancer.operator.guard.demand import OperatorDemand, on_cordoned_nodes
 from kube_rebalancer.operator.guard.holds import Decision
-from kube_rebalancer.operator.guard.last_drain import LastDrain
+from kube_rebalancer.operator.guard.last_drain import LastDrain, News
 from kube_rebalancer.operator.policy.schedule import Progress
 from kube_rebalancer.operator.policy.status import StatusWriter
 from kube_rebalancer.operator.services import Services
@@ -22,7 +22,7 @@ from kube_rebalancer.planning.situation import Situation
 from kube_rebalancer.run.executor import Executor
 from kube_rebalancer.run.observer import Observer
 from kube_rebalancer.run.result import Ending, MoveResult
-from kube_rebalancer.run.sources.drain.result import DrainResult, LetThrough
+from kube_rebalancer.run.sources.drain.result import DrainResult
 from kube_rebalancer.run.sources.drain.source import Drain
 from kube_rebalancer.run.state import RunState
 
@@ -30,7 +30,6 @@ logger = logging.getLogger(__name__)
 
 _FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 10, 300
 _WAITS_SHOWN = 5
-_CORDON_MAY_LAG = timedelta(seconds=5)
 
 Cordons = frozenset[tuple[str, int, str]]
 """Each with the name and the generation of a policy that would empty the node."""
@@ -77,7 +76,6 @@ class Drains(Observer):
         self._seen_cordons &= self._cordons(dry_run=False)
         self._preview()
         self.report()
-        self._forget_drains_that_are_over()
         if self.are_pressing:
             self._retries = 0
         elif not (self._is_retry_due and (self._seen_cordons or self._guard.holds.wanted())):
@@ -90,7 +88,7 @@ class Drains(Observer):
         guarding = {each.name: each for each in self._services.policies.on(Occasion.EVICTION)}
         news = [guard.let_through.popleft() for _ in range(len(guard.let_through))]
         for name, status in self._statuses().items():
-            self._add_to_last_drain(name, [each for policy, each in news if policy == name])
+            self._add_to_last_drain(name, [(when, each) for policy, when, each in news if policy == name])
             if guard.has_taken_over:
                 status.fields.held_since = guard.holds.held_since(name)
             if policy := guarding.get(name):
@@ -114,7 +112,7 @@ class Drains(Observer):
 
     def _drain(self) -> None:
         services, holds = self._services, self._guard.holds
-        self._seen_cordons = self._cordons(dry_run=False)
+        self._seen_cordons, started = self._cordons(dry_run=False), self._clock.now()
         self._demand, result = OperatorDemand(services, self._ceiling), None
         state = RunState(services.api, services.interrupt, services.steering, services.cache)
         try:
@@ -129,14 +127,14 @@ class Drains(Observer):
             # A drain that cannot be carried out is not worth waiting for.
             for pod in holds.wanted() if not result or result.result == Ending.ERROR else ():
                 holds.release(pod, Decision.SURGE_FAILED, "the operator's drain failed", self._clock.now())
-        self._record(result)
+        self._record(result, started)
 
-    def _record(self, result: DrainResult) -> None:
+    def _record(self, result: DrainResult, started: datetime) -> None:
         if not (result.moves or result.remaining):
             return
         logger.info("Drain of %s: %s", ", ".join(result.nodes), result.summary())
         for name, status in self._concerned().items():
-            self._add_to_last_drain(name, [result])
+            self._add_to_last_drain(name, [(started, result)])
             status.announce(f"Drain{result.result}", result.summary(), warning=not result.succeeded)
 
     def _show_progress(self) -> None:
@@ -150,18 +148,10 @@ class Drains(Observer):
         names = set(self._demand.policies.values())
         return {name: status for name, status in self._statuses().items() if name in names}
 
-    def _add_to_last_drain(self, policy: str, news: Sequence[DrainResult | LetThrough]) -> None:
+    def _add_to_last_drain(self, policy: str, news: list[News]) -> None:
         if news:
-            now = self._clock.now()
-            self._statuses()[policy].set_last_drain(
-                self._last.setdefault(policy, LastDrain(now)).add(news, now)
-            )
-
-    def _forget_drains_that_are_over(self) -> None:
-        if self._last:
-            draining = {node.name for node in self._services.nodes.nodes(()) if node.draining}
-            lately = self._clock.now() - _CORDON_MAY_LAG
-            self._last = {k: e for k, e in self._last.items() if e.changed > lately or e.concerns(draining)}
+            last = self._last.setdefault(policy, LastDrain(self._services.nodes))
+            self._statuses()[policy].set_last_drain(last.add(news))
 
     def _preview(self) -> None:
         cordons, services = self._cordons(dry_run=True), self._services

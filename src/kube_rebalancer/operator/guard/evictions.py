@@ -5,6 +5,7 @@ import os
 import threading
 from collections import deque
 from collections.abc import Callable
+from datetime import datetime
 from typing import NamedTuple
 from urllib.parse import quote
 
@@ -73,8 +74,8 @@ class Guard:
         self.holds = Holds()
         self.surge_check = SurgeCheck(cache, lease.api.clock)
         self.reach = Reach(lease.api)
-        self.let_through: deque[tuple[str, LetThrough]] = deque(maxlen=10_000)
-        """Each with the name of its policy, until the status takes it."""
+        self.let_through: deque[tuple[str, datetime, LetThrough]] = deque(maxlen=10_000)
+        """Each with the name of its policy and its time, until the status takes it."""
         self._policies = policies
         self.on_demand: Callable[[], None] = lambda: None
         self._lease = lease
@@ -154,7 +155,7 @@ class Guard:
             return Decision.NOT_GUARDED
         decision, why = self._hold_if_it_helps(pod, node, policy)
         if decision not in (Decision.HELD, Decision.WOULD_HOLD) and not policy.dry_run:
-            self.let_through.append((policy.name, LetThrough(*pod.key, pod.node, decision, why)))
+            self.let_through.append((policy.name, now, LetThrough(*pod.key, pod.node, decision, why)))
         return decision
 
     def _hold_if_it_helps(self, pod: Pod, node: Node, policy: Policy) -> tuple[Decision, str]:

@@ -17,6 +17,7 @@ from kube_rebalancer.planning.state.pools import DEFAULT_POOL, exclusion, pool_k
 
 TAINTED = "NodeTainted"
 _DEPARTURES_KEPT = 1000
+_CORDON_MAY_LAG = timedelta(seconds=5)
 
 
 class Maintenance(NamedTuple):
@@ -37,6 +38,8 @@ class _Entry(NamedTuple):
     has_served: bool
     entered: datetime
     """When it last came into service."""
+    drain_ended: datetime
+    """When it was last uncordoned, or else first seen."""
     maintenance: Maintenance | None = None
     last_maintenance: tuple[datetime, datetime] | None = None
     """Its start and its end."""
@@ -77,7 +80,9 @@ class NodeLog:
         whole = self._read_whole(node.name) if is_newly_marked else None
         with self._lock:
             now = self._clock.now()
-            entry = old or _Entry(node, not self._primed, self._started)
+            entry = old or _Entry(node, not self._primed, self._started, now)
+            if entry.node.draining and not node.draining:
+                entry = entry._replace(drain_ended=now)
             if _in_service(node) and (not _in_service(old.node) if old else self._primed):
                 self._events.append(("NodeReturned" if entry.has_served else "NodeAdded", node))
                 entry = entry._replace(has_served=True, entered=now)
@@ -105,6 +110,14 @@ class NodeLog:
         with self._lock:
             nodes = [entry.node for entry in self._entries.values()]
         return [node for node in nodes if selects(selector, node.metadata.labels)]
+
+    def is_same_drain(self, name: str, earlier: datetime, later: datetime) -> bool:
+        """Whether the drain that a node was in at the earlier time still went on at the later one."""
+        with self._lock:
+            entry = self._entries.get(name)
+        if entry and entry.drain_ended > earlier:
+            return later < entry.drain_ended
+        return bool(entry and entry.node.draining) or later < earlier + _CORDON_MAY_LAG
 
     def in_maintain(self) -> bool:
         with self._lock:
