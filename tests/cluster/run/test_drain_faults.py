@@ -125,7 +125,8 @@ def test_the_guard_never_leaves_less_than_plain_evictions_would(cluster, tmp_pat
             draining = pool.submit(drainer.drain, cluster, "a")
             strike_all(cluster, scene, faults, moment, witness, operator.kill)
             emptied = draining.result()
-            if operator.poll() is not None:
+            if "kill" in faults:
+                operator.wait(30)
                 cluster.expire_lease()
                 operator = cluster.operate(*cluster.flags_of["operator"])
                 cluster.wait(lambda: cluster.metric("leader"), "the new operator")
