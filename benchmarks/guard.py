@@ -3,6 +3,7 @@
 import gc
 import itertools
 import json
+import random
 import ssl
 import statistics
 import time
@@ -65,6 +66,7 @@ def _answering(cluster: Cluster) -> Json:
     for number in range(_PLANS):
         drained, other = list(itertools.islice(nodes, _NODES_DRAINED)), next(nodes)
         pods = [pod for name in (*drained, other) for pod in _pods_on(cluster, name)]
+        random.Random(number).shuffle(pods)  # A quick plan would end before the last node had its turn.
         cluster.wait(
             lambda: cluster.condition("Progressing", "guard")["reason"] != "Draining", "the drain", 300
         )
