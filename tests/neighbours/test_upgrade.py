@@ -1,5 +1,6 @@
 """From the first release to this one, by the manual's commands."""
 
+import copy
 import json
 import re
 import shlex
@@ -18,8 +19,10 @@ POLICY = kinds.POLICY.path(name="test")
 
 def install(cluster, checkout):
     flags = [f"--namespace={NAMESPACE}", "--create-namespace", "--values=-"]
+    values = copy.deepcopy(VALUES)
+    del values["defaultPolicy"]["spec"]["limits"]["withdrawal"]  # The first release had no such field.
     run_helm(
-        cluster, "install", "kube-rebalancer", "deploy/chart", *flags, stdin=json.dumps(VALUES), cwd=checkout
+        cluster, "install", "kube-rebalancer", "deploy/chart", *flags, stdin=json.dumps(values), cwd=checkout
     )
 
 
