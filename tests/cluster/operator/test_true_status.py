@@ -83,12 +83,13 @@ def test_on_a_spot_node_the_guard_lets_go_in_time_for_the_grace_period(cluster, 
 
 def test_a_drain_that_follows_another_at_once_has_an_account_of_its_own(cluster, tmp_path):
     cluster.arrange(*map(node, "abc"), *singles(1), deployment("db", on={"c": 1}, kind="StatefulSet"))
-    guard(cluster, tmp_path)
+    guard(cluster, tmp_path, trigger={"events": ["NodeReturned"]})
+    cluster.await_run()
     cluster.cordon(["a", "c"])
     ask_to_evict(cluster, *cluster.pods("one0"))
     cluster.until(lambda: cluster.status().get("lastDrain", {}).get("moves"), "the move")
-    cluster.uncordon(["a", "c"])
-    cluster.cordon(["c"])
+    cluster.uncordon(["a"])
+    cluster.await_condition("Progressing", "Maintenance")  # It has seen a return, and waits for c.
     ask_to_evict(cluster, *cluster.pods("db"))
     last = cluster.until(lambda: (found := cluster.status()["lastDrain"]).get("letThrough") and found, "db-0")
     assert (last["nodes"], last["moves"]) == (["c"], [])
