@@ -75,7 +75,7 @@ def guarded(cluster, tmp_path):
 
     def first_answer(app, decision, on="a", **how):
         before = answers(cluster, decision)
-        victim = next(each for each in cluster.pods(app) if each["spec"]["nodeName"] == on)
+        victim = next(each for each in cluster.pods(app) if each["spec"].get("nodeName") == on)
         return ask_to_evict(cluster, victim, **how), answers(cluster, decision) - before
 
     def start(*objects, **spec):
@@ -144,7 +144,7 @@ def test_a_drainer_that_asks_again_by_name_is_told_that_the_pod_is_gone_and_evic
 ):
     db = deployment("db", on={"a": 1, "b": 1}, kind="StatefulSet")
     ask = guarded(db, service("db"), limits={"withdrawal": "1s"})
-    (old,) = (each for each in cluster.pods() if each["spec"]["nodeName"] == "a")
+    (old,) = (each for each in cluster.pods() if each["spec"].get("nodeName") == "a")
     assert is_held(ask("db", "Held")[0])
     cluster.wait(lambda: cluster.layout() == {"b": 2}, "the replacement")
     assert (ask_to_evict(cluster, old)[0], answers(cluster, "Gone"), cluster.layout()) == (404, 1, {"b": 2})
